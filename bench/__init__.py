@@ -1,0 +1,1 @@
+"""Each job of binid timed beside its peers. Run `python -m bench`."""

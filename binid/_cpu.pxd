@@ -1,0 +1,1 @@
+cdef bint use_avx2() noexcept nogil

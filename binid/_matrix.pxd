@@ -1,0 +1,23 @@
+cimport cython
+
+cdef extern from "convert/kernels.h" nogil:
+    ctypedef struct strided_matrix:
+        const char *data
+        Py_ssize_t rows, columns, row_stride, column_stride
+        char kind
+        int item_size, byte_swapped
+
+
+@cython.final
+cdef class Matrix:
+    cdef readonly object array
+    cdef strided_matrix layout
+    # Not NULL when rows can be used in place: aligned native doubles, side by side.
+    cdef const double *doubles
+    cdef Py_ssize_t doubles_per_row
+
+    cdef void read(
+        self, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t columns,
+        double *out, Py_ssize_t out_stride,
+    ) noexcept nogil
+    cdef double at(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil

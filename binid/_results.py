@@ -1,0 +1,114 @@
+"""The base of every result, and the result that most estimators return."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from binid._status import Status
+from binid._typing import BoolArray, FloatArray, Floats, IntArray, Ints
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Frozen:
+    """Fields that cannot change: arrays become read-only, and 0-d arrays plain numbers.
+
+    Declare subclasses with the same decorator, and hand them arrays that nothing else holds.
+    """
+
+    _summary: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        self.__setstate__(vars(self))
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        for name, value in fields.items():
+            if isinstance(value, np.ndarray) and value.ndim:
+                value.flags.writeable = False
+            elif isinstance(value, np.ndarray | np.generic):
+                value = value.item()
+            vars(self)[name] = Status(value) if name == "status" and type(value) is int else value
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={_describe(name, getattr(self, name))}" for name in self._summary)
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+
+def _describe(name: str, value: Any) -> str:
+    if isinstance(value, Status):
+        return value.name or "OK"
+    if name == "status":
+        codes, counts = np.unique(value, return_counts=True)
+        tally = (f"{n} {Status(int(code)).name}" for code, n in zip(codes, counts, strict=True))
+        return f"[{', '.join(tally)}]"
+    if isinstance(value, np.ndarray):
+        short = np.array2string(
+            value, threshold=6, edgeitems=2, separator=", ", formatter={"float": "{:.7g}".format}
+        )
+        return " ".join(short.split())
+    return f"{value:.7g}" if isinstance(value, float) else repr(value)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result(Frozen):
+    """An answer with a `Status`: one flag, or an integer array with a flag per channel."""
+
+    status: Status | IntArray
+
+    @property
+    def ok(self) -> bool | BoolArray:
+        """Whether the status is `Status.OK`, per channel."""
+        return self.status == 0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class History(Frozen):
+    """The recorded steps of a run; each array is (steps,) or (steps, channels).
+
+    Attributes
+    ----------
+    thresholds, bits
+        What was applied and what came back, after `inverted`; a bit of −1 is no answer.
+    values, low, high
+        The estimate and its interval after that step.
+    every
+        Row i is step (i + 1) × `every`.
+    """
+
+    _summary = ("every", "values")
+
+    thresholds: FloatArray
+    bits: NDArray[np.int8]
+    values: FloatArray
+    low: FloatArray
+    high: FloatArray
+    every: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Estimate(Result):
+    """One value per channel, and how far to trust it.
+
+    Attributes
+    ----------
+    value, stderr
+        The estimate and its large-sample standard error; NaN where the data cannot tell.
+    low, high
+        An interval that holds the value with probability `confidence`; ±inf where nothing is
+        proven.
+    n
+        The observations used.
+    history
+        The recorded steps, or None.
+    """
+
+    _summary = ("value", "low", "high", "stderr", "n", "status")
+
+    value: Floats
+    low: Floats
+    high: Floats
+    stderr: Floats
+    n: Ints
+    confidence: Floats
+    history: History | None = None

@@ -1,0 +1,23 @@
+/* Reading blocks of a user's array as doubles, whatever its type and layout. */
+#ifndef BINID_CONVERT_H
+#define BINID_CONVERT_H
+
+#include <stddef.h>
+
+typedef struct {
+    const char *data;
+    ptrdiff_t rows, columns;
+    ptrdiff_t row_stride, column_stride; /* in bytes */
+    char kind;                           /* NumPy's 'f', 'i', 'u' or 'b' */
+    int item_size, byte_swapped;
+} strided_matrix;
+
+typedef struct {
+    /* out[i * out_stride + j] = matrix[row + i, column + j] */
+    void (*read)(const strided_matrix *matrix, ptrdiff_t row, ptrdiff_t rows, ptrdiff_t column,
+                 ptrdiff_t columns, double *out, ptrdiff_t out_stride);
+} convert_kernels;
+
+extern const convert_kernels convert_baseline, convert_avx2;
+
+#endif
