@@ -1,1 +1,7 @@
-__all__: list[str] = []
+"""Linear systems: regressors, losses, constraints, risk, its minimisation and LMS."""
+
+from binid.linear._constraints import Ball, Box
+from binid.linear._lagged import Lagged
+from binid.linear._losses import Huber, Pinball, Truncated
+
+__all__ = ["Ball", "Box", "Huber", "Lagged", "Pinball", "Truncated"]

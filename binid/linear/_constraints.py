@@ -1,0 +1,56 @@
+"""The sets that a fit's weights can be held to. An intercept is always free."""
+
+import dataclasses
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from binid._checks import as_float, as_floats, require
+from binid._results import Frozen
+from binid._typing import Floats
+
+
+@dataclasses.dataclass(frozen=True)
+class Ball:
+    """The weights whose Euclidean norm is at most `radius`.
+
+    Parameters
+    ----------
+    radius
+        A positive number.
+    """
+
+    radius: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "radius", as_float("radius", self.radius, 0))
+
+
+@dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
+class Box(Frozen):
+    """The weights between `low` and `high`.
+
+    Parameters
+    ----------
+    low, high
+        A number, or one per weight. An infinite end is open, and equal ends fix a weight.
+    """
+
+    _summary = ("low", "high")
+
+    low: Floats
+    high: Floats
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        low, high = as_floats("low", low, ends="[)"), as_floats("high", high, ends="(]")
+        if max(low.ndim, high.ndim) > 1 or (low.ndim and high.ndim and low.shape != high.shape):
+            raise ValueError(
+                "low and high must each be a number or have one entry per weight;"
+                f" got shapes {low.shape} and {high.shape}"
+            )
+        require("low", low, low <= high, "at most high")
+        self.__setstate__({"low": np.array(low), "high": np.array(high)})
+
+
+Constraint: TypeAlias = Ball | Box | None

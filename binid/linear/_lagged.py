@@ -1,0 +1,133 @@
+"""The regressors of FIR and ARX models."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from binid._checks import as_count, as_floats, as_real
+from binid._typing import FloatArray, RealArray
+from binid.linear._regressors import Regressors
+
+_MOST_LAGS = 2**60
+
+
+def as_signal(name: str, value: ArrayLike, samples: int | None = None) -> RealArray:
+    """One value per sample, not copied and not scanned. A single column counts as a signal."""
+    signal = as_real(name, value)
+    if signal.ndim == 2 and signal.shape[1] == 1:
+        signal = signal[:, 0]
+    if signal.ndim != 1 or samples not in (None, len(signal)):
+        shape = "be one-dimensional" if samples is None else f"have shape ({samples},)"
+        raise ValueError(f"{name} must {shape}, with one entry per sample; got {signal.shape}")
+    return signal
+
+
+def _as_lags(name: str, value: int, minimum: int) -> int:
+    lags = as_count(name, value, minimum)
+    if lags > _MOST_LAGS:
+        raise ValueError(f"{name} must be at most 2**60; got {value!r}")
+    return lags
+
+
+class Lagged:
+    """The regressors of an FIR or ARX model, which are never built. Accepted wherever X is.
+
+    Row t is ``u[t-delay], ..., u[t-delay-taps+1], output[t-1], ..., output[t-poles]``. There is
+    one row per sample. Fits and risks leave out the rows before `first`, which reach back before
+    the record; ``lagged @ coef`` predicts every sample, and takes the signals as zero there.
+
+    Parameters
+    ----------
+    u
+        The input signal. It is not copied.
+    taps
+        The number of input weights.
+    delay
+        The lag of the first input weight, in samples.
+    output
+        The measured output, as long as `u`. Needed with `poles`.
+    poles
+        The number of output weights.
+    """
+
+    __slots__ = ("_regressors",)
+
+    def __init__(
+        self,
+        u: ArrayLike,
+        taps: int,
+        *,
+        delay: int = 0,
+        output: ArrayLike | None = None,
+        poles: int = 0,
+    ) -> None:
+        u = as_signal("u", u)
+        poles = _as_lags("poles", poles, 0)
+        if output is not None:
+            output = as_signal("output", output, len(u))
+        elif poles:
+            raise ValueError(f"output must be given with poles={poles}; got None")
+        taps, delay = _as_lags("taps", taps, 1), _as_lags("delay", delay, 0)
+        self._regressors = Regressors(u, False, taps, delay, output, poles)
+
+    @property
+    def u(self) -> RealArray:
+        """The input signal."""
+        signal: RealArray = self._regressors.inputs.array
+        return signal
+
+    @property
+    def output(self) -> RealArray | None:
+        """The output signal, or None without poles."""
+        return self._regressors.outputs.array if self.poles else None
+
+    @property
+    def taps(self) -> int:
+        """The number of input weights."""
+        return self._regressors.taps
+
+    @property
+    def delay(self) -> int:
+        """The lag of the first input weight."""
+        return self._regressors.delay
+
+    @property
+    def poles(self) -> int:
+        """The number of output weights."""
+        return self._regressors.poles
+
+    @property
+    def first(self) -> int:
+        """The first sample that has a complete row."""
+        return self._regressors.first
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(samples, taps + poles)."""
+        return self._regressors.samples, self._regressors.dim
+
+    def __repr__(self) -> str:
+        return (
+            f"Lagged({self.shape[0]} samples, taps={self.taps}, delay={self.delay},"
+            f" poles={self.poles})"
+        )
+
+    def _as_coef(self, coef: ArrayLike) -> FloatArray:
+        coef = np.atleast_1d(as_floats("coef", coef))
+        if coef.shape != self.shape[1:]:
+            raise ValueError(f"coef must have shape {self.shape[1:]}; got {coef.shape}")
+        return coef
+
+    def __matmul__(self, coef: ArrayLike) -> FloatArray:
+        """The one-step prediction of every sample."""
+        return self._regressors.times(self._as_coef(coef), 0, self.shape[0])
+
+    def to_ba(self, coef: ArrayLike) -> tuple[FloatArray, FloatArray]:
+        """The model's numerator and denominator, as `scipy.signal.lfilter` takes them.
+
+        Parameters
+        ----------
+        coef
+            The input weights, then the output weights.
+        """
+        coef = self._as_coef(coef)
+        return np.r_[np.zeros(self.delay), coef[: self.taps]], np.r_[1.0, -coef[self.taps :]]

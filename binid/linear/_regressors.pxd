@@ -1,0 +1,33 @@
+cimport cython
+
+from binid._matrix cimport Matrix
+
+
+# Rows are numbered by sample, from 0 to `samples`; those before `first` are padded with zeros.
+# The intercept is the last of the `dim` columns. Nothing here changes, so threads may share it.
+@cython.final
+cdef class Regressors:
+    cdef readonly Py_ssize_t samples, first, dim
+    cdef readonly bint intercept
+    # `taps` is 0 for an array, which `inputs` then holds.
+    cdef readonly Py_ssize_t taps, delay, poles
+    cdef readonly Matrix inputs, outputs
+    # The transpose of an array whose columns are the quicker way through memory, or None.
+    cdef Matrix by_column
+
+    # out[i * out_stride + j] = X[row + i, j]
+    cdef void read(
+        self, Py_ssize_t row, Py_ssize_t rows, double *out, Py_ssize_t out_stride
+    ) noexcept nogil
+    # out[i] = X[row + i] · coef
+    cdef void multiply(
+        self, Py_ssize_t row, Py_ssize_t rows, const double *coef, double *out
+    ) noexcept nogil
+    # out += sum of weights[i] * X[row + i]
+    cdef void add_rows(
+        self, Py_ssize_t row, Py_ssize_t rows, const double *weights, double *out
+    ) noexcept nogil
+    cdef void add_product(
+        self, bint transposed, Py_ssize_t row, Py_ssize_t rows, const double *vector, double *out
+    ) noexcept nogil
+    cdef check_span(self, Py_ssize_t start, Py_ssize_t stop)

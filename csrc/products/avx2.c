@@ -1,0 +1,2 @@
+#define BODY "products/body.h"
+#include "as_avx2.h"

@@ -1,0 +1,1 @@
+#include "products/body.h"

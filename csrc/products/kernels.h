@@ -1,0 +1,22 @@
+/* Products of a vector with `count` lines of `length` doubles, each `stride` after the last.
+ *
+ * The lines are the rows of a matrix, or its columns, or with a stride of -1 the lags of a signal:
+ * `combine` is then a convolution and `dot` a correlation. */
+#ifndef BINID_PRODUCTS_H
+#define BINID_PRODUCTS_H
+
+#include <stddef.h>
+
+typedef void line_product(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
+                          const double *vector, double *out);
+
+typedef struct {
+    /* out[i] += sum over j of lines[i * stride + j] * vector[j] */
+    line_product *dot;
+    /* out[j] += sum over i of lines[i * stride + j] * vector[i] */
+    line_product *combine;
+} products_kernels;
+
+extern const products_kernels products_baseline, products_avx2;
+
+#endif

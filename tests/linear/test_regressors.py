@@ -1,0 +1,83 @@
+import pickle
+
+import numpy as np
+import pytest
+import scipy.signal
+from numpy.testing import assert_allclose, assert_array_equal
+
+from binid import Lagged
+from binid.linear._inputs import as_regressors, require_finite_rows
+
+FORMS = {
+    "double": lambda a: a,
+    "fortran": np.asfortranarray,
+    "float32": lambda a: a.astype(np.float32),
+    "fortran int16": lambda a: np.asfortranarray(a, np.int16),
+    "swapped": lambda a: a.astype(">f8"),
+    "strided": lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
+    "reversed": lambda a: a[::-1].copy()[::-1],
+}
+
+
+def whole_numbers(*shape):
+    return np.random.default_rng(shape).integers(-99, 99, shape).astype(float)
+
+
+def assert_acts_as(X, built):
+    for start, stop in [(0, len(built)), (len(built) // 3, len(built) - 1), (1, 1)]:
+        rows, coef, weights = built[start:stop], whole_numbers(X.dim), whole_numbers(stop - start)
+        assert_array_equal(X.block(start, stop), rows)
+        assert_array_equal(X.times(coef, start, stop), rows @ coef)
+        assert_array_equal(X.weighted_sum(weights, start, stop), weights @ rows)
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_arrays(form, instruction_set):
+    for shape in [(2500,), (2500, 1), (700, 3), (700, 21), (20, 2100)]:
+        array = whole_numbers(*shape)
+        assert_acts_as(as_regressors(form(array)), np.c_[array])
+        assert_acts_as(as_regressors(form(array), True), np.c_[array, np.ones(len(array))])
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_lagged(form, instruction_set):
+    u, output = whole_numbers(2, 1300)
+    for taps, delay, poles in [(1, 0, 0), (13, 2, 0), (2, 1, 9), (1030, 5, 2)]:
+        columns = [np.r_[np.zeros(lag), u][:1300] for lag in range(delay, delay + taps)]
+        columns += [np.r_[np.zeros(lag), output][:1300] for lag in range(1, poles + 1)]
+        lagged = Lagged(form(u), taps, delay=delay, output=form(output), poles=poles)
+        assert lagged.first == max(delay + taps - 1, poles)
+        assert_acts_as(as_regressors(lagged, True), np.column_stack([*columns, np.ones(1300)]))
+
+
+def test_prediction_agrees_with_lfilter():
+    u, coef = whole_numbers(200), [0.5, -1, 2, 0.9, -0.2]
+    y = scipy.signal.lfilter([0, 0, 0.5, -1, 2], [1, -0.9, 0.2], u)
+    lagged = pickle.loads(pickle.dumps(Lagged(u, 3, delay=2, output=y, poles=2)))
+    assert_allclose(lagged @ coef, y, atol=1e-10)
+    assert_array_equal(scipy.signal.lfilter(*lagged.to_ba(coef), u), y)
+
+
+def test_only_samples_in_complete_rows_must_be_finite():
+    u = np.r_[np.ones(9), np.nan]
+    require_finite_rows(as_regressors(Lagged(u, 2, delay=1)))
+    with pytest.raises(ValueError, match="u must be finite; got nan at index 9"):
+        require_finite_rows(as_regressors(Lagged(u, 2)))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Lagged(np.ones((4, 2)), 1), "u must be one-dimensional"),
+        (lambda: Lagged(np.ones(4), 0), "taps must be"),
+        (lambda: Lagged(np.ones(4), 1, delay=2**62), "delay must be"),
+        (lambda: Lagged(np.ones(4), 1, poles=1), "output must be given"),
+        (lambda: Lagged(np.ones(4), 1, output=np.ones(3), poles=1), r"shape \(4,\)"),
+        (lambda: Lagged(np.ones(4), 2) @ [1, 2, 3], r"coef must have shape \(2,\)"),
+        (lambda: as_regressors(Lagged(np.ones(4), 5)), "one complete row"),
+        (lambda: as_regressors(np.ones((0, 2))), "non-empty"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
