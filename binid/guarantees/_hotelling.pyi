@@ -1,0 +1,3 @@
+import numpy as np
+
+sample_size: np.ufunc

@@ -1,0 +1,87 @@
+"""Arguments that broadcast: their checks, the loop over them, and counts as results."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from binid._checks import Ends, as_float, as_floats, require
+from binid._typing import FloatArray, Floats, IntArray
+
+Counts: TypeAlias = int | float | IntArray | FloatArray
+
+
+def as_operand(
+    name: str, value: Any, low: float, high: float = math.inf, ends: Ends = "()"
+) -> Floats:
+    """A float, or a float64 array with at least one axis, between `low` and `high`."""
+    if isinstance(value, float) or (type(value) is int and abs(value) < 2**1023):
+        return as_float(name, float(value), low, high, ends)
+    array = as_floats(name, value, low, high, ends)
+    return array if array.ndim else float(array)
+
+
+def as_whole(name: str, value: Any, most: float = math.inf) -> Floats:
+    """Whole numbers from 1 to below `most`, as an operand."""
+    operand = as_operand(name, value, 1, most, "[)")
+    whole = operand.is_integer() if isinstance(operand, float) else np.floor(operand) == operand
+    require(name, operand, whole, "a whole number")
+    return operand
+
+
+def _require_broadcast(operands: dict[str, Floats]) -> None:
+    try:
+        np.broadcast(*operands.values())
+    except ValueError:
+        shapes = (f"{name} {np.shape(value)}" for name, value in operands.items() if np.ndim(value))
+        raise ValueError(f"the arguments must broadcast; got {', '.join(shapes)}") from None
+
+
+def as_scale(rho: Any, deficiency: Any) -> dict[str, Floats]:
+    """ρ and δ."""
+    return {
+        "rho": as_operand("rho", rho, 0),
+        "deficiency": as_operand("deficiency", deficiency, 0, math.inf, "[)"),
+    }
+
+
+def as_target(epsilon: Any, rho: Any, deficiency: Any) -> dict[str, Floats]:
+    """ε, ρ and δ within the theorem's range, 0 < ε − δ ≤ 2ρ."""
+    operands = {"epsilon": as_operand("epsilon", epsilon, 0), **as_scale(rho, deficiency)}
+    epsilon, rho, deficiency = operands.values()
+    if not type(epsilon) is type(rho) is type(deficiency) is float:
+        _require_broadcast(operands)
+    margin = epsilon - deficiency
+    require("deficiency", deficiency, margin > 0, "below epsilon")
+    require("epsilon - deficiency", margin, margin / 2 <= rho, "at most 2 * rho")
+    return operands
+
+
+def elementwise(
+    formula: Callable[..., Any], operands: dict[str, Floats], block: int = 8192
+) -> Floats:
+    """`formula` of floats, or of contiguous blocks of the broadcast operands.
+
+    Ctrl-C is felt between blocks.
+    """
+    if np.ndarray not in map(type, operands.values()):
+        return float(formula(*operands.values()))
+    _require_broadcast(operands)
+    flags: Any = [["readonly", "contig", "aligned"]] * len(operands) + [["writeonly", "allocate"]]
+    with np.nditer(
+        [*operands.values(), None],
+        ["external_loop", "buffered", "zerosize_ok"],
+        flags,
+        buffersize=block,
+    ) as blocks:
+        for *inputs, out in blocks:
+            out[...] = formula(*inputs)
+        return blocks.operands[-1]
+
+
+def as_counts(counts: Floats) -> Counts:
+    """Integers, unless that would wrap: a scalar inf and an array past int64 stay floats."""
+    if isinstance(counts, float):
+        return int(counts) if counts < math.inf else counts
+    return counts.astype(np.int64) if counts.max(initial=0) < 2.0**63 else counts
