@@ -5,6 +5,7 @@ from binid._results import Estimate, History
 from binid._status import Status
 from binid.binary import *
 from binid.constant import *
+from binid.constant._robbins_monro import RobbinsMonro
 from binid.grid import *
 from binid.linear import *
 from binid.sensors import *

@@ -83,6 +83,18 @@ def as_floats(
     return array
 
 
+def as_real_within(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: Ends = "()"
+) -> RealArray:
+    """Like `as_floats`, for bulk data: it keeps its type and is not copied."""
+    array = as_real(name, value)
+    if array.size and not all(
+        _inside(float(x), low, high, ends) for x in (array.min(), array.max())
+    ):
+        as_floats(name, array, low, high, ends)
+    return array
+
+
 def as_float(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: Ends = "()"
 ) -> float:

@@ -32,7 +32,7 @@
 typedef double vdouble __attribute__((vector_size(8 * WIDTH)));
 typedef uint64_t vword __attribute__((vector_size(8 * WIDTH)));
 /* What a comparison of two vdoubles gives: all ones in a lane where it holds. */
-typedef __typeof__((vdouble){0} < (vdouble){0}) vmask;
+typedef int64_t vmask __attribute__((vector_size(8 * WIDTH)));
 
 INLINE vdouble vsplat(double x) { return x - (vdouble){0}; }
 

@@ -1,0 +1,192 @@
+# distutils: sources = csrc/robbins_monro/baseline.c csrc/robbins_monro/avx2.c
+"""The step sizes and the per-sample loop of the stochastic approximation."""
+
+from libc.float cimport DBL_MAX
+from libc.math cimport NAN, pow
+from libc.stdint cimport int64_t
+
+from binid._cpu cimport use_avx2
+from binid._matrix cimport Matrix
+from binid.constant._stepper cimport COUNT, INVERTED, THRESHOLD, Stepper, span_notes, tile
+from binid.sensors._answers cimport as_answer
+from binid.sensors._source cimport LANES, NO_ANSWER, whole_groups
+
+
+cdef extern from "robbins_monro/kernels.h" nogil:
+    enum: LOW, HIGH, QUANTILE, LAST_PINNED, GAIN, POWER, ROBBINS_MONRO_FIELDS
+
+    ctypedef struct schedule:
+        const double *steps
+        int divide
+        const double *quantiles
+
+    ctypedef struct robbins_monro_kernels:
+        int (*advance)(const tile *, const schedule *) noexcept nogil
+
+    const robbins_monro_kernels robbins_monro_baseline, robbins_monro_avx2
+
+
+cdef extern from "robbins_monro/rule.h" nogil:
+    double next_iterate_one(double iterate, double step, double surprise, double low, double high)
+
+
+FIELD_COUNT = ROBBINS_MONRO_FIELDS
+FIELDS = {
+    "low": LOW, "high": HIGH, "quantile": QUANTILE, "last_pinned": LAST_PINNED, "gain": GAIN,
+    "power": POWER,
+}
+
+
+cdef inline double decay(double count, double power) noexcept nogil:
+    """The step after `count` observations is the gain over this."""
+    if power == 1:
+        return count + 1
+    return 1 if power == 0 else pow(count + 1, power)
+
+
+cdef void read_in_time(Matrix given, int64_t row, Py_ssize_t steps, double *out) noexcept nogil:
+    cdef Py_ssize_t i
+    if given.layout.rows > 1:
+        given.read(row, steps, 0, 1, out, 1)
+    else:
+        out[0] = given.at(0, 0)
+        for i in range(steps):
+            out[i] = out[0]
+
+
+cdef void read_in_lanes(Matrix given, int64_t row, const tile *work, double *out) noexcept nogil:
+    cdef Py_ssize_t lane, known = work.lanes if given.layout.columns > 1 else 1
+    given.read(
+        row if given.layout.rows > 1 else 0, 1, work.channel if given.layout.columns > 1 else 0,
+        known, out, known,
+    )
+    for lane in range(known, whole_groups(work.lanes)):
+        out[lane] = out[0]
+
+
+cdef class RobbinsMonroLoop(Stepper):
+    # The user's own steps and quantiles, (time, channels), from the step `first_tick` on.
+    cdef Matrix given_steps, given_quantiles
+    cdef int64_t first_tick
+    # While tiles are taken: the count that all channels had then, and whether they share a gain.
+    cdef double first_count
+    cdef bint one_gain
+
+    def _plan(self, step=None, quantile=None):
+        """Take these steps and quantiles from now on, and see whether a tile can share them."""
+        self.given_steps = None if step is None else Matrix(step)
+        self.given_quantiles = None if quantile is None else Matrix(quantile)
+        self.first_tick, self.first_count = self._ticks, self.cell(0, COUNT)[0]
+        self.one_gain = self.shared(GAIN)
+        self._tiled = (quantile is None or quantile.shape[1] == 1) and (
+            self.shared(COUNT) and self.shared(POWER) if step is None else step.shape[1] == 1
+        )
+
+    cdef bint shared(self, int field) noexcept nogil:
+        cdef Py_ssize_t channel
+        for channel in range(1, self.count):
+            if self.cell(channel, field)[0] != self.cell(0, field)[0]:
+                return False
+        return True
+
+    cdef void prepare(self, int64_t tick, Py_ssize_t steps, span_notes *notes) noexcept nogil:
+        cdef int64_t row = tick - self.first_tick
+        cdef double count = self.first_count + row
+        cdef double gain = self.cell(0, GAIN)[0], power = self.cell(0, POWER)[0]
+        cdef int i
+        if self.given_quantiles is not None:
+            read_in_time(self.given_quantiles, row, steps, notes.quantiles)
+        if self.given_steps is not None:
+            read_in_time(self.given_steps, row, steps, notes.steps)
+            return
+        for i in range(<int>steps):
+            notes.steps[i] = decay(count + i, power)
+        if self.one_gain:
+            for i in range(<int>steps):
+                notes.steps[i] = gain / notes.steps[i]
+
+    cdef void prepare_lanes(self, const tile *work, span_notes *notes) noexcept nogil:
+        cdef int64_t row = work.tick - self.first_tick
+        cdef double count = NAN, power = NAN, divisor = NAN
+        cdef const double *cell
+        cdef Py_ssize_t lane
+        if self.given_quantiles is not None:
+            read_in_lanes(self.given_quantiles, row, work, notes.quantiles)
+        if self.given_steps is not None:
+            read_in_lanes(self.given_steps, row, work, notes.steps)
+            return
+        for lane in range(whole_groups(work.lanes)):
+            cell = self.cell(work.channel + lane, 0)
+            if lane < work.lanes and (cell[COUNT * LANES] != count or cell[POWER * LANES] != power):
+                count, power = cell[COUNT * LANES], cell[POWER * LANES]
+                divisor = decay(count, power)
+            notes.steps[lane] = divisor
+
+    cdef int advance(self, const tile *work, span_notes *notes) noexcept nogil:
+        cdef bint told = work.bits != NULL
+        if told:
+            self.prepare_lanes(work, notes)
+        cdef Py_ssize_t start = 0 if told else work.tick - notes.tick
+        cdef schedule plan
+        plan.steps = &notes.steps[start]
+        plan.divide = self.given_steps is None and (told or not self.one_gain)
+        plan.quantiles = NULL if self.given_quantiles is None else &notes.quantiles[start]
+        return (&robbins_monro_avx2 if use_avx2() else &robbins_monro_baseline).advance(work, &plan)
+
+    def ask(self):
+        """The threshold to apply next: a float, or one per channel."""
+        if self.single and not self.holder:
+            return self.memory[THRESHOLD * LANES]
+        return self.thresholds()
+
+    def tell(self, bit, *, threshold=None, step=None, quantile=None):
+        """Take the sensor's answer at the threshold from `ask`.
+
+        Parameters
+        ----------
+        bit
+            1 if the signal was at or below the threshold, one per channel. A masked bit is no
+            answer.
+        threshold
+            The level really applied, such as the nearest code of a converter. It goes into the
+            history. The iterate moves from its own value, or steps below one code would be lost.
+        step, quantile
+            For this step only, in place of the constructor's: a scalar or one per channel.
+        """
+        cdef int answer
+        cdef double *cell = self.memory
+        cdef double size, target
+        if not (
+            self.single and not self.history.every and threshold is None
+            and (step is None or (isinstance(step, float) and 0 <= <double>step <= DBL_MAX))
+            and (quantile is None or (isinstance(quantile, float) and 0 < <double>quantile < 1))
+        ):
+            return self.tell_in_full(bit, threshold, step, quantile)
+        answer = as_answer("bit", bit)
+        if self.holder:
+            self.require_free()
+        self._ticks += 1
+        if answer == NO_ANSWER:
+            return
+        target = cell[QUANTILE * LANES] if quantile is None else <double>quantile
+        if step is None:
+            size = cell[GAIN * LANES] / decay(cell[COUNT * LANES], cell[POWER * LANES])
+        else:
+            size = step
+        cell[THRESHOLD * LANES] = next_iterate_one(
+            cell[THRESHOLD * LANES], size, target - (answer != cell[INVERTED * LANES]),
+            cell[LOW * LANES], cell[HIGH * LANES],
+        )
+        cell[COUNT * LANES] += 1
+        if not cell[LOW * LANES] < cell[THRESHOLD * LANES] < cell[HIGH * LANES]:
+            cell[LAST_PINNED * LANES] = cell[COUNT * LANES]
+
+    cdef object tell_in_full(self, bit, threshold, step, quantile):
+        self.hold()
+        try:
+            if step is not None or quantile is not None:
+                self._plan(**self._schedules(None, step, quantile))
+            self.take_answers(bit, threshold)
+        finally:
+            self.given_steps = self.given_quantiles = None
+            self.holder = 0

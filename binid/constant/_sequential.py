@@ -1,0 +1,241 @@
+"""What `RobbinsMonro` and `SelfTuning` share: state by field, history, saving and long runs."""
+
+import concurrent.futures
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from binid._checks import as_bits, per_channel
+from binid._memory import require_room
+from binid._state import Resumable, SavedState, State, pack_state
+from binid._typing import FloatArray, RealArray
+from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
+from binid.constant._recorder import Recorder
+from binid.constant._stepper import COMMON_FIELDS, GROUP, Stepper
+from binid.sensors._source import Source
+
+# A run goes in slabs of steps that take about this long, cut by channel into pieces. Ctrl-C is
+# felt between pieces, and the estimator and its sensor move on together after each slab.
+_SLAB_SECONDS = 0.03
+_MOST_LANES = 4096
+_EXECUTOR_PARTS = 16
+
+
+class Sequential(Stepper, Resumable):
+    """An estimator that moves one threshold per channel, a step at a time."""
+
+    _fields: ClassVar[dict[str, int]]
+    _field_count: ClassVar[int]
+    _has_intervals: ClassVar[bool]
+    # Roughly the most seconds that one step of one channel takes on a built-in sensor.
+    _step_seconds: ClassVar[float]
+
+    def _set_up(
+        self, channels: int | None, record: bool | int, inverted: ArrayLike, **options: ArrayLike
+    ) -> None:
+        count = channels or 1
+        size = 8 * count * self._field_count
+        require_room(f"channels={channels}", size, "run the channels in batches")
+        flipped = per_channel("inverted", as_bits("inverted", inverted), channels) == 1
+        cells = np.zeros((-(-count // GROUP), self._field_count, GROUP))
+        for name, option in (options | {"inverted": flipped}).items():
+            values = per_channel(name, np.asarray(option), channels)
+            if values.ndim:  # spare lanes copy a real one, so that their arithmetic stays tame
+                values = np.resize(values, (len(cells), GROUP))
+            cells[:, (COMMON_FIELDS | self._fields)[name]] = values
+        self._adopt(cells, channels, record)
+
+    def _adopt(self, cells: FloatArray, channels: int | None, record: bool | int) -> None:
+        recorder = Recorder(record, channels, self._has_intervals)
+        self._bind(cells, channels)
+        self._ticks, self._recorder = 0, recorder
+        self._reserve(0)
+
+    def _field(self, cells: FloatArray, name: str) -> FloatArray:
+        """One field of every channel: (channels,), or 0-d for a scalar estimator."""
+        values = cells[:, (COMMON_FIELDS | self._fields)[name]].flatten()
+        return values[0, ...] if self.channels is None else values[: self.channels]
+
+    def _reserve(self, steps: int) -> None:
+        self._recorder.grow(self._ticks, steps)
+        arrays = self._recorder.arrays
+        rows = arrays["thresholds"], arrays["bits"], arrays["values"]
+        self._keep_in(self._recorder.every, *rows, arrays.get("low"), arrays.get("high"))
+
+    def state(self) -> State:
+        """Everything needed to go on, history included, as a flat dict fit for `numpy.savez`."""
+        cells, ticks = self._snapshot()
+        fields = cells.swapaxes(1, 2).reshape(-1, self._field_count)[: self.channels or 1]
+        return pack_state(
+            self._kind(),
+            channels=self.channels or 0,
+            steps=ticks,
+            record=self._recorder.every,
+            fields=fields,
+            **{f"history_{name}": rows for name, rows in self._recorder.filled(ticks).items()},
+        )
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """Rebuild from `state()`, or from the file that `numpy.savez` made of it."""
+        saved = SavedState(cls._kind(), state)
+        channels, ticks, every = map(saved.integer, ("channels", "steps", "record"))
+        saved.require(min(channels, ticks, every) >= 0, "a count is negative")
+        fields = saved.array("fields", np.float64, (channels or 1, cls._field_count))
+        counts = fields[:, COMMON_FIELDS["count"]]
+        saved.require((counts >= 0) & (counts < 2**53), "a count is out of range")
+        saved.require(
+            np.isfinite(fields[:, COMMON_FIELDS["threshold"]]), "a threshold is not finite"
+        )
+        grouped = np.resize(fields, (-(-len(fields) // GROUP), GROUP, cls._field_count))
+        estimator = cls.__new__(cls)
+        estimator._adopt(grouped.swapaxes(1, 2).copy(), channels or None, every)
+        recorder = estimator._recorder
+        recorder.arrays = {
+            name: saved.array(f"history_{name}", empty.dtype, (recorder.rows(ticks), len(fields)))
+            for name, empty in recorder.arrays.items()
+        }
+        estimator._ticks = ticks
+        estimator._reserve(0)
+        return estimator
+
+    @classmethod
+    def _kind(cls) -> str:
+        return next(base.__name__ for base in cls.__mro__ if Sequential in base.__bases__)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(channels={self.channels}, steps={self._ticks})"
+
+    def _begin(self, schedules: Mapping[str, RealArray]) -> None:
+        """Hook: get ready for a run whose settings by step are `schedules`."""
+        self._tiled = True
+
+    def _drive(
+        self,
+        source: Source,
+        steps: int,
+        workers: Workers,
+        progress: bool,
+        schedules: Mapping[str, RealArray],
+        *,
+        open_ended: bool = False,
+    ) -> None:
+        """Run for `steps` steps or until all have finished. The caller holds the estimator."""
+        workers = as_workers(workers)
+        if source.in_python:
+            workers = 1
+        with source, progress_bar(progress, steps) as report:
+            source._require_steps(steps)
+            if not open_ended:
+                self._reserve(steps)
+            self._begin(schedules)
+            if isinstance(workers, int):
+                self._drive_here(source, steps, workers, report)
+            elif steps:
+                self._drive_elsewhere(source, steps, workers, report, schedules)
+
+    def _pieces(self, count: int) -> list[tuple[int, int]]:
+        """About `count` ranges of whole groups, as (first channel, lanes)."""
+        groups, channels = len(self._cells), self.channels or 1
+        count = min(count, groups)
+        edges = [min(groups * i // count * GROUP, channels) for i in range(count + 1)]
+        return [(first, last - first) for first, last in itertools.pairwise(edges)]
+
+    def _drive_here(
+        self, source: Source, steps: int, threads: int, report: Callable[[int], object]
+    ) -> None:
+        channels = self.channels or 1
+        per_thread = 1 if source.in_python else -(-channels // (_MOST_LANES * threads))
+        pieces = self._pieces(threads * per_thread)
+        # A slab of a replayable sensor is undone if it fails. Any other keeps what it observed.
+        backup = np.empty_like(self._cells) if source.replayable else None
+        least = 32 if source.replayable else 1
+        slab = least
+        if source.has_brackets and self._tiled:
+            slab = max(least, int(threads * _SLAB_SECONDS / self._step_seconds / channels))
+        with open_pool(min(threads, len(pieces))) as pool:
+            while steps:
+                slab, started = min(slab, steps), time.perf_counter()
+                taken = self._run_slab(pool, source, pieces, slab, backup)
+                report(taken)
+                steps = steps - slab if taken == slab else 0
+                pace = _SLAB_SECONDS / (time.perf_counter() - started + 1e-9)
+                slab = max(least, int(slab * min(pace, 8)))
+
+    def _run_slab(
+        self,
+        pool: concurrent.futures.Executor | None,
+        source: Source,
+        pieces: list[tuple[int, int]],
+        steps: int,
+        backup: FloatArray | None,
+    ) -> int:
+        self._reserve(steps)
+        taken, touched = np.zeros(len(pieces), np.int64), []
+
+        def run_piece(piece: int, first: int, lanes: int) -> None:
+            if backup is not None:
+                groups = slice(first // GROUP, -(-(first + lanes) // GROUP))
+                backup[groups] = self._cells[groups]
+                touched.append(groups)
+            self._run_piece(source, first, lanes, steps, taken, piece)
+
+        ticks = self._ticks
+        try:
+            for _ in map_tasks(pool, run_piece, ((i, *piece) for i, piece in enumerate(pieces))):
+                pass
+            return self._commit(source, pieces, taken)
+        except BaseException:
+            if pool is not None:
+                pool.shutdown(cancel_futures=True)
+            if self._ticks == ticks:  # not yet committed
+                if backup is None:
+                    self._commit(source, pieces, taken)
+                else:
+                    for groups in touched:
+                        self._cells[groups] = backup[groups]
+            raise
+
+    def _drive_elsewhere(
+        self,
+        source: Source,
+        steps: int,
+        executor: concurrent.futures.Executor,
+        report: Callable[[int], object],
+        schedules: Mapping[str, RealArray],
+    ) -> None:
+        """Each part runs to the end on its own copy; nothing changes here until all are back."""
+        pieces, every = self._pieces(_EXECUTOR_PARTS), self._recorder.every
+        phase = self._ticks % every if every else 0
+        tasks = []
+        for first, lanes in pieces:
+            part, columns = type(self).__new__(type(self)), slice(first, first + lanes)
+            groups = self._cells[first // GROUP : -(-(first + lanes) // GROUP)]
+            part._adopt(groups.copy(), lanes, every)
+            part._ticks = phase
+            own = {name: s[:, columns] if s.shape[1] > 1 else s for name, s in schedules.items()}
+            tasks.append((part, source._part(columns, steps), steps, own))
+        parts = []
+        for done, part in enumerate(map_tasks(executor, _run_part, tasks)):
+            parts.append(part)
+            report(steps * (done + 1) // len(tasks) - steps * done // len(tasks))
+
+        taken = np.array([part._ticks - phase for part in parts])
+        self._reserve(int(taken.max()))
+        row = self._recorder.rows(self._ticks)
+        for (first, lanes), part in zip(pieces, parts, strict=True):
+            for name, rows in part._recorder.filled(part._ticks).items():
+                self._recorder.arrays[name][row : row + len(rows), first : first + lanes] = rows
+        self._cells[:] = np.concatenate([part._cells for part in parts])
+        self._commit(source, pieces, taken)
+
+
+def _run_part(
+    part: Sequential, source: Source, steps: int, schedules: Mapping[str, RealArray]
+) -> Sequential:
+    part._drive(source, steps, 1, False, schedules, open_ended=True)
+    return part

@@ -1,0 +1,75 @@
+cimport numpy as cnp
+from libc.stdint cimport int8_t, int64_t
+
+from binid.sensors._source cimport LANES, brackets
+
+
+cdef extern from "tile.h" nogil:
+    enum: THRESHOLD, COUNT, INVERTED, FINISHED
+
+    ctypedef struct history_rows:
+        double *thresholds
+        double *values
+        double *low
+        double *high
+        int8_t *bits
+        Py_ssize_t channels
+        int64_t every
+
+    ctypedef struct tile:
+        double *state
+        Py_ssize_t channel, lanes, steps
+        int64_t tick
+        const int8_t *bits
+        const double *applied
+        brackets signal
+        history_rows history
+
+
+cdef enum:
+    # The most steps that are prepared at once, and the most lanes in a tile of answers.
+    SPAN = 1024
+
+# What an estimator works out once for all the tiles of a span.
+cdef struct span_notes:
+    int64_t tick
+    double steps[SPAN]
+    double quantiles[SPAN]
+
+
+cdef class Stepper:
+    # (groups, fields, LANES): the whole state, options included.
+    cdef readonly cnp.ndarray _cells
+    cdef double *memory
+    cdef Py_ssize_t fields, count
+    # None for scalars in and out.
+    cdef readonly object channels
+    cdef bint single
+    # Steps taken, whether or not every channel answered.
+    cdef public int64_t _ticks
+    # Whether this run may take many steps to a tile.
+    cdef public bint _tiled
+    # Channels of a tile whose state, with its samples, stays in the cache.
+    cdef Py_ssize_t tile_lanes
+    cdef history_rows history
+    cdef int64_t history_room
+    cdef object history_arrays
+    cdef unsigned long holder
+
+    cdef void prepare(self, int64_t tick, Py_ssize_t steps, span_notes *notes) noexcept nogil
+    # Nonzero when the sensor failed.
+    cdef int advance(self, const tile *work, span_notes *notes) noexcept nogil
+    cdef void absorb(
+        self, Py_ssize_t channel, Py_ssize_t lanes, int64_t tick, const int8_t *bits,
+        const double *applied,
+    ) noexcept nogil
+    cdef int require_free(self) except -1
+    cdef int hold(self) except -1
+    cdef int take_answers(self, bit, threshold) except -1
+    cdef object thresholds(self)
+
+    cdef inline double *cell(self, Py_ssize_t channel, int field) noexcept nogil:
+        return (
+            self.memory + (<size_t>channel // LANES * self.fields + field) * LANES
+            + <size_t>channel % LANES
+        )

@@ -1,0 +1,37 @@
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from binid._typing import FloatArray, IntArray
+from binid.sensors._source import Source
+
+GROUP: int
+COMMON_FIELDS: dict[str, int]
+
+@disjoint_base
+class Stepper:
+    _ticks: int
+    _tiled: bool
+    @property
+    def _cells(self) -> FloatArray: ...
+    @property
+    def channels(self) -> int | None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_: object) -> None: ...
+    def _bind(self, cells: FloatArray, channels: int | None) -> None: ...
+    def _keep_in(
+        self,
+        every: int,
+        thresholds: FloatArray,
+        bits: NDArray[np.int8],
+        values: FloatArray,
+        low: FloatArray | None,
+        high: FloatArray | None,
+    ) -> None: ...
+    def _snapshot(self) -> tuple[FloatArray, int]: ...
+    def _commit(self, source: Source, pieces: list[tuple[int, int]], taken: IntArray) -> int: ...
+    def _run_piece(
+        self, source: Source, channel: int, lanes: int, steps: int, taken: IntArray, piece: int
+    ) -> None: ...

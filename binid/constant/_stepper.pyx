@@ -1,0 +1,249 @@
+"""The loops of every estimator that moves one threshold per channel: ask, tell and run."""
+
+from cpython.pythread cimport PyThread_get_thread_ident
+from libc.math cimport NAN
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from binid._checks import as_floats, per_channel
+from binid.sensors._answers cimport as_answer, as_answers
+from binid.sensors._source cimport BRACKET_SCRATCH, NO_ANSWER, TILE_SAMPLES, Source, whole_groups
+
+cnp.import_array()
+
+GROUP = LANES
+COMMON_FIELDS = {"threshold": THRESHOLD, "count": COUNT, "inverted": INVERTED, "finished": FINISHED}
+
+
+cdef void *data(array) noexcept:
+    return NULL if array is None else cnp.PyArray_DATA(array)
+
+
+cdef class Stepper:
+    """State in groups of channels. As a context manager, it is held by one call at a time."""
+
+    def __cinit__(self):
+        self.tile_lanes = 4096
+
+    def _bind(self, cnp.ndarray cells not None, channels):
+        if self.memory != NULL:
+            raise RuntimeError("an estimator can be initialised only once")
+        self._cells, self.channels, self.single = cells, channels, channels is None
+        self.memory = <double *>data(cells)
+        self.fields = cells.shape[1]
+        self.count = self.history.channels = channels or 1
+
+    def _keep_in(self, int64_t every, thresholds, bits, values, low, high):
+        self.history_arrays = thresholds, bits, values, low, high
+        self.history_room = len(bits)
+        self.history = history_rows(
+            thresholds=<double *>data(thresholds), values=<double *>data(values),
+            low=<double *>data(low), high=<double *>data(high), bits=<int8_t *>data(bits),
+            channels=self.count, every=every,
+        )
+
+    cdef int require_free(self) except -1:
+        if self.holder:
+            raise RuntimeError("this estimator is in use by another call")
+        if self.memory == NULL:
+            raise RuntimeError("this estimator was never initialised")
+        return 0
+
+    cdef int hold(self) except -1:
+        self.require_free()
+        self.holder = PyThread_get_thread_ident()
+        return 0
+
+    def __enter__(self):
+        self.hold()
+        return self
+
+    def __exit__(self, *_):
+        self.holder = 0
+
+    def _snapshot(self):
+        """A copy of the state and the steps taken. A sensor may look from inside a run."""
+        if self.holder != <unsigned long>PyThread_get_thread_ident():
+            self.require_free()
+        cells = cnp.PyArray_EMPTY(3, self._cells.shape, cnp.NPY_DOUBLE, 0)
+        # Not NumPy's copy, which lets other threads in.
+        memcpy(data(cells), self.memory, cnp.PyArray_NBYTES(self._cells))
+        return cells, self._ticks
+
+    cdef object thresholds(self):
+        self.require_free()
+        if self.single:
+            return self.memory[THRESHOLD * LANES]
+        cdef cnp.npy_intp length = self.count
+        thresholds = cnp.PyArray_EMPTY(1, &length, cnp.NPY_DOUBLE, 0)
+        cdef double *out = <double *>data(thresholds)
+        cdef Py_ssize_t channel
+        for channel in range(self.count):
+            out[channel] = self.cell(channel, THRESHOLD)[0]
+        return thresholds
+
+    cdef void prepare(self, int64_t tick, Py_ssize_t steps, span_notes *notes) noexcept nogil:
+        pass
+
+    cdef int advance(self, const tile *work, span_notes *notes) noexcept nogil:
+        return 0
+
+    cdef void absorb(
+        self, Py_ssize_t channel, Py_ssize_t lanes, int64_t tick, const int8_t *bits,
+        const double *applied,
+    ) noexcept nogil:
+        """One step of answers."""
+        cdef span_notes notes
+        cdef tile work
+        cdef Py_ssize_t start = 0
+        work.steps, work.tick, work.history = 1, tick, self.history
+        while start < lanes:
+            work.channel, work.lanes = channel + start, min(lanes - start, <Py_ssize_t>SPAN)
+            work.state = self.cell(work.channel, 0)
+            work.bits = bits + start
+            work.applied = NULL if applied == NULL else applied + start
+            self.advance(&work, &notes)
+            start += SPAN
+
+    cdef int take_answers(self, bit, threshold) except -1:
+        """`tell`, once the caller holds the estimator."""
+        cdef int8_t one
+        cdef const int8_t *bits = &one
+        if self.single:
+            one = as_answer("bit", bit)
+        else:
+            answers = as_answers("bit", bit, (self.channels,))
+            bits = <const int8_t *>data(answers)
+        applied = None
+        if threshold is not None:
+            applied = np.empty(self.count)
+            applied[:] = per_channel("threshold", as_floats("threshold", threshold), self.channels)
+        if self.history.every and (self._ticks + 1) // self.history.every > self.history_room:
+            self._reserve(1)
+        self.absorb(0, self.count, self._ticks, bits, <const double *>data(applied))
+        self._ticks += 1
+        return 0
+
+    def _commit(self, Source source, pieces, taken):
+        """Moves the steps and the cursor on together, as far as the furthest piece went."""
+        cdef int64_t steps = taken.max(), start, step
+        cdef Py_ssize_t channel, lanes
+        if self.history.every:  # the others take steps without an answer, to leave no holes
+            silence = np.full(self.count, NO_ANSWER, np.int8)
+            for (channel, lanes), start in zip(pieces, taken):
+                for step in range(start, steps):
+                    self.absorb(channel, lanes, self._ticks + step, <int8_t *>data(silence), NULL)
+        self._ticks += steps
+        source.cursor += steps
+        return steps
+
+    def _run_piece(self, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
+                   cnp.ndarray taken, Py_ssize_t piece):
+        """Up to `steps` steps of some channels; taken[piece] is how many before all had finished.
+
+        Moves neither `_ticks` nor the cursor, since other pieces run at the same time.
+        """
+        cdef int64_t *steps_taken = <int64_t *>data(taken) + piece
+        cdef bint complete
+        thresholds, bits = np.empty(lanes), np.empty(lanes, np.int8)
+        cdef double *levels = <double *>data(thresholds)
+        cdef int8_t *answers = <int8_t *>data(bits)
+        if source.in_python:
+            complete = run_by_step(self, source, channel, lanes, steps, levels, answers, steps_taken)
+        else:
+            with nogil:
+                if source.has_brackets and self._tiled:
+                    complete = run_by_tile(self, source, channel, lanes, steps, levels, steps_taken)
+                else:
+                    complete = run_by_step(
+                        self, source, channel, lanes, steps, levels, answers, steps_taken
+                    )
+        if not complete:
+            source.raise_error()
+
+
+cdef bint run_by_step(
+    Stepper estimator, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
+    double *thresholds, int8_t *bits, int64_t *taken,
+) noexcept nogil:
+    cdef Py_ssize_t step, lane, finished, answered
+    for step in range(steps):
+        finished = 0
+        for lane in range(lanes):
+            thresholds[lane] = estimator.cell(channel + lane, THRESHOLD)[0]
+            if estimator.cell(channel + lane, FINISHED)[0]:
+                finished += 1
+                thresholds[lane] = thresholds[lane] if source.in_python else NAN
+        if finished == lanes:
+            break
+        answered = source.read(source.cursor + step, 1, channel, lanes, thresholds, bits)
+        if answered == 0:
+            return False
+        memset(bits + answered, NO_ANSWER, lanes - answered)
+        estimator.absorb(channel, lanes, estimator._ticks + step, bits, NULL)
+        taken[0] = step + 1
+        if answered < lanes:
+            return False
+    return True
+
+
+cdef bint all_finished(Stepper estimator, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil:
+    cdef Py_ssize_t lane
+    for lane in range(lanes):
+        if not estimator.cell(channel + lane, FINISHED)[0]:
+            return False
+    return True
+
+
+cdef bint run_by_tile(
+    Stepper estimator, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
+    double *counts, int64_t *taken,
+) noexcept nogil:
+    cdef double scratch[BRACKET_SCRATCH]
+    cdef span_notes notes
+    cdef tile work
+    cdef Py_ssize_t width = min(lanes, source.tile_lanes, estimator.tile_lanes)
+    cdef Py_ssize_t samples = TILE_SAMPLES if source.tile_lanes > 64 else TILE_SAMPLES // 2
+    cdef Py_ssize_t height = max(8, samples // (1 if width == 1 else whole_groups(width)))
+    # A recording in rows is read in its own order, unless the state is the larger thing to fetch.
+    cdef bint by_rows = width > 64
+    cdef Py_ssize_t first = 0, span, top, left, lane
+    for lane in range(lanes):
+        counts[lane] = estimator.cell(channel + lane, COUNT)[0]
+    work.bits, work.applied, work.history = NULL, NULL, estimator.history
+    while first < steps:
+        span = min(steps - first, <Py_ssize_t>SPAN)
+        notes.tick = estimator._ticks + first
+        estimator.prepare(notes.tick, span, &notes)
+        top = left = 0
+        while top < span and left < lanes:
+            work.channel, work.lanes = channel + left, min(width, lanes - left)
+            work.tick, work.steps = notes.tick + top, min(height, span - top)
+            work.state = estimator.cell(work.channel, 0)
+            if work.history.every or not all_finished(estimator, work.channel, work.lanes):
+                if not advance_on(estimator, source, &work, &notes, scratch):
+                    return False
+            if by_rows:
+                left += width
+                if left >= lanes:
+                    top, left = top + height, 0
+            else:
+                top += height
+                if top >= span:
+                    top, left = 0, left + width
+        first += span
+    for lane in range(lanes):
+        counts[lane] = estimator.cell(channel + lane, COUNT)[0] - counts[lane]
+        taken[0] = max(taken[0], <int64_t>counts[lane])
+    return True
+
+
+cdef bint advance_on(
+    Stepper estimator, Source source, tile *work, span_notes *notes, double *scratch
+) noexcept nogil:
+    source.bracket(
+        source.cursor + work.tick - estimator._ticks, work.steps, work.channel, work.lanes,
+        &work.signal, scratch,
+    )
+    return not estimator.advance(work, notes)

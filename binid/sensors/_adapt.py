@@ -1,0 +1,31 @@
+"""From any sensor to the `Source` that compiled loops read."""
+
+import reprlib
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import scipy
+
+from binid.sensors._callables import LowLevelSource, PythonSource
+from binid.sensors._source import BuiltIn, Source
+
+Sensor: TypeAlias = "Callable[[Any], Any] | scipy.LowLevelCallable"
+
+
+def as_source(sensor: Sensor, channels: int | None) -> Source:
+    """The source of `sensor`, checked against an estimator's channels. Hold it with `with`."""
+    # A subclass that changes what a call returns must be called.
+    if isinstance(sensor, BuiltIn) and type(sensor).__call__ is BuiltIn.__call__:
+        if not sensor.spreads and (sensor.channels or 1) != (channels or 1):
+            raise ValueError(
+                f"sensor must have the estimator's channels={channels}; it has {sensor.channels}"
+            )
+        return sensor
+    if isinstance(sensor, scipy.LowLevelCallable):
+        return LowLevelSource(sensor, channels)
+    if not callable(sensor):
+        raise TypeError(
+            "sensor must be callable (wrap samples in RecordedSensor) or a scipy.LowLevelCallable; "
+            f"got {reprlib.repr(sensor)}"
+        )
+    return PythonSource(sensor, channels)

@@ -1,0 +1,136 @@
+"""A table of a distribution that decides nearly every comparison U ≤ F(x) without calling F."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+import scipy
+
+from binid._noise import Noise
+from binid._typing import FloatArray, IntArray
+from binid.sensors._simulator import CELL_COUNT
+
+# The share of comparisons that may still need SciPy, whose calls take tens of microseconds.
+_SLACK = 3e-7
+_MOST_KNOTS = 2**17
+_MOST_ROUNDS = 12
+_TAIL = 1e-8
+_LARGEST = np.finfo(np.float64).max
+
+
+@dataclasses.dataclass(frozen=True)
+class NoiseTable:
+    """F at rising `knots`, from −max to max.
+
+    Between knots i and i + 1, F is within `slack[i]` of the line that rises by `rise[i]`.
+    `cells[j]` brackets the quantiles of the j-th of `CELL_COUNT` equal slices of (0, 1].
+    """
+
+    noise: Noise
+    knots: FloatArray
+    cdf: FloatArray
+    rise: FloatArray
+    slack: FloatArray
+    cells: FloatArray
+
+
+def table_for(distribution: Any) -> NoiseTable:
+    """The table of a `scipy.stats` distribution. Those of SciPy's named families are cached."""
+    family = getattr(distribution, "dist", distribution)
+    name = getattr(family, "name", "")
+    if type(family) is type(getattr(scipy.stats, str(name), None)) and not (
+        family is distribution and family.numargs
+    ):
+        args, keywords = getattr(distribution, "args", ()), getattr(distribution, "kwds", {})
+        if all(np.isscalar(item) for item in (*args, *keywords.values())):
+            return _named_table(name, *args, **keywords)
+    return _build(Noise(distribution))
+
+
+@functools.lru_cache(maxsize=16, typed=True)
+def _named_table(name: str, /, *args: float, **keywords: float) -> NoiseTable:
+    return _build(Noise(getattr(scipy.stats, name)(*args, **keywords)))
+
+
+def _build(noise: Noise) -> NoiseTable:
+    with np.errstate(all="ignore"):
+        median = np.asarray(noise.ppf(0.5))
+        if median.ndim or not np.isfinite(median):
+            raise ValueError(
+                "noise must be one distribution with valid scalar parameters (vary it by channel "
+                f"with value= and scale=); its median is {median}"
+            )
+        knots, cdf, rise, slack = _steps(noise) if noise.discrete else _lines(noise)
+    # Beyond the outer knots nothing is known but that F lies between 0 and 1.
+    below = cdf[0] - (noise.distribution.pmf(knots[0]) if noise.discrete else 0)
+    slack = np.r_[below, slack, 1 - cdf[-1], 0]
+    slack[slack < 1e-14] = 0  # what rounding leaves between neighbouring atoms is no weight
+    knots, cdf, rise = np.r_[-_LARGEST, knots, _LARGEST], np.r_[0, cdf, 1], np.r_[0, rise, 0, 0]
+    # Below a knot, F can have reached no more than this.
+    reached = np.minimum(cdf[:-1] + rise[:-1] + slack[:-1], cdf[1:])
+    edges = np.arange(CELL_COUNT + 1) / CELL_COUNT
+    lower = np.searchsorted(reached, edges[:-1], side="right")
+    upper = np.searchsorted(cdf, edges[1:], side="left")
+    return NoiseTable(noise, knots, cdf, rise, slack, knots[np.c_[lower, upper]])
+
+
+def _first_knots(noise: Noise) -> FloatArray:
+    # Closer together towards the tails, where F bends most for its size.
+    levels = np.sin(np.linspace(0, np.pi / 2, 65)[1:-1]) ** 2
+    tail = np.geomspace(_TAIL, levels[0], 6)[:-1]
+    knots = np.asarray(noise.ppf(np.r_[tail, levels, 1 - tail]), dtype=np.float64)
+    return np.unique(knots[np.abs(knots) < _LARGEST])
+
+
+def _cdf(noise: Noise, knots: FloatArray) -> FloatArray:
+    cdf = np.asarray(noise.cdf(knots), dtype=np.float64)
+    if np.isnan(cdf).any():
+        raise ValueError(f"noise must have a CDF; it is NaN at {knots[np.isnan(cdf)][0]}")
+    return cdf.clip(0, 1)
+
+
+def _add_knots(
+    noise: Noise, knots: FloatArray, cdf: FloatArray, extra: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    knots, order = np.unique(np.r_[knots, extra], return_index=True)
+    return knots, np.maximum.accumulate(np.r_[cdf, _cdf(noise, extra)][order])
+
+
+def _subdivide(starts: FloatArray, lengths: FloatArray, parts: IntArray) -> FloatArray:
+    """The inner points that cut each interval into its number of equal parts."""
+    inner = parts - 1
+    owner = np.repeat(np.arange(len(parts)), inner)
+    place = np.arange(1, len(owner) + 1) - np.repeat(np.cumsum(inner) - inner, inner)
+    return starts[owner] + lengths[owner] * (place / parts[owner])
+
+
+def _lines(noise: Noise) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
+    """Knots of a continuous F, added until straight lines follow it."""
+    knots = _first_knots(noise)
+    cdf = _cdf(noise, knots)
+    parts = np.full(len(knots) - 1, 16)
+    for _ in range(_MOST_ROUNDS):
+        knots, cdf = _add_knots(noise, knots, cdf, _subdivide(knots[:-1], np.diff(knots), parts))
+        width, rise = np.diff(knots), np.diff(cdf)
+        # A smooth F strays from its chord by an eighth of what a neighbour's slope would add.
+        bend = np.r_[0, np.abs(np.diff(rise / width)), 0]
+        slack = np.fmin(rise, 0.5 * width * np.maximum(bend[:-1], bend[1:]))
+        parts = np.ceil(np.sqrt(2 * slack / _SLACK)).clip(1, 16).astype(np.int64)
+        if slack.max(initial=0) <= _SLACK or parts.sum() > _MOST_KNOTS:
+            break
+    return knots, cdf, rise, slack
+
+
+def _steps(noise: Noise) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
+    """The atoms of a discrete F, added until little weight is left between them."""
+    knots = _first_knots(noise)
+    cdf = _cdf(noise, knots)
+    for round_ in range(_MOST_ROUNDS, 0, -1):
+        between = (np.diff(cdf) - noise.distribution.pmf(knots[1:])).clip(0)
+        parts = np.where(between > _SLACK, 8, 1)
+        if parts.sum() == len(parts) or parts.sum() > _MOST_KNOTS or round_ == 1:
+            break
+        extra = np.unique(noise.ppf(_subdivide(cdf[:-1], between, parts)))
+        knots, cdf = _add_knots(noise, knots, cdf, extra)
+    return knots, cdf, np.zeros_like(between), between

@@ -1,0 +1,57 @@
+"""The comparator in front of recorded samples."""
+
+from libc.math cimport isnan
+from libc.stdint cimport int64_t
+
+from binid._matrix cimport Matrix
+from binid.sensors._source cimport (
+    BRACKET_SCRATCH, LANES, NO_ANSWER, TILE_LANES, BuiltIn, brackets, whole_groups
+)
+
+
+cdef class Replay(BuiltIn):
+    cdef Matrix samples, gaps
+    cdef bint in_place
+
+    def __init__(self, signal, mask):
+        BuiltIn.__init__(self, signal.shape[1] if signal.ndim == 2 else None, False, len(signal))
+        self.samples = Matrix(signal)
+        self.gaps = None if mask is None else Matrix(mask)
+        self.has_brackets = mask is None
+        self.in_place = self.samples.doubles != NULL and self.samples.doubles_per_row > 0
+        # Tiles follow the memory: long along whichever axis is contiguous.
+        if abs(self.samples.layout.row_stride) < abs(self.samples.layout.column_stride):
+            self.tile_lanes = 2 * LANES
+        else:  # even a tile that is read in place is copied at the end of the array
+            self.tile_lanes = (BRACKET_SCRATCH // 16) if self.in_place else TILE_LANES
+
+    cdef void fill_brackets(
+        self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
+    ) noexcept nogil:
+        cdef Py_ssize_t row = signal.time - self.origin, stride = self.samples.doubles_per_row, i
+        cdef Py_ssize_t rows_after = self.samples.layout.rows - row - steps
+        # Reading whole groups may run past the tile, but must not run past the array.
+        if self.in_place and signal.channel + whole_groups(lanes) <= (
+            rows_after * stride + self.samples.layout.columns
+        ):
+            signal.lower = self.samples.doubles + row * stride + signal.channel
+        else:
+            stride = lanes
+            self.samples.read(row, steps, signal.channel, lanes, scratch, stride)
+            for i in range(LANES):
+                scratch[steps * lanes + i] = 0
+            signal.lower = scratch
+        signal.upper = signal.lower
+        signal.stride = stride
+
+    cdef int resolve(self, int64_t time, Py_ssize_t channel, double threshold) noexcept nogil:
+        if not self.has_brackets and self.gaps.at(time - self.origin, channel):
+            return NO_ANSWER
+        cdef double sample = self.samples.at(time - self.origin, channel)
+        return self.refuse_nan(time, channel) if isnan(sample) else sample <= threshold
+
+    cdef int refuse_nan(self, int64_t time, Py_ssize_t channel) noexcept with gil:
+        index = f"{time}" if self.channels is None else f"({time}, {self.first_channel + channel})"
+        return self.fail(ValueError(
+            f"signal must be free of NaN (mask missing samples); got nan at index {index}"
+        ))

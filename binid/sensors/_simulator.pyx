@@ -1,0 +1,225 @@
+# distutils: sources = csrc/noise/baseline.c csrc/noise/avx2.c
+"""The comparator in front of simulated noise: the bit is U ≤ F((threshold − value) / scale)."""
+
+cimport numpy as cnp
+from libc.math cimport isnan
+from libc.stdint cimport int8_t, int64_t, uint64_t
+from libc.string cimport memchr, memcpy, memset
+
+from binid._cpu cimport use_avx2
+from binid._matrix cimport Matrix
+from binid.sensors._source cimport (
+    BRACKET_SCRATCH, LANES, NO_ANSWER, SENSOR_ERROR, TILE_LANES, BuiltIn, Source, brackets,
+    whole_groups,
+)
+
+cnp.import_array()
+
+cdef extern from "noise/kernels.h" nogil:
+    enum: CELLS, STEPS_PER_WORD
+    uint64_t channel_stream(uint64_t key, uint64_t channel)
+    double uniform_at(uint64_t stream, int64_t time)
+
+    ctypedef struct noise_field:
+        const double *data
+        Py_ssize_t stride
+
+    ctypedef struct noise_kernels:
+        void (*bracket)(
+            const double *, const uint64_t *, Py_ssize_t, int64_t, Py_ssize_t, noise_field,
+            noise_field, double *, double *,
+        ) noexcept nogil
+        void (*classify)(uint64_t, int64_t, Py_ssize_t, int, int, int8_t *) noexcept nogil
+
+    const noise_kernels noise_baseline, noise_avx2
+
+CELL_COUNT = CELLS
+
+cdef enum:
+    UNSURE = 2
+    BLOCK = 4096
+
+
+cdef const noise_kernels *kernels() noexcept nogil:
+    return &noise_avx2 if use_avx2() else &noise_baseline
+
+
+cdef const double *doubles(cnp.ndarray array) noexcept:
+    return <const double *>cnp.PyArray_DATA(array)
+
+
+cdef inline double entry(Matrix field, Py_ssize_t row, Py_ssize_t channel) noexcept nogil:
+    row = row if field.layout.rows > 1 else 0
+    channel = channel if field.layout.columns > 1 else 0
+    if field.doubles != NULL:
+        return field.doubles[row * field.doubles_per_row + channel]
+    return field.at(row, channel)
+
+
+cdef noise_field spread(
+    Matrix field, Py_ssize_t row, Py_ssize_t lead, Py_ssize_t steps, Py_ssize_t channel,
+    Py_ssize_t lanes, Py_ssize_t stride, double *out,
+) noexcept nogil:
+    """Lays out a value or a scale for the kernel, whose tile starts `lead` steps before `row`."""
+    cdef Py_ssize_t step, lane
+    cdef double shared
+    cdef bint constant = field.layout.rows == 1
+    if constant:
+        row, lead, steps, stride = 0, 0, 1, max(stride, <Py_ssize_t>LANES)
+    else:
+        memset(out, 0, (lead + steps + STEPS_PER_WORD) * stride * sizeof(double))
+    cdef double *start = out + lead * stride
+    if lanes == 1 or field.layout.columns == 1:
+        channel = channel if field.layout.columns > 1 else 0
+        if constant:
+            start[0] = entry(field, 0, channel)
+        else:
+            field.read(row, steps, channel, 1, start, stride)
+        for step in range(steps if stride > 1 else 0):
+            shared = start[step * stride]
+            for lane in range(stride):
+                start[step * stride + lane] = shared
+    else:
+        for lane in range(lanes, stride):
+            start[lane] = 0
+        field.read(row, steps, channel, lanes, start, stride)
+    return noise_field(out, 0 if constant else stride)
+
+
+cdef inline Py_ssize_t count_reached(
+    const double *noise, Py_ssize_t spacing, Py_ssize_t count, double value, double scale,
+    double threshold,
+) noexcept nogil:
+    """How many of the rising `noise` put the signal at or below the threshold."""
+    cdef Py_ssize_t base = 0, half
+    while count > 1:
+        half = count // 2
+        base += half * (value + scale * noise[(base + half - 1) * spacing] <= threshold)
+        count -= half
+    return base + (value + scale * noise[base * spacing] <= threshold)
+
+
+cdef class Simulator(BuiltIn):
+    cdef Matrix value, scale
+    cdef uint64_t key
+    cdef object table
+    cdef const double *cells
+    cdef const double *knots
+    cdef const double *cdf
+    cdef const double *rise
+    cdef const double *slack
+    cdef Py_ssize_t knot_count
+
+    def __init__(self, value, scale, table, key, channels, steps):
+        BuiltIn.__init__(self, channels, channels is None, steps)
+        self.value, self.scale, self.table, self.key = Matrix(value), Matrix(scale), table, key
+        self.cells = doubles(table.cells)
+        self.knots, self.cdf = doubles(table.knots), doubles(table.cdf)
+        self.rise, self.slack = doubles(table.rise), doubles(table.slack)
+        self.knot_count = len(table.knots)
+        self.has_brackets = True
+        self.tile_lanes = 8 * LANES
+
+    cdef void fill_brackets(
+        self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
+    ) noexcept nogil:
+        cdef uint64_t streams[TILE_LANES]
+        cdef Py_ssize_t stride = 1 if lanes == 1 else whole_groups(lanes), lane
+        cdef Py_ssize_t lead = signal.time % STEPS_PER_WORD, row = signal.time - self.origin
+        cdef Py_ssize_t words = (lead + steps + STEPS_PER_WORD - 1) // STEPS_PER_WORD
+        cdef Py_ssize_t size = words * STEPS_PER_WORD * stride, quarter = BRACKET_SCRATCH // 4
+        cdef double *upper = scratch + size + LANES
+        for lane in range(stride):
+            streams[lane] = channel_stream(self.key, self.first_channel + signal.channel + lane)
+        for lane in range(LANES):
+            scratch[size + lane] = upper[size + lane] = 0
+        kernels().bracket(
+            self.cells, streams, stride, signal.time // STEPS_PER_WORD, words,
+            spread(
+                self.value, row, lead, steps, signal.channel, lanes, stride, scratch + 2 * quarter
+            ),
+            spread(
+                self.scale, row, lead, steps, signal.channel, lanes, stride, scratch + 3 * quarter
+            ),
+            scratch, upper,
+        )
+        signal.lower = scratch + lead * stride
+        signal.upper = upper + lead * stride
+        signal.stride = stride
+
+    cdef int resolve(self, int64_t time, Py_ssize_t channel, double threshold) noexcept nogil:
+        cdef double value = entry(self.value, time - self.origin, channel)
+        cdef double scale = entry(self.scale, time - self.origin, channel)
+        # Knots are compared as signals, just as brackets are, so both round alike at an atom.
+        cdef Py_ssize_t knot = count_reached(
+            self.knots, 1, self.knot_count, value, scale, threshold
+        ) - 1
+        if knot < 0 or knot == self.knot_count - 1:
+            return knot >= 0
+        cdef double u = uniform_at(channel_stream(self.key, self.first_channel + channel), time)
+        if u <= self.cdf[knot] or u > self.cdf[knot + 1]:
+            return u <= self.cdf[knot]
+        cdef double noise = (threshold - value) / scale, chance = self.cdf[knot]
+        if self.rise[knot] > 0:
+            chance += self.rise[knot] * (
+                (noise - self.knots[knot]) / (self.knots[knot + 1] - self.knots[knot])
+            )
+        if abs(u - chance) >= self.slack[knot]:
+            return u <= chance
+        return self.ask_scipy(u, noise)
+
+    cdef int ask_scipy(self, double u, double noise) noexcept with gil:
+        try:
+            return u <= float(self.table.noise.cdf(noise))
+        except BaseException as error:
+            return self.fail(error)
+
+    cdef Py_ssize_t read(
+        self, int64_t time, Py_ssize_t steps, Py_ssize_t channel, Py_ssize_t lanes,
+        const double *thresholds, int8_t *bits,
+    ) noexcept nogil:
+        if steps < 32 or self.value.layout.rows > 1 or self.scale.layout.rows > 1:
+            return Source.read(self, time, steps, channel, lanes, thresholds, bits)
+        cdef Py_ssize_t top = 0, rows, lane, step
+        cdef Py_ssize_t height = BLOCK if lanes < 64 else BLOCK // 8
+        cdef int8_t column[BLOCK + 2 * STEPS_PER_WORD]
+        cdef int8_t *start
+        while top < steps:
+            rows = min(height, steps - top)
+            start = column + (time + top) % STEPS_PER_WORD
+            for lane in range(lanes):
+                if not self.read_steady(time + top, rows, channel + lane, thresholds[lane], column):
+                    return top * lanes
+                if lanes == 1:
+                    memcpy(bits + top, start, rows)
+                else:
+                    for step in range(rows):
+                        bits[(top + step) * lanes + lane] = start[step]
+            top += rows
+        return steps * lanes
+
+    cdef bint read_steady(
+        self, int64_t time, Py_ssize_t steps, Py_ssize_t channel, double threshold, int8_t *column
+    ) noexcept nogil:
+        """Bits of one channel whose chance of a 1 is constant, from the start of `time`'s word."""
+        cdef Py_ssize_t lead = time % STEPS_PER_WORD
+        cdef int8_t *start = column + lead
+        if isnan(threshold):
+            memset(start, NO_ANSWER, steps)
+            return True
+        cdef double value = entry(self.value, 0, channel), scale = entry(self.scale, 0, channel)
+        kernels().classify(
+            channel_stream(self.key, self.first_channel + channel),
+            time // STEPS_PER_WORD,
+            (lead + steps + STEPS_PER_WORD - 1) // STEPS_PER_WORD,
+            count_reached(self.cells + 1, 2, CELLS, value, scale, threshold),
+            count_reached(self.cells, 2, CELLS, value, scale, threshold),
+            column,
+        )
+        cdef int8_t *unsure = <int8_t *>memchr(start, UNSURE, steps)
+        while unsure != NULL:
+            unsure[0] = self.resolve(time + (unsure - start), channel, threshold)
+            if unsure[0] == SENSOR_ERROR:
+                return False
+            unsure = <int8_t *>memchr(unsure, UNSURE, steps - (unsure - start))
+        return True

@@ -1,0 +1,67 @@
+from libc.stdint cimport int8_t, int64_t
+
+
+cdef extern from "brackets.h" nogil:
+    enum: NO_ANSWER, SENSOR_ERROR, LANES, TILE_LANES, TILE_SAMPLES, BRACKET_SCRATCH
+
+    ctypedef struct brackets:
+        const double *lower
+        const double *upper
+        Py_ssize_t stride
+        int64_t time
+        Py_ssize_t channel
+        int (*resolve)(void *, int64_t, Py_ssize_t, double) noexcept nogil
+        void *sensor
+
+    int observe_one(const brackets *signal, Py_ssize_t step, Py_ssize_t lane, double threshold)
+
+
+cdef class Source:
+    # The time of the next sample. Whoever holds the source moves it; `read` and `bracket` do not.
+    cdef readonly int64_t cursor
+    # The time at which the samples end.
+    cdef int64_t end
+    # A part of a sensor has its arrays cut to the times and channels from these on.
+    cdef int64_t origin
+    cdef Py_ssize_t first_channel
+    # A function of time and channel, so that an unfinished stretch can be read again.
+    cdef readonly bint replayable
+    # Calls Python, on the calling thread only, for all channels at once; so it can skip none.
+    cdef readonly bint in_python
+    # Whether `bracket` works, and how many channels its tiles should span.
+    cdef readonly bint has_brackets
+    cdef Py_ssize_t tile_lanes
+    cdef bint held
+    cdef object error
+
+    # bits[step * lanes + lane] for `steps` steps from `time`, at thresholds[lane] throughout. A NaN
+    # threshold skips its channel, unless `in_python`. Returns how many entries are done, in that
+    # order; if not all, the sensor failed and `raise_error` tells why.
+    cdef Py_ssize_t read(
+        self, int64_t time, Py_ssize_t steps, Py_ssize_t channel, Py_ssize_t lanes,
+        const double *thresholds, int8_t *bits,
+    ) noexcept nogil
+    # Fills `signal` for at most TILE_SAMPLES samples on at most TILE_LANES channels, counting
+    # several channels as whole groups, or for 8 steps of `tile_lanes` channels. `scratch` holds
+    # BRACKET_SCRATCH doubles.
+    cdef void bracket(
+        self, int64_t time, Py_ssize_t steps, Py_ssize_t channel, Py_ssize_t lanes,
+        brackets *signal, double *scratch,
+    ) noexcept nogil
+    cdef void fill_brackets(
+        self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
+    ) noexcept nogil
+    # One exact bit, NO_ANSWER or SENSOR_ERROR.
+    cdef int resolve(self, int64_t time, Py_ssize_t channel, double threshold) noexcept nogil
+    cdef int fail(self, error) noexcept
+    cdef int raise_error(self) except -1
+
+
+cdef class BuiltIn(Source):
+    # None for a single channel. A sensor that `spreads` serves any number, each with its own noise.
+    cdef readonly object channels
+    cdef readonly bint spreads
+
+
+cdef inline Py_ssize_t whole_groups(Py_ssize_t lanes) noexcept nogil:
+    return (lanes + LANES - 1) // LANES * LANES

@@ -1,0 +1,1 @@
+#include "noise/body.h"

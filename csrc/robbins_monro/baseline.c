@@ -1,0 +1,1 @@
+#include "robbins_monro/body.h"

@@ -1,0 +1,24 @@
+/* The stochastic approximation of Csáji and Weyer. */
+#ifndef BINID_ROBBINS_MONRO_H
+#define BINID_ROBBINS_MONRO_H
+
+#include "tile.h"
+
+/* The iterate is the THRESHOLD. LAST_PINNED is the count at which it last sat on a bound. */
+enum { LOW = COMMON_FIELDS, HIGH, QUANTILE, LAST_PINNED, GAIN, POWER, ROBBINS_MONRO_FIELDS };
+
+/* Indexed by lane for a tile of answers, and by step for a tile of a sensor. */
+typedef struct {
+    const double *steps;
+    int divide;              /* the step is each channel's gain over `steps` */
+    const double *quantiles; /* NULL: each channel's own */
+} schedule;
+
+typedef struct {
+    /* Nonzero when the sensor failed. */
+    int (*advance)(const tile *work, const schedule *plan);
+} robbins_monro_kernels;
+
+extern const robbins_monro_kernels robbins_monro_baseline, robbins_monro_avx2;
+
+#endif

@@ -1,0 +1,91 @@
+/* What the kernels that take a tile share: finding state, reading bits and keeping history. */
+#ifndef BINID_TILE_STEPS_H
+#define BINID_TILE_STEPS_H
+
+#include "simd.h"
+#include "tile.h"
+
+INLINE double *lane_state(double *state, ptrdiff_t lane, int fields)
+{
+    return state + (size_t)lane / LANES * LANES * fields + (size_t)lane % LANES;
+}
+
+#define FIELD(state, field) ((state) + (field) * LANES)
+
+/* As vbits, the lanes of the vector at `lane` that are real channels. */
+INLINE int real_lanes(const tile *work, ptrdiff_t lane)
+{
+    return (1 << (work->lanes - lane < WIDTH ? work->lanes - lane : WIDTH)) - 1;
+}
+
+static __attribute__((noinline, cold)) vmask resolve_lanes(const tile *work, ptrdiff_t step,
+                                                           ptrdiff_t lane, int unsure,
+                                                           vdouble threshold, vmask ones,
+                                                           int *failed)
+{
+    EACH_LANE(i) if (unsure >> i & 1 && !*failed) {
+        int bit = observe_one(&work->signal, step, lane + i, threshold[i]);
+        *failed = bit == SENSOR_ERROR;
+        ones[i] = -(bit == 1);
+    }
+    return ones;
+}
+
+/* The lanes whose sample is at or below its threshold. `signal` is a copy of the tile's, which
+ * the compiler can keep in registers. */
+INLINE vmask observe(const tile *work, const brackets *signal, ptrdiff_t step, ptrdiff_t lane,
+                     int wanted, vdouble threshold, int *failed)
+{
+    ptrdiff_t at = step * signal->stride + lane;
+    vmask ones = vload(signal->upper + at) <= threshold;
+    int unsure = ~vbits(ones | (vload(signal->lower + at) > threshold)) & wanted;
+    return UNLIKELY(unsure) ? resolve_lanes(work, step, lane, unsure, threshold, ones, failed) : ones;
+}
+
+/* The tile's answers as numbers, NO_ANSWER beyond its last channel. */
+INLINE vdouble told_bits(const tile *work, ptrdiff_t lane)
+{
+    vdouble bits;
+    if (lane + WIDTH <= work->lanes)
+        EACH_LANE(i) bits[i] = work->bits[lane + i];
+    else
+        EACH_LANE(i) bits[i] = lane + i < work->lanes ? work->bits[lane + i] : NO_ANSWER;
+    return bits;
+}
+
+INLINE vdouble applied_thresholds(const tile *work, ptrdiff_t lane, vdouble asked)
+{
+    if (work->applied) EACH_LANE(i) if (lane + i < work->lanes) asked[i] = work->applied[lane + i];
+    return asked;
+}
+
+/* Where the history stands: the tile's next step to keep, and the row that it goes to. */
+typedef struct {
+    int64_t step, row;
+} history_cursor;
+
+INLINE history_cursor first_kept(const tile *work)
+{
+    int64_t every = work->history.every;
+    if (!every) return (history_cursor){-1, 0};
+    return (history_cursor){every - 1 - work->tick % every, work->tick / every};
+}
+
+INLINE void keep(const tile *work, history_cursor *next, ptrdiff_t lane, vdouble threshold,
+                 vmask answered, vmask ones, vdouble value, vdouble low, vdouble high)
+{
+    const history_rows *rows = &work->history;
+    ptrdiff_t at = next->row++ * rows->channels + work->channel + lane;
+    next->step += rows->every;
+    EACH_LANE(i) if (lane + i < work->lanes) {
+        rows->thresholds[at + i] = threshold[i];
+        rows->bits[at + i] = (int8_t)((ones[i] & 1) | ~answered[i]);
+        rows->values[at + i] = value[i];
+        if (rows->low) {
+            rows->low[at + i] = low[i];
+            rows->high[at + i] = high[i];
+        }
+    }
+}
+
+#endif
