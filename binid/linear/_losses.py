@@ -5,10 +5,12 @@ import reprlib
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_float
+from binid._checks import as_float, as_real
 from binid._typing import FloatArray
+from binid.linear._sums import LossSums
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,3 +84,34 @@ def as_loss(loss: Loss) -> Loss:
             f" or a function of the residuals; got {reprlib.repr(loss)}"
         )
     return loss
+
+
+def plain_loss(loss: Loss) -> PlainLoss:
+    """The loss without its truncation."""
+    return loss.loss if isinstance(loss, Truncated) else loss
+
+
+def compiled(loss: Loss) -> LossSums:
+    """The loss as the kernels know it. They take a user's loss as values that are given."""
+    plain, lam = plain_loss(loss), loss.lam if isinstance(loss, Truncated) else 0.0
+    if isinstance(plain, Huber):
+        return LossSums("huber", plain.k, lam)
+    if isinstance(plain, Pinball):
+        return LossSums("pinball", plain.q, lam)
+    return LossSums(plain if isinstance(plain, str) else "given", 0.0, lam)
+
+
+def loss_values(loss: Loss, residuals: FloatArray) -> FloatArray:
+    """The loss of each residual."""
+    plain = plain_loss(loss)
+    if callable(plain):
+        values = as_real("the values of loss", plain(residuals.copy()))
+        if values.shape != residuals.shape:
+            raise ValueError(
+                f"loss must return one value per residual, shape {residuals.shape};"
+                f" got shape {values.shape}"
+            )
+        if (undefined := np.isnan(values) & np.isfinite(residuals)).any():
+            raise ValueError(f"loss must return numbers; got nan for {residuals[undefined][0]}")
+        residuals = values
+    return compiled(loss).values(residuals)

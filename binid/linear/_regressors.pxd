@@ -3,6 +3,12 @@ cimport cython
 from binid._matrix cimport Matrix
 
 
+# out[i] += X[i] · coef, for a C-ordered X
+cdef void add_row_products(
+    const double *X, Py_ssize_t rows, Py_ssize_t dim, const double *coef, double *out
+) noexcept nogil
+
+
 # Rows are numbered by sample, from 0 to `samples`; those before `first` are padded with zeros.
 # The intercept is the last of the `dim` columns. Nothing here changes, so threads may share it.
 @cython.final

@@ -8,6 +8,7 @@ from libc.string cimport memcpy, memset
 
 from binid._cpu cimport use_avx2
 from binid._matrix cimport Matrix
+from binid.linear._vectors cimport as_vector, doubles
 
 import numpy as np
 
@@ -38,6 +39,12 @@ cdef inline void add_tile(
         kernels.dot(tile, stride, lines, length, vector + place, out + line)
     else:
         kernels.combine(tile, stride, lines, length, vector + line, out + place)
+
+
+cdef void add_row_products(
+    const double *X, Py_ssize_t rows, Py_ssize_t dim, const double *coef, double *out
+) noexcept nogil:
+    add_tile(True, X, dim, 0, rows, 0, dim, coef, out)
 
 
 cdef void add_array_product(
@@ -206,17 +213,28 @@ cdef class Regressors:
         """X[start:stop] as a fresh C-ordered array of doubles."""
         self.check_span(start, stop)
         cdef cnp.ndarray block = np.empty((stop - start, self.dim))
-        cdef double *out = <double *>cnp.PyArray_DATA(block)
+        cdef double *out = doubles(block)
         with nogil:
             self.read(start, stop - start, out, self.dim)
+        return block
+
+    def take(self, rows):
+        """X[rows] as a fresh C-ordered array of doubles."""
+        cdef cnp.ndarray index = np.ascontiguousarray(rows, np.intp).reshape(-1)
+        cdef cnp.ndarray block = np.empty((index.shape[0], self.dim))
+        cdef const Py_ssize_t *row = <const Py_ssize_t *>cnp.PyArray_DATA(index)
+        cdef Py_ssize_t i
+        for i in range(index.shape[0]):
+            self.check_span(row[i], row[i] + 1)
+            self.read(row[i], 1, doubles(block) + i * self.dim, self.dim)
         return block
 
     def times(self, coef, Py_ssize_t start, Py_ssize_t stop):
         """X[start:stop] @ coef."""
         self.check_span(start, stop)
         cdef cnp.ndarray vector = as_vector(coef, self.dim), product = np.empty(stop - start)
-        cdef const double *weights = <const double *>cnp.PyArray_DATA(vector)
-        cdef double *out = <double *>cnp.PyArray_DATA(product)
+        cdef const double *weights = doubles(vector)
+        cdef double *out = doubles(product)
         cdef Py_ssize_t row = start, rows
         while row < stop:
             rows = min(WORK_PER_CHECK // self.dim + 1, stop - row)
@@ -230,8 +248,8 @@ cdef class Regressors:
         """weights @ X[start:stop]."""
         self.check_span(start, stop)
         cdef cnp.ndarray vector = as_vector(weights, stop - start), total = np.zeros(self.dim)
-        cdef const double *values = <const double *>cnp.PyArray_DATA(vector)
-        cdef double *out = <double *>cnp.PyArray_DATA(total)
+        cdef const double *values = doubles(vector)
+        cdef double *out = doubles(total)
         cdef Py_ssize_t row = start, rows
         while row < stop:
             rows = min(WORK_PER_CHECK // self.dim + 1, stop - row)
@@ -240,12 +258,3 @@ cdef class Regressors:
             PyErr_CheckSignals()
             row += rows
         return total
-
-
-cdef cnp.ndarray as_vector(values, Py_ssize_t length):
-    cdef cnp.ndarray vector = cnp.PyArray_FROMANY(
-        values, cnp.NPY_DOUBLE, 1, 1, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
-    )
-    if vector.shape[0] != length:
-        raise ValueError(f"the vector must have {length} entries; got {vector.shape[0]}")
-    return vector

@@ -1,35 +1,46 @@
 #include "products/kernels.h"
-#include "simd.h"
+#include "sliding.h"
 
 INLINE void dot_group(const int group, const double *lines, ptrdiff_t stride, ptrdiff_t length,
                       const double *vector, double *out)
 {
-    vdouble sums[8] = {0};
+    vdouble sums[4] = {0};
     ptrdiff_t whole = length - length % WIDTH;
     for (ptrdiff_t j = 0; j < whole; j += WIDTH)
         for (int i = 0; i < group; i++)
             sums[i] = vfma(vload(lines + i * stride + j), vload(vector + j), sums[i]);
-    for (int i = 0; i < group; i++) {
-        double sum = vsum(sums[i]);
-        for (ptrdiff_t j = whole; j < length; j++) sum += lines[i * stride + j] * vector[j];
-        out[i] += sum;
-    }
+    double totals[4];
+    for (int i = 0; i < group; i++) totals[i] = vsum(sums[i]);
+    for (int j = 0; j < WIDTH - 1 && whole + j < length; j++)
+        for (int i = 0; i < group; i++) totals[i] += lines[i * stride + whole + j] * vector[whole + j];
+    for (int i = 0; i < group; i++) out[i] += totals[i];
+}
+
+static void dot_lines(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
+                      const double *vector, double *out)
+{
+    ptrdiff_t i = 0;
+    for (; i + 4 <= count; i += 4) dot_group(4, lines + i * stride, stride, length, vector, out + i);
+    for (; i < count; i++) dot_group(1, lines + i * stride, stride, length, vector, out + i);
 }
 
 static void dot(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
                 const double *vector, double *out)
 {
-    ptrdiff_t i = 0;
-    for (; i + 8 <= count; i += 8) dot_group(8, lines + i * stride, stride, length, vector, out + i);
-    for (; i < count; i++) dot_group(1, lines + i * stride, stride, length, vector, out + i);
+    ptrdiff_t slid = stride == -1 ? count - count % SHIFTS : 0, whole = length - length % SHIFTS;
+    for (ptrdiff_t i = 0; i < slid; i += SHIFTS) slide_dot(-1, lines - i, whole, vector, out + i);
+    if (whole < length) dot_lines(lines + whole, -1, slid, length - whole, vector + whole, out);
+    if (slid < count) dot_lines(lines + slid * stride, stride, count - slid, length, vector, out + slid);
 }
 
 INLINE void combine_group(const int group, const double *lines, ptrdiff_t stride, ptrdiff_t count,
                           const double *vector, double *out)
 {
+    ptrdiff_t slid = stride == -1 ? count - count % SHIFTS : 0;
+    if (slid) slide_combine(-1, group, lines, slid, vector, out);
     vdouble sums[8];
     for (int j = 0; j < group; j++) sums[j] = vload(out + j * WIDTH);
-    for (ptrdiff_t i = 0; i < count; i++)
+    for (ptrdiff_t i = slid; i < count; i++)
         for (int j = 0; j < group; j++)
             sums[j] = vfma(vload(lines + i * stride + j * WIDTH), vsplat(vector[i]), sums[j]);
     for (int j = 0; j < group; j++) vstore(out + j * WIDTH, sums[j]);

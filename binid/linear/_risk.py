@@ -1,0 +1,145 @@
+"""The empirical risk: eq. (4) of Fozunbal, Hans and Schafer."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from binid._checks import as_floats
+from binid._typing import FloatArray, Floats, RealArray
+from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
+from binid.linear._inputs import (
+    RegressorsLike,
+    as_regressors,
+    require_finite,
+    require_finite_rows,
+    spans,
+)
+from binid.linear._lagged import as_signal
+from binid.linear._losses import Loss, as_loss, compiled, loss_values, plain_loss
+from binid.linear._regressors import Regressors
+from binid.linear._rows import is_long_filter, rows_of, section, section_length
+
+# One task takes about a hundredth of a second: this many multiplications, or numbers read.
+_TASK_WORK = 2**28
+_TASK_READS = 2**23
+# What a loss costs, in multiplications.
+_LOSS_WORK = 16
+
+
+def empirical_risk(
+    X: RegressorsLike,
+    y: ArrayLike,
+    coef: ArrayLike,
+    *,
+    loss: Loss = "squared",
+    intercept: ArrayLike = 0.0,
+    workers: Workers = 1,
+    progress: bool = False,
+) -> Floats:
+    """The mean loss of r = y − x·coef − intercept over the complete rows of X.
+
+    Parameters
+    ----------
+    X
+        An (n, dim) array, one column of shape (n,), or `Lagged`.
+    y
+        One target per sample.
+    coef
+        One candidate of shape (dim,), or k of them in shape (k, dim).
+    loss
+        "squared" (r²), "absolute" (|r|), `Huber`, `Pinball`, `Truncated`, or a function that maps
+        a vector of residuals to their losses. A function runs on the calling thread.
+    intercept
+        A number, or one per candidate.
+    workers
+        A thread count or an executor. The result does not depend on it.
+    progress
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    float or ndarray
+        The risk, or one per candidate.
+
+    Examples
+    --------
+    >>> empirical_risk([1, 2, 3], [2, 4, 9], [2], loss="absolute")
+    1.0
+    """
+    regressors, loss, workers = as_regressors(X), as_loss(loss), as_workers(workers)
+    y = as_signal("y", y, regressors.samples)
+    coef, intercept = as_floats("coef", coef), as_floats("intercept", intercept)
+    candidates = np.atleast_2d(coef)
+    if candidates.shape[1:] != (regressors.dim,):
+        dim = regressors.dim
+        raise ValueError(f"coef must have shape ({dim},) or (k, {dim}); got {coef.shape}")
+    if intercept.ndim and intercept.shape != coef.shape[:-1]:
+        raise ValueError(
+            f"intercept must be a number, or one per candidate; got shape {intercept.shape}"
+        )
+    if np.count_nonzero(intercept):
+        regressors = as_regressors(X, intercept=True)
+        candidates = np.column_stack([candidates, np.broadcast_to(intercept, len(candidates))])
+    risks = mean_losses(regressors, y, candidates, loss, workers, progress)
+    return risks if coef.ndim == 2 else float(risks[0])
+
+
+def mean_losses(
+    X: Regressors,
+    y: RealArray,
+    candidates: FloatArray,
+    loss: Loss,
+    workers: Workers = 1,
+    progress: bool = False,
+) -> FloatArray:
+    """`empirical_risk` of checked arguments."""
+    own_function = callable(plain_loss(loss))
+    if own_function or is_long_filter(X):
+        summer, length, group = _sums_by_predictions, section_length(X), 32
+        if own_function:
+            require_finite_data(X, y)
+    else:
+        group = min(len(candidates), max(_TASK_WORK // 1024 // X.dim, 48)) or 1
+        work = group * (X.dim + _LOSS_WORK)
+        summer, length = (
+            _fused_sums,
+            min(_TASK_WORK // work, _TASK_READS // (1 if X.taps else X.dim)),
+        )
+    groups = [slice(*ends) for ends in spans(0, len(candidates), group)]
+    row_spans = list(spans(X.first, X.samples, length))
+    tasks = ((*section(X, y, *ends), candidates[c], loss) for c in groups for ends in row_spans)
+    # Extended precision, where there is any, keeps the sum over many tasks exact enough.
+    totals, count = np.zeros(len(candidates), np.longdouble), len(groups) * len(row_spans)
+    with (
+        open_pool(1 if own_function or count == 1 else workers) as pool,
+        progress_bar(progress, count) as advance,
+    ):
+        for task, sums in enumerate(map_tasks(pool, summer, tasks)):
+            totals[groups[task // len(row_spans)]] += sums
+            advance(1)
+    risks = (totals / (X.samples - X.first)).astype(np.float64)
+    if not np.isfinite(risks).all():
+        require_finite_data(X, y)
+        if np.isnan(risks).any():
+            raise ValueError("the residuals or their losses overflow; rescale X, y or coef")
+    return risks
+
+
+def require_finite_data(X: Regressors, y: RealArray) -> None:
+    """Raise for the first NaN or infinity in a complete row or its target."""
+    require_finite_rows(X)
+    require_finite("y", y, X.first)
+
+
+def _fused_sums(X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss) -> FloatArray:
+    return compiled(loss).of_candidates(X, y, candidates)
+
+
+def _sums_by_predictions(
+    X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss
+) -> FloatArray:
+    rows = rows_of(X, y)
+    if callable(plain_loss(loss)):
+        return np.array([loss_values(loss, rows.residuals(coef)).sum() for coef in candidates])
+    sums, targets = compiled(loss), rows.y
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.array([sums.of_predictions(targets, rows.times(coef)) for coef in candidates])

@@ -1,0 +1,13 @@
+from typing import Self, final
+
+from numpy.typing import ArrayLike
+
+from binid._typing import FloatArray, RealArray
+from binid.linear._regressors import Regressors
+
+@final
+class LossSums:
+    def __new__(cls, kind: str, parameter: float, lam: float) -> Self: ...
+    def values(self, residuals: ArrayLike) -> FloatArray: ...
+    def of_predictions(self, y: ArrayLike, predictions: ArrayLike) -> float: ...
+    def of_candidates(self, X: Regressors, y: RealArray, candidates: FloatArray) -> FloatArray: ...

@@ -1,0 +1,159 @@
+# distutils: sources = csrc/risk/baseline.c csrc/risk/avx2.c
+"""Sums of losses: eq. (4) of Fozunbal, Hans and Schafer, before its division by n."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport isfinite
+from libc.string cimport memset
+
+from binid._cpu cimport use_avx2
+from binid._matrix cimport Matrix
+from binid.linear._regressors cimport Regressors, add_row_products
+from binid.linear._vectors cimport as_vector, doubles
+
+import numpy as np
+
+cnp.import_array()
+
+cdef extern from "risk/kernels.h" nogil:
+    enum: PANEL
+    ctypedef struct risk_kernels:
+        void (*values)(const loss_function *, const double *, Py_ssize_t, double *) noexcept nogil
+        double (*sum)(
+            const loss_function *, const double *, const double *, Py_ssize_t
+        ) noexcept nogil
+        void (*panel_sums)(
+            const loss_function *, const double *, const double *, Py_ssize_t, Py_ssize_t,
+            const double *, double *,
+        ) noexcept nogil
+    const risk_kernels risk_baseline, risk_avx2
+
+cdef enum:
+    # Rows summed plainly. Their sums are then added with compensation.
+    ROWS = 1024
+
+cdef dict KINDS = {
+    "squared": LOSS_SQUARED, "absolute": LOSS_ABSOLUTE, "huber": LOSS_HUBER,
+    "pinball": LOSS_PINBALL, "given": LOSS_GIVEN,
+}
+
+
+cdef inline const risk_kernels *kernels() noexcept nogil:
+    return &risk_avx2 if use_avx2() else &risk_baseline
+
+
+cdef inline void add_compensated(double *total, double *excess, double term) noexcept nogil:
+    cdef double corrected = term - excess[0], rounded = total[0] + corrected
+    excess[0] = (rounded - total[0]) - corrected if isfinite(rounded) else 0
+    total[0] = rounded
+
+
+cdef double loss_sum(
+    loss_function loss, const double *X, const double *y, const double *coef, Py_ssize_t rows,
+    Py_ssize_t dim,
+) noexcept nogil:
+    cdef double predictions[ROWS]
+    cdef double total = 0, excess = 0
+    cdef Py_ssize_t row, count
+    for row from 0 <= row < rows by ROWS:
+        count = min(ROWS, rows - row)
+        memset(predictions, 0, count * sizeof(double))
+        add_row_products(X + row * dim, count, dim, coef, predictions)
+        add_compensated(&total, &excess, kernels().sum(&loss, y + row, predictions, count))
+    return total
+
+
+cdef inline const double *read_targets(
+    Matrix y, Py_ssize_t row, Py_ssize_t count, double *buffer
+) noexcept nogil:
+    if y.doubles and y.doubles_per_row == 1:
+        return y.doubles + row
+    y.read(row, count, 0, 1, buffer, 1)
+    return buffer
+
+
+@cython.final
+cdef class LossSums:
+    """One loss, summed over residuals or over the complete rows of X."""
+
+    cdef loss_function loss
+
+    def __cinit__(self, str kind, double parameter, double lam):
+        self.loss = loss_function(KINDS[kind], parameter, lam)
+
+    def values(self, residuals):
+        """The loss of each residual."""
+        cdef cnp.ndarray given = as_vector(residuals, -1), values = np.empty(given.shape[0])
+        kernels().values(&self.loss, doubles(given), given.shape[0], doubles(values))
+        return values
+
+    def of_predictions(self, y, predictions):
+        """The sum of loss(y - predictions)."""
+        cdef cnp.ndarray wanted = as_vector(y, -1), given = as_vector(predictions, wanted.shape[0])
+        cdef double total = 0, excess = 0
+        cdef Py_ssize_t row, rows = given.shape[0]
+        for row from 0 <= row < rows by ROWS:
+            add_compensated(&total, &excess, kernels().sum(
+                &self.loss, doubles(wanted) + row, doubles(given) + row, min(ROWS, rows - row)
+            ))
+        return total
+
+    def of_candidates(self, Regressors X not None, cnp.ndarray y not None, candidates):
+        """The sum of loss(y - X @ coef) for each row `coef` of `candidates`."""
+        cdef Py_ssize_t count = len(candidates)
+        cdef cnp.ndarray coefs = as_vector(candidates.reshape(-1), count * X.dim)
+        if y.ndim != 1 or y.shape[0] != X.samples:
+            raise ValueError(f"y must have {X.samples} entries")
+        # A convolution is quick by itself, so lagged rows repay their building later.
+        if count >= (4 * PANEL if X.taps else 3):
+            return self.side_by_side(X, Matrix(y), coefs, count)
+        return self.one_by_one(X, Matrix(y), coefs, count)
+
+    cdef one_by_one(self, Regressors X, Matrix y, cnp.ndarray coefs, Py_ssize_t count):
+        cdef cnp.ndarray totals = np.zeros(2 * count)
+        cdef double *total = doubles(totals)
+        cdef const double *coef = doubles(coefs)
+        cdef const double *targets
+        cdef double buffer[ROWS]
+        cdef double predictions[ROWS]
+        cdef Py_ssize_t row, rows, c
+        with nogil:
+            for row from X.first <= row < X.samples by ROWS:
+                rows = min(ROWS, X.samples - row)
+                targets = read_targets(y, row, rows, buffer)
+                for c in range(count):
+                    X.multiply(row, rows, coef + c * X.dim, predictions)
+                    add_compensated(
+                        total + c, total + count + c,
+                        kernels().sum(&self.loss, targets, predictions, rows),
+                    )
+        return totals[:count]
+
+    cdef side_by_side(self, Regressors X, Matrix y, cnp.ndarray coefs, Py_ssize_t count):
+        cdef Py_ssize_t dim = X.dim, padded = (count + PANEL - 1) // PANEL * PANEL
+        cdef Py_ssize_t height = min(max(2**14 // dim // 4 * 4, 32), 256)
+        cdef cnp.ndarray totals = np.zeros(2 * padded), scratch = np.zeros((padded + height) * dim)
+        cdef double *total = doubles(totals)
+        cdef double *negated = doubles(scratch)
+        cdef double *block = negated + padded * dim
+        cdef const double *coef = doubles(coefs)
+        cdef const double *targets
+        cdef double buffer[ROWS]
+        cdef double sums[PANEL]
+        cdef Py_ssize_t row = X.first, rows, first, c, j
+        with nogil:
+            for c in range(count):
+                for j in range(dim):
+                    negated[(c // PANEL * dim + j) * PANEL + c % PANEL] = -coef[c * dim + j]
+            while row < X.samples:
+                rows = min(height, X.samples - row)
+                targets = read_targets(y, row, rows, buffer)
+                X.read(row, rows, block, dim)
+                for first from 0 <= first < padded by PANEL:
+                    kernels().panel_sums(
+                        &self.loss, block, targets, rows, dim, negated + first * dim, sums
+                    )
+                    for c in range(first, first + PANEL):
+                        add_compensated(total + c, total + padded + c, sums[c - first])
+                row += rows
+        return totals[:count]

@@ -1,0 +1,1 @@
+#include "adaptive/body.h"

@@ -1,0 +1,1 @@
+#include "risk/body.h"

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from binid import Huber, Pinball, Truncated
+
+
+def plain_values(loss, r):
+    if isinstance(loss, Truncated):
+        return np.log1p(loss.lam * plain_values(loss.loss, r)) / loss.lam
+    if isinstance(loss, Huber):
+        return np.where(abs(r) <= loss.k, r**2 / 2, loss.k * (abs(r) - loss.k / 2))
+    if isinstance(loss, Pinball):
+        return r * (loss.q - (r < 0))
+    return {"squared": np.square, "absolute": np.abs}.get(loss, loss)(r)
+
+
+@pytest.fixture(scope="session")
+def plain_risk():
+    """The NumPy twin of `empirical_risk`."""
+    return lambda X, y, coef, loss: plain_values(loss, y - coef @ X.T).mean(axis=-1)
+
+
+@pytest.fixture(scope="session")
+def built():
+    """The complete rows of a `Lagged`, by indexing."""
+
+    def build(lagged):
+        time = np.arange(lagged.first, lagged.shape[0])[:, None]
+        parts = [lagged.u[time - lagged.delay - np.arange(lagged.taps)]]
+        if lagged.poles:
+            parts.append(lagged.output[time - 1 - np.arange(lagged.poles)])
+        return np.hstack(parts).astype(float)
+
+    return build

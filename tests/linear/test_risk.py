@@ -1,0 +1,112 @@
+import concurrent.futures
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from binid import Huber, Lagged, Pinball, Truncated, empirical_risk
+
+PLAIN = ["squared", "absolute", Huber(0.7), Pinball(0.2), np.cosh]
+LOSSES = PLAIN + [Truncated(loss, 0.3) for loss in PLAIN]
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=str)
+def test_arrays_against_numpy(loss, instruction_set, plain_risk):
+    rng = np.random.default_rng(0)
+    for n, dim, k in [(1, 1, 1), (7, 3, 2), (2051, 5, 13), (303, 37, 25), (40, 2, 0)]:
+        X, y, coef = rng.normal(size=(n, dim)), rng.normal(size=n), rng.normal(size=(k, dim))
+        level = rng.normal(size=k)
+        assert_allclose(empirical_risk(X, y, coef, loss=loss), plain_risk(X, y, coef, loss), 1e-12)
+        assert_allclose(
+            empirical_risk(np.asfortranarray(X), y, coef, loss=loss, intercept=level),
+            plain_risk(np.c_[X, np.ones(n)], y, np.c_[coef, level], loss),
+            1e-12,
+        )
+
+
+@pytest.mark.parametrize(
+    ("n", "taps", "poles", "k"),
+    [(3000, 37, 0, 1), (900, 5, 2, 50), (70_000, 150, 0, 1), (2500, 700, 3, 2), (310, 300, 0, 1)],
+)
+def test_lagged_against_numpy(n, taps, poles, k, instruction_set, plain_risk, built):
+    rng = np.random.default_rng(n)
+    u, y = rng.integers(-30_000, 30_000, (2, n), dtype=np.int16)
+    X, coef = Lagged(u, taps, delay=2, output=y, poles=poles), rng.normal(size=(k, taps + poles))
+    expected = plain_risk(built(X), y[X.first :] - 5.0, coef, "squared")
+    assert_allclose(empirical_risk(X, y, coef, intercept=5), expected, 1e-12)
+
+
+def test_one_column_and_one_candidate_give_a_number():
+    assert empirical_risk([1, 2, 3], [2, 4, 9], [2], loss="absolute") == 1.0
+    assert type(empirical_risk([1, 2, 3], [2, 4, 9], 2)) is float
+
+
+def test_long_sums_do_not_drift():
+    x, y = np.broadcast_to(0.0, 10**8), np.broadcast_to(0.1, 10**8)
+    assert empirical_risk(x, y, [1], loss="absolute") == pytest.approx(0.1, rel=1e-14, abs=0)
+
+
+def test_a_near_perfect_fit_does_not_cancel():
+    X = np.random.default_rng(0).integers(-99, 99, (5000, 4)).astype(float)
+    y = X @ [1, 2, 3, 4] + 2.0**-30
+    assert_array_equal(empirical_risk(X, y, np.tile([1, 2, 3, 4], (100, 1))), 2.0**-60)
+
+
+def test_truncation_of_huge_and_tiny_losses(instruction_set, plain_risk):
+    X, loss = np.zeros((64, 1)), Truncated("squared", 1e-3)
+    for size in (1e-100, 1e100):
+        y = np.linspace(size, 2 * size, 64)
+        assert_allclose(empirical_risk(X, y, [0], loss=loss), plain_risk(X, y, [0], loss), 1e-13)
+
+
+class PicklingExecutor(concurrent.futures.ThreadPoolExecutor):
+    def submit(self, *task):
+        return super().submit(*pickle.loads(pickle.dumps(task)))
+
+
+def test_workers_change_nothing_and_memory_stays_small():
+    rng = np.random.default_rng(0)
+    u, y, coef = rng.normal(size=40_000), rng.normal(size=40_000), rng.normal(size=(500, 8))
+    X = Lagged(u, 6, output=y, poles=2)
+    tracemalloc.start()
+    alone = empirical_risk(X, y, coef, loss=Huber(1))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20
+    with PicklingExecutor(2) as executor:
+        for workers in (3, executor):
+            assert_array_equal(empirical_risk(X, y, coef, loss=Huber(1), workers=workers), alone)
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=str)
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_bad_numbers_are_located(loss, bad):
+    X, clean, spoilt = np.ones((900, 3)), np.ones(900), np.ones(900)
+    X[41, 2] = spoilt[800] = bad
+    with pytest.raises(ValueError, match=r"X must be finite.*\(41, 2\)"):
+        empirical_risk(X, clean, np.zeros((5, 3)), loss=loss)
+    with pytest.raises(ValueError, match=r"y must be finite.*800"):
+        empirical_risk(clean, spoilt, [1], loss=loss)
+    with pytest.raises(ValueError, match=r"u must be finite.*800"):
+        empirical_risk(Lagged(spoilt, 200), clean, np.zeros(200), loss=loss)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: empirical_risk([1, 2], [1], [1]), r"y must have shape \(2,\)"),
+        (lambda: empirical_risk([1, 2], [1, 2], [1, 2]), r"coef must have shape \(1,\)"),
+        (lambda: empirical_risk([1], [1], [1], intercept=[1, 2]), "intercept must be"),
+        (lambda: empirical_risk([1], [1], [1], loss="l2"), "loss must be"),
+        (lambda: empirical_risk([1], [1], [1], loss=np.sum), "one value per residual"),
+        (lambda: empirical_risk([1], [1], [1], loss=lambda r: r + np.nan), "return numbers"),
+        (lambda: Huber(0), "k must be"),
+        (lambda: Pinball(1), "q must be"),
+        (lambda: Truncated(Truncated("squared", 1), 1), "truncated already"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
