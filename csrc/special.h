@@ -72,7 +72,8 @@ INLINE vdouble vlog1p(vdouble x)
 }
 
 /* The standard normal density. */
-INLINE vdouble vnormal_pdf(vdouble z) { return vexp(-0.5 * z * z - LOG_SQRT_2PI); }
+INLINE vdouble vnormal_log_pdf(vdouble z) { return -0.5 * z * z - LOG_SQRT_2PI; }
+INLINE vdouble vnormal_pdf(vdouble z) { return vexp(vnormal_log_pdf(z)); }
 
 /* pdf(x) / cdf(-x) - x for x >= 0, which falls from sqrt(2 / pi) like 1 / x. */
 INLINE vdouble vnormal_hazard_excess(vdouble x)
@@ -118,7 +119,7 @@ INLINE vdouble vnormal_log_cdf(vdouble z)
     normal_tails tails = vnormal_tails(z);
     vmask left = z < 0;
     vdouble logarithm = vlog1p(vselect(left, tails.ratio - 1, -tails.sf));
-    return vselect(left, -0.5 * z * z - LOG_SQRT_2PI - logarithm, logarithm);
+    return vselect(left, vnormal_log_pdf(z) - logarithm, logarithm);
 }
 
 #endif

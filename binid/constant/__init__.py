@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from binid.constant._fixed_threshold import cramer_rao, fixed_threshold
+
+__all__ = ["cramer_rao", "fixed_threshold"]

@@ -1,0 +1,45 @@
+"""Checks of k-of-n counts."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from binid._checks import require
+from binid._typing import BoolArray, RealArray
+
+# Entries handled at a time: temporaries stay in the second-level cache.
+_TILE = 2**16
+
+
+def tiles(rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
+    """Cuts a matrix into pieces that are quick to visit in either memory order."""
+    height = min(rows, max(256, _TILE // max(columns, 1)))
+    width = _TILE // height
+    for column in range(0, columns, width):
+        for row in range(0, rows, height):
+            yield slice(row, row + height), slice(column, column + width)
+
+
+def _require_throughout(
+    name: str, rule: str, holds: Callable[..., Any], mask: BoolArray | None, *arrays: RealArray
+) -> None:
+    """`require` for `holds(*arrays)` where not masked, with no large temporary if it is met."""
+    operands = (np.asarray(mask is not None and mask), *arrays)
+    if max(operand.size for operand in operands) > _TILE:
+        pieces = np.nditer(operands, ["external_loop", "buffered", "zerosize_ok"], buffersize=_TILE)
+        if all(np.all(holds(*piece[1:]) | piece[0]) for piece in pieces):
+            return
+    require(name, arrays[0], holds(*arrays) | operands[0], rule)
+
+
+def _is_count(count: RealArray, most: RealArray) -> Any:
+    inside = (count >= 0) & (count <= most)
+    return inside & (np.trunc(count) == count) if count.dtype.kind == "f" else inside
+
+
+def check_counts(ones: RealArray, trials: RealArray, mask: BoolArray | None) -> None:
+    """Whole numbers with 0 ≤ ones ≤ trials, where `ones` is not masked. The arrays broadcast."""
+    most = np.asarray(2.0**53)
+    _require_throughout("trials", "whole numbers in [0, 2**53]", _is_count, None, trials, most)
+    _require_throughout("ones", "whole numbers from 0 to trials", _is_count, mask, ones, trials)

@@ -1,0 +1,95 @@
+"""Coordinates in which the columns of X are uncorrelated and of unit size."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from binid._typing import BoolArray, FloatArray
+from binid.linear._inputs import BLOCK, require_finite_rows, spans
+from binid.linear._regressors import Regressors
+
+# Stretches of samples, each as (start, stop).
+Rows: TypeAlias = list[tuple[int, int]]
+
+# A Gram matrix of a larger condition number has lost too many digits.
+_WORST_CONDITION = 1e8
+
+
+def block_height(X: Regressors) -> int:
+    """Rows that fit the cache, yet enough to keep a matrix product at speed."""
+    return max(BLOCK // X.dim, 256)
+
+
+def cut(rows: Rows, height: int) -> Iterator[tuple[int, int]]:
+    """`rows` in pieces of at most `height`."""
+    return (piece for start, stop in rows for piece in spans(start, stop, height))
+
+
+@dataclasses.dataclass(frozen=True)
+class Basis:
+    """X @ `matrix` is white on `rows`.
+
+    `delicate` says that each row must be transformed before it is summed, since sums of the raw
+    rows would cancel. `free` marks the weights that the data leave undetermined.
+    """
+
+    matrix: FloatArray
+    rows: Rows
+    count: int
+    sizes: FloatArray
+    delicate: bool
+    free: BoolArray
+
+
+def _answered_blocks(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Iterator[FloatArray]:
+    for start, stop in cut(rows, block_height(X)):
+        block = X.block(start, stop)
+        yield block if signs[start:stop].all() else block[signs[start:stop] != 0]
+
+
+def _from_gram(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis | None:
+    gram, count = np.zeros((X.dim, X.dim)), 0
+    for block in _answered_blocks(X, signs, rows):
+        gram += block.T @ block
+        count += len(block)
+    lengths = np.sqrt(gram.diagonal())
+    if not np.all((lengths > 1e-100) & (lengths < 1e100)):
+        return None
+    factor, failed = scipy.linalg.lapack.dpotrf(gram / lengths / lengths[:, np.newaxis])
+    if failed:
+        return None
+    inverse = scipy.linalg.lapack.dtrtri(factor)[0]
+    if not np.vdot(inverse, inverse) < _WORST_CONDITION:
+        return None
+    sizes = lengths / np.sqrt(count)
+    return Basis(inverse / sizes[:, np.newaxis], rows, count, sizes, False, np.zeros(X.dim, bool))
+
+
+def _from_qr(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis:
+    require_finite_rows(X)
+    factor, count = np.zeros((X.dim, X.dim), order="F"), 0
+    for block in filter(len, _answered_blocks(X, signs, rows)):
+        factor = scipy.linalg.lapack.dtpqrt(0, min(X.dim, 8), factor, block)[0]
+        count += len(block)
+    factor /= np.sqrt(count)
+    sizes = np.hypot.reduce(factor, axis=0)
+    sizes[sizes == 0] = 1
+    _, singular, directions = np.linalg.svd(factor / sizes)
+    kept = singular > singular[0] * np.finfo(float).eps * min(count + X.dim, 1e4)
+    matrix = directions[kept].T / singular[kept] / sizes[:, np.newaxis]
+    free = np.any(np.abs(directions[~kept]) > 1e-6, axis=0)
+    return Basis(matrix if kept.any() else np.zeros((X.dim, 1)), rows, count, sizes, True, free)
+
+
+def find_basis(X: Regressors, signs: NDArray[np.int8], sample: Rows | None) -> Basis:
+    """The quickest that is accurate, on the rows whose sign is not 0; a `sample` often suffices."""
+    everything = [(X.first, X.samples)]
+    return (
+        (_from_gram(X, signs, sample) if sample else None)
+        or _from_gram(X, signs, everything)
+        or _from_qr(X, signs, everything)
+    )

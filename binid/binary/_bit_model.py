@@ -1,0 +1,119 @@
+"""One-bit regression as a concave likelihood in well-conditioned coordinates."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from binid._typing import FloatArray, RealArray
+from binid.binary._basis import Rows, block_height, cut, find_basis
+from binid.binary._bit_sums import add_bit_sums
+from binid.linear._inputs import require_finite, require_finite_rows
+from binid.linear._regressors import Regressors
+
+# A sample has this share of the rows above it, in this many stretches.
+_THINNING, _STRETCHES = 16, 32
+
+
+class Sums(NamedTuple):
+    """The log-likelihood at a point, its gradient and, if asked for, the observed information."""
+
+    likelihood: float
+    score: FloatArray
+    information: FloatArray | None
+
+
+def _samples(X: Regressors) -> list[Rows]:
+    """Ever larger parts of the rows, spread evenly; the last is all of them."""
+    count = X.samples - X.first
+    samples, length = [[(X.first, X.samples)]], count // (_THINNING * _STRETCHES)
+    while length * _STRETCHES >= max(40 * X.dim, 2000):
+        starts = (X.first + count * stretch // _STRETCHES for stretch in range(_STRETCHES))
+        samples.insert(0, [(start, start + length) for start in starts])
+        length //= _THINNING
+    return samples
+
+
+class BitModel:
+    """P(1) = F(z), with z = x · (basis.matrix @ point[:-1]) + point[-1] · dither.
+
+    The thresholds are X @ `offset` + `spread` · `dither`: a part that the weights can absorb, and
+    a rest of unit size, which alone tells the scale. Without such a rest `spread` is 0. So
+    scale = spread / point[-1], and coef = offset − scale · basis.matrix @ point[:-1].
+
+    `signs` is 1 for a one, −1 for a zero and 0 for no answer.
+    """
+
+    def __init__(
+        self, X: Regressors, thresholds: RealArray, signs: NDArray[np.int8], logistic: bool
+    ) -> None:
+        self.X, self.signs, self.logistic = X, signs, logistic
+        self.samples = _samples(X)
+        self.basis = find_basis(X, signs, self.samples[0] if len(self.samples) > 1 else None)
+        self.size = self.basis.matrix.shape[1] + 1
+        self.offset = np.zeros(X.dim)
+        self.dither = np.zeros(X.samples)
+        self.spread = self._split(thresholds)
+
+    def _split(self, thresholds: RealArray) -> float:
+        X, basis = self.X, self.basis
+        if np.any(thresholds[X.first :] if thresholds.strides[0] else thresholds[0]):
+            for _ in range(2):  # the second round removes the rounding of the first
+                self.offset += basis.matrix @ self._projection(thresholds)
+        largest = 0.0
+        for start, stop in cut(self.samples[-1], 4 * block_height(X)):
+            rest = self._rest(thresholds, start, stop)
+            self.dither[start:stop] = rest
+            size = float(np.abs(rest).max())
+            if not size < np.inf:
+                require_finite("threshold", thresholds, X.first)
+                require_finite_rows(X)
+                raise ValueError("X and threshold must be far enough below 1e308 to be summed")
+            largest = max(largest, size)
+        if largest <= 1e-13 * (np.abs(self.offset) @ basis.sizes):
+            self.dither[:] = 0
+            return 0.0
+        self.dither /= largest
+        size = float(np.sqrt(self.dither @ self.dither / np.count_nonzero(self.signs[X.first :])))
+        self.dither /= size
+        return largest * size
+
+    def _rest(self, thresholds: RealArray, start: int, stop: int) -> FloatArray:
+        rest: FloatArray = self.X.times(-self.offset, start, stop)
+        rest += thresholds[start:stop]
+        answered = self.signs[start:stop]
+        return rest if answered.all() else rest * np.abs(answered)
+
+    def _projection(self, thresholds: RealArray) -> FloatArray:
+        total, matrix = np.zeros(self.size - 1), self.basis.matrix
+        for start, stop in cut(self.basis.rows, block_height(self.X)):
+            rest = self._rest(thresholds, start, stop) / self.basis.count
+            if self.basis.delicate:
+                total += rest @ (self.X.block(start, stop) @ matrix)
+            else:
+                total += self.X.weighted_sum(rest, start, stop) @ matrix
+        return total
+
+    def sums(self, rows: Rows, point: FloatArray, with_information: bool) -> Sums:
+        """The likelihood of the bits in `rows`, with derivatives in `point`."""
+        matrix, delicate = self.basis.matrix, self.basis.delicate
+        weights = point if delicate else np.concatenate([matrix @ point[:-1], point[-1:]])
+        height = block_height(self.X) * (1 if with_information or delicate else 16)
+        likelihood, score = 0.0, np.zeros(len(weights))
+        gram = np.zeros((len(weights),) * 2) if with_information else None
+        roots = np.empty((min(height, self.X.samples), len(weights))) if with_information else None
+        for start, stop in cut(rows, height):
+            X, row = self.X, start
+            if delicate:
+                X, row = Regressors(X.block(start, stop) @ matrix), 0
+            dither, signs = self.dither[start:stop], self.signs[start:stop]
+            part, kept = add_bit_sums(X, row, dither, signs, self.logistic, weights, score, roots)
+            likelihood += part
+            if gram is not None and roots is not None:
+                gram += roots[:kept].T @ roots[:kept]
+        if not delicate:
+            score[:-1] = score[:-1] @ matrix
+            if gram is not None:
+                gram[:-1] = matrix.T @ gram[:-1]
+                gram[:, :-1] = gram[:, :-1] @ matrix
+        return Sums(likelihood, score, gram)

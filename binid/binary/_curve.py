@@ -1,0 +1,253 @@
+"""Response curves: the probability of a one as the threshold rises."""
+
+import dataclasses
+import operator
+from typing import Any, Literal, Self
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from binid._checks import as_choice, as_flag, as_floats, per_channel, require
+from binid._results import Estimate, Result
+from binid._status import Status
+from binid._typing import FloatArray, Floats, RealArray
+from binid.binary._curve_maximum import maximize
+from binid.binary._curve_profile import profile_intervals
+from binid.binary._isotonic import isotonic_intervals, isotonic_levels, isotonic_rates
+from binid.binary._pooling import pool_counts
+from binid.binary._scan import Scan
+
+_REPORTED = ("location", "scale", "location_stderr", "scale_stderr", "gap_low", "gap_high")
+_NO_CURVE = int(Status.REVERSED | Status.UNIDENTIFIED)
+
+
+def _as_option(name: str, value: ArrayLike, ones: RealArray, ends: Any = "()") -> FloatArray:
+    """A probability, for all channels or for each."""
+    channels = ones.shape[1] if ones.ndim == 2 else 1
+    return per_channel(name, as_floats(name, value, 0, 1, ends), channels).copy()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class CurveFit(Result):
+    """P(1) = floor + (1 − floor − lapse) · F((threshold − location) / scale), per channel.
+
+    Attributes
+    ----------
+    location, scale
+        An isotonic curve has its median and half the distance from its 15.9% to its 84.1% point.
+    location_stderr, scale_stderr
+        From the expected information; NaN for an isotonic curve.
+    gap_low, gap_high
+        With `Status.SEPARATED`, the levels between which the curve jumps; otherwise NaN.
+    model, floor, lapse
+        As given.
+    thresholds, ones, trials
+        The data, summed at rising levels, after `inverted`. `thresholds` and `trials` are
+        (levels,) where the channels share them. A level without trials only fills the array.
+    """
+
+    _summary = ("model", "location", "scale", "status")
+
+    location: Floats
+    scale: Floats
+    location_stderr: Floats
+    scale_stderr: Floats
+    gap_low: Floats
+    gap_high: Floats
+    model: str
+    floor: Floats
+    lapse: Floats
+    thresholds: FloatArray
+    ones: RealArray
+    trials: RealArray
+
+    def quantile(self, q: ArrayLike, *, confidence: ArrayLike = 0.95) -> Estimate:
+        """The threshold at which P(1) = floor + q · (1 − floor − lapse).
+
+        Its interval holds every threshold that a likelihood-ratio test does not reject, and is
+        infinite on a side where the data cannot exclude a flat curve. A curve without overlap has
+        no scale, so the normal and logistic models give an interval but only the median's value.
+
+        Parameters
+        ----------
+        q
+            In (0, 1); a scalar or one value per channel.
+        confidence
+            The large-sample coverage of the interval; a scalar or one value per channel.
+        """
+        q, confidence = (
+            _as_option("q", q, self.ones),
+            _as_option("confidence", confidence, self.ones),
+        )
+        scan = self._scan()
+        q = np.broadcast_to(q, scan.channels)
+        critical = np.broadcast_to(-scipy.special.ndtri((1 - confidence) / 2), scan.channels)
+        status = np.array(self.status, np.int64, ndmin=1)
+        if self.model == "isotonic":
+            value, stderr = self._isotonic_levels(q[np.newaxis])[0], np.full(scan.channels, np.nan)
+            low, high = isotonic_intervals(scan, self._rate(q), critical).T
+            low = np.where(status & _NO_CURVE, -np.inf, np.fmin(low, value))
+            high = np.where(status & _NO_CURVE, np.inf, np.fmax(high, value))
+            reason = Status.OUT_OF_RANGE
+        else:
+            z = scipy.special.ndtri(q) if self.model == "normal" else scipy.special.logit(q)
+            value = self.location + np.where(z == 0, 0, z * self.scale)
+            scale = np.where(status & (Status.STUCK | Status.SEPARATED), 0, self.scale)
+            questions = np.column_stack([value, scale, z, self._rate(q), critical])
+            low, high, stderr = profile_intervals(scan, questions).T
+            reason = Status.UNIDENTIFIED
+        explained = status & (_NO_CURVE | Status.STUCK | Status.OUT_OF_RANGE)
+        status[np.isnan(value) & (explained == 0)] |= reason
+        n = np.broadcast_to(self.trials.sum(axis=0, dtype=np.int64), scan.channels)
+        fields = {"value": value, "low": low, "high": high, "stderr": stderr, "n": n}
+        return Estimate(**_shaped(self.ones, status=status, **fields), confidence=confidence)
+
+    def probability(self, thresholds: ArrayLike) -> Floats:
+        """The fitted P(1), with an axis of channels last if the fit has one.
+
+        It is NaN for a channel without a curve, inside the gap of a separated one, and beyond the
+        outer levels of an isotonic one.
+
+        Parameters
+        ----------
+        thresholds
+            A scalar, (points,) for all channels, or (points, channels).
+        """
+        levels = as_floats("thresholds", thresholds, ends="[]")
+        scan = self._scan()
+        if levels.ndim > 1 and levels.shape[1:] != self.ones.shape[1:]:
+            raise ValueError(
+                f"thresholds must be (points,), or have a column per channel; got {levels.shape}"
+            )
+        shape = levels.shape[:1] + self.ones.shape[1:]
+        levels = levels.reshape(-1, 1) if levels.ndim < 2 else levels
+        if self.model == "isotonic":
+            rates = isotonic_rates(scan, np.broadcast_to(levels, (len(levels), scan.channels)))
+            rates = np.where(self.status & (_NO_CURVE | Status.STUCK), np.nan, rates)
+        else:
+            cdf = scipy.special.ndtr if self.model == "normal" else scipy.special.expit
+            with np.errstate(over="ignore"):
+                shares = cdf((levels - self.location) / self.scale)
+            shares[levels <= self.gap_low] = 0
+            shares[levels >= self.gap_high] = 1
+            rates = self._rate(shares)
+        return rates.reshape(shape) if shape else rates.item()
+
+    def channel(self, index: int) -> Self:
+        """The fit of one channel of a scan.
+
+        Parameters
+        ----------
+        index
+            Its column in `ones`.
+        """
+        index = operator.index(index)
+        channels = self.ones.shape[1] if self.ones.ndim == 2 else 0
+        require("index", index, -channels <= index < channels, f"one of the {channels} channels")
+        fields = {
+            name: value[..., index].copy()
+            for name, value in vars(self).items()
+            if np.ndim(value) == (2 if name in ("thresholds", "ones", "trials") else 1)
+        }
+        return dataclasses.replace(self, **fields)
+
+    def _rate(self, share: FloatArray) -> FloatArray:
+        return self.floor + share * (1 - self.floor - self.lapse)
+
+    def _scan(self) -> Scan:
+        return _scan(self.thresholds, self.ones, self.trials, self.floor, self.lapse, self.model)
+
+    def _isotonic_levels(self, q: FloatArray) -> FloatArray:
+        scan = self._scan()
+        levels = isotonic_levels(scan, np.broadcast_to(self._rate(q), (len(q), scan.channels)))
+        # Shrinking the rates may move the curve out of a gap that the bits themselves leave.
+        levels = np.where(levels < self.gap_low, self.gap_low, levels)
+        levels = np.where(levels > self.gap_high, self.gap_high, levels)
+        return np.where(self.status & (_NO_CURVE | Status.STUCK), np.nan, levels)
+
+    def _made_isotonic(self) -> Self:
+        lower, location, upper = self._isotonic_levels(scipy.special.ndtr([[-1.0], [0.0], [1.0]]))
+        status = np.array(self.status, np.int64, ndmin=1)
+        status &= ~int(Status.OUT_OF_RANGE | Status.UNFINISHED)
+        status[np.isnan(location) & (status & (_NO_CURVE | Status.STUCK) == 0)] |= (
+            Status.OUT_OF_RANGE
+        )
+        fields = _shaped(
+            self.ones,
+            status=status,
+            location=location,
+            scale=np.where(status == 0, upper / 2 - lower / 2, np.nan),
+            location_stderr=np.full_like(location, np.nan),
+            scale_stderr=np.full_like(location, np.nan),
+        )
+        return dataclasses.replace(self, **fields)
+
+
+def _shaped(ones: RealArray, **fields: RealArray) -> dict[str, Any]:
+    """Arrays of one entry per channel, or scalars if `ones` has no axis of channels."""
+    return {name: values.reshape(ones.shape[1:]) for name, values in fields.items()}
+
+
+def _scan(
+    levels: FloatArray, ones: RealArray, trials: RealArray, floor: Floats, lapse: Floats, model: str
+) -> Scan:
+    # The logistic fit also screens the channels of an isotonic one.
+    floors, lapses = np.array(floor, ndmin=2), np.array(lapse, ndmin=2)
+    return Scan(levels, ones, trials, floors, lapses, model != "normal")
+
+
+def fit_curve(
+    thresholds: ArrayLike,
+    ones: ArrayLike,
+    trials: ArrayLike = 1,
+    *,
+    model: Literal["normal", "logistic", "isotonic"] = "normal",
+    floor: ArrayLike = 0.0,
+    lapse: ArrayLike = 0.0,
+    inverted: bool = False,
+) -> CurveFit:
+    """Fit a response curve to each channel of a trial log or of k-of-n counts.
+
+    The normal and logistic models are fitted by maximum likelihood, until Newton's step is below
+    2e-7 of the scale. A channel without a curve gets a `Status` and NaN, and disturbs no other.
+
+    Parameters
+    ----------
+    thresholds
+        (points,) or (points, channels), in any order; levels may repeat.
+    ones
+        The bits, or the counts of ones: (points,) or (points, channels). Masked entries are left
+        out.
+    trials
+        The trials behind each count: a scalar, (points,), (1, channels) or (points, channels).
+    model
+        The shape of F. "isotonic" is centred isotonic regression, which assumes only that the
+        curve rises.
+    floor, lapse
+        The known probabilities of a one far below the location (0.5 in a two-choice task) and of
+        a zero far above it; scalars or one value per channel.
+    inverted
+        Whether `ones` counts signals above the threshold, so that it falls as that rises.
+
+    Examples
+    --------
+    >>> fit = fit_curve([1, 2, 3, 4], [1, 6, 14, 19], 20)
+    >>> round(fit.location, 3), round(fit.quantile(0.9).value, 1)
+    (2.5, 3.7)
+    """
+    as_choice("model", model, ("normal", "logistic", "isotonic"))
+    levels, ones, trials = pool_counts(thresholds, ones, trials, as_flag("inverted", inverted))
+    floor, lapse = _as_option("floor", floor, ones, "[)"), _as_option("lapse", lapse, ones, "[)")
+    require("floor + lapse", floor + lapse, floor + lapse < 1, "below 1")
+    status, reports = maximize(_scan(levels, ones, trials, floor, lapse, model))
+    fit = CurveFit(
+        **_shaped(ones, status=status, **dict(zip(_REPORTED, reports.T, strict=True))),
+        model=model,
+        floor=floor,
+        lapse=lapse,
+        thresholds=levels,
+        ones=ones,
+        trials=trials,
+    )
+    return fit._made_isotonic() if model == "isotonic" else fit

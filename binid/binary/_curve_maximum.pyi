@@ -1,0 +1,4 @@
+from binid._typing import FloatArray, IntArray
+from binid.binary._scan import Scan
+
+def maximize(scan: Scan) -> tuple[IntArray, FloatArray]: ...

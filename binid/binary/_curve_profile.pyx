@@ -1,0 +1,167 @@
+"""Profile-likelihood intervals for the quantiles of normal and logistic response curves."""
+
+cimport numpy as cnp
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
+
+from binid._likelihood cimport response_line, response_sums
+from binid._matrix cimport Matrix
+from binid.binary._scan cimport Scan, Step, doubles
+
+import numpy as np
+
+cnp.import_array()
+
+# A row of `profile_intervals`' argument. The quantile has this `z` and P(1) = `rate`; its interval
+# ends where the root of the deviance reaches `critical`.
+cdef struct Question:
+    double value, scale, z, rate, critical
+
+cdef struct Answer:
+    double low, high, stderr
+
+# The best likelihood among curves through one point, and its derivative in that point's level.
+cdef struct Profile:
+    double log_likelihood, derivative, slope
+
+
+cdef int climb_slope(Scan scan, response_line line, Profile *best) except -1 nogil:
+    """Raise `best` to a maximum over slopes ≥ 0: Newton's method inside a bracket."""
+    cdef response_sums sums
+    cdef double low = 0, high = INFINITY, pull, curvature, tilt, following
+    cdef bint converged
+    cdef int _iteration
+    for _iteration in range(100):
+        scan.sum(&line, True, &sums)
+        pull = sums.score[1]
+        curvature = sums.observed[2] if sums.observed[2] > 0 else sums.expected[2]
+        tilt = pull / curvature if pull else 0
+        converged = tilt * pull < 1e-6 and fabs(tilt) < 1e-2 * line.slope
+        if converged:
+            sums.log_likelihood += tilt * pull / 2
+            sums.score[0] -= tilt * sums.observed[1]
+            line.slope += tilt
+        if sums.log_likelihood > best.log_likelihood:
+            best[0] = Profile(sums.log_likelihood, -line.slope * sums.score[0], line.slope)
+        if pull > 0:
+            low = line.slope
+        else:
+            high = line.slope
+        if converged or fabs(pull) * (high - low) < 1e-7:
+            break
+        if pull > 0 and tilt * pull < 1e-9:
+            break  # the curve has become a step
+        following = min(max(line.slope + tilt, line.slope / 8), line.slope * 8)
+        line.slope = following if low < following < high else (low + high) / 2
+    return 0
+
+
+cdef int profile(Scan scan, response_line line, Profile *best) except -1 nogil:
+    cdef double slope = line.slope, factor
+    best[0] = Profile(-INFINITY, NAN, slope)
+    climb_slope(scan, line, best)
+    if scan.data.floor or scan.data.lapse:  # there may be several maxima
+        for factor in (0.2, 5, 1e4):
+            line.slope = slope * factor
+            climb_slope(scan, line, best)
+    return 0
+
+
+cdef int find_end(
+    Scan scan, const Question *question, double peak, response_line line, double side,
+    double distance, double stride, double *end,
+) except -1 nogil:
+    """Search from `line.pivot`, which is inside the interval, towards `side` (±1).
+
+    The first probe is `distance` away. Until one falls outside, they move by `stride` at most,
+    which doubles.
+    """
+    cdef double anchor = line.pivot, inside = 0, outside = INFINITY, root, move
+    cdef double resolution = max(1e-11 * stride, 4 * DBL_EPSILON * fabs(anchor))
+    cdef double flat = (
+        scan.flat_likelihood(scan.data.floor, question.rate) if side > 0
+        else scan.flat_likelihood(question.rate, 1 - scan.data.lapse)
+    )
+    cdef Profile best
+    cdef int _iteration
+    end[0] = side * INFINITY
+    # A quantile infinitely far away belongs to a flat curve.
+    if 2 * (peak - flat) <= question.critical * question.critical:
+        return 0
+    distance = max(distance, resolution)
+    for _iteration in range(200):
+        line.pivot = anchor + side * distance
+        profile(scan, line, &best)
+        root = sqrt(2 * max(peak - best.log_likelihood, 0))
+        move = (root - question.critical) * root / (side * best.derivative)
+        if root < question.critical:
+            inside = distance
+        else:
+            outside = distance
+        if outside - inside <= resolution:  # the profile jumps at a level
+            end[0] = anchor + side * inside
+            break
+        if fabs(root - question.critical) < 1e-4 and fabs(move) < 1e-3 * distance:
+            end[0] = line.pivot + side * move
+            break
+        distance += move
+        if not inside < distance < min(outside, inside + stride):
+            distance = (inside + outside) / 2 if isfinite(outside) else inside + stride
+            stride *= 2
+        # A slope from a probe beside a level says little about the next one.
+        line.slope = min(max(best.slope, 1e-3 / (scan.span + distance)), 1e3 / distance)
+    return 0
+
+
+cdef int around_curve(Scan scan, const Question *question, Answer *answer) except -1 nogil:
+    cdef double scale = question.scale / scan.unit
+    cdef response_line line = response_line(question.value / scan.unit, question.z, 1 / scale)
+    cdef response_sums sums
+    scan.sum(&line, True, &sums)
+    cdef const double *matrix = sums.expected
+    answer.stderr = scale / sqrt(matrix[0] - matrix[1] * matrix[1] / matrix[2])
+    cdef double reach = min(question.critical * answer.stderr, scan.span + scale)
+    find_end(scan, question, sums.log_likelihood, line, -1, reach, reach, &answer.low)
+    find_end(scan, question, sums.log_likelihood, line, 1, reach, reach, &answer.high)
+    return 0
+
+
+cdef int around_step(Scan scan, const Question *question, Answer *answer) except -1 nogil:
+    cdef Step step = scan.best_step()
+    cdef double stride = step.high - step.low
+    if not isfinite(stride):
+        stride = scan.span / scan.data.count if scan.span else 1
+    cdef response_line line = response_line(NAN, question.z, 1e2 / stride)
+    line.pivot = step.low if isnan(step.mixed) else step.mixed
+    if isfinite(line.pivot):
+        find_end(scan, question, step.log_likelihood, line, -1, 0, stride, &answer.low)
+    line.pivot = step.high if isnan(step.mixed) else step.mixed
+    if isfinite(line.pivot):
+        find_end(scan, question, step.log_likelihood, line, 1, 0, stride, &answer.high)
+    return 0
+
+
+def profile_intervals(Scan scan not None, questions):
+    """A row of `Answer` for each channel's row of `Question`.
+
+    A scale of 0 stands for a step, and one of NaN for a channel that has no interval.
+    """
+    cdef cnp.ndarray answers = np.empty((scan.channels, 3))
+    cdef Answer *answer = <Answer *>doubles(answers)
+    cdef Question question
+    cdef Matrix rows = Matrix(questions)
+    cdef Py_ssize_t channel
+    with nogil:
+        for channel in range(scan.channels):
+            rows.read(channel, 1, 0, 5, <double *>&question, 5)
+            scan.load(channel)
+            answer[0] = Answer(-INFINITY, INFINITY, NAN)
+            if question.scale > 0:
+                around_curve(scan, &question, answer)
+            elif question.scale == 0:
+                around_step(scan, &question, answer)
+            answer[0] = Answer(
+                answer.low * scan.unit, answer.high * scan.unit, answer.stderr * scan.unit
+            )
+            answer += 1
+    return answers

@@ -1,0 +1,270 @@
+"""The weights of a linear system from recorded bits."""
+
+import dataclasses
+import math
+from typing import Literal
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike, NDArray
+
+from binid._checks import NO_ANSWER, as_bits, as_choice, as_flag, as_float, as_real
+from binid._results import Result
+from binid._status import Status
+from binid._typing import FloatArray, RealArray
+from binid.binary._ascent import Peak, cholesky, maximize, newton_step
+from binid.binary._bit_model import BitModel
+from binid.linear._inputs import RegressorsLike, as_regressors, require_finite, require_finite_rows
+from binid.linear._lagged import as_signal
+from binid.linear._regressors import Regressors
+
+MOST_WEIGHTS = 2048
+
+# Each way in which a fit can end without an ordinary maximum.
+_NO_BITS = Status.UNIDENTIFIED, "every bit is masked"
+_STUCK = Status.STUCK, "every bit agrees"
+_NO_SCALE = (
+    Status.UNIDENTIFIED,
+    "the thresholds are zero or a combination of the columns of X, so they do not identify the"
+    " scale: pass scale=, or vary them",
+)
+_NO_RESPONSE = (
+    Status.UNIDENTIFIED,
+    "the bits depend too little on the thresholds to identify the scale: pass scale=",
+)
+_REVERSED = Status.REVERSED, "ones get rarer as the threshold rises: try inverted=True"
+_UNBOUNDED = (
+    Status.SEPARATED | Status.UNIDENTIFIED,
+    "X separates some zeros from the ones, so the best weights are infinite",
+)
+_REASONS = {
+    Status.OK: "",
+    Status.SEPARATED: "coef explains every bit without noise, and so do weights near it",
+    Status.UNFINISHED: "the ascent stopped short of the maximum",
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class BinaryFit(Result):
+    """The model bit = 1[x · coef + intercept + scale · noise ≤ threshold].
+
+    Attributes
+    ----------
+    coef, stderr
+        The weights, in the order that `Lagged.to_ba` takes, and their standard errors from the
+        observed information: infinite for a weight that the input does not excite.
+    intercept, intercept_stderr
+        Both 0 unless an intercept is fitted.
+    scale, scale_stderr
+        The noise's scale. A given one has a standard error of 0.
+    direction
+        `coef` at unit length. Thresholds of zero identify it even where they void `coef`.
+    log_likelihood
+        Of the fit.
+    n
+        The bits used.
+    reason
+        Why the status is not `Status.OK`, in words.
+    """
+
+    coef: FloatArray
+    stderr: FloatArray
+    intercept: float
+    intercept_stderr: float
+    scale: float
+    scale_stderr: float
+    direction: FloatArray
+    log_likelihood: float
+    n: int
+    reason: str
+
+    _summary = ("coef", "scale", "stderr", "n", "status")
+
+    def __repr__(self) -> str:
+        return super().__repr__() + (f": {self.reason}" if self.reason else "")
+
+
+def _as_signs(bits: ArrayLike, X: Regressors, inverted: bool) -> NDArray[np.int8]:
+    codes = as_signal("bits", as_bits("bits", bits, inverted=inverted), X.samples)
+    return (2 * codes - 1) * (codes != NO_ANSWER)
+
+
+def _as_thresholds(threshold: ArrayLike, X: Regressors) -> RealArray:
+    thresholds = as_real("threshold", threshold)
+    if thresholds.ndim == 0:
+        return np.broadcast_to(as_float("threshold", threshold), X.samples)
+    return as_signal("threshold", thresholds, X.samples)
+
+
+def _unit(vector: FloatArray) -> FloatArray:
+    length: float = np.hypot.reduce(vector, initial=0)
+    return vector / length
+
+
+def _void(X: Regressors, n: int, verdict: tuple[Status, str]) -> BinaryFit:
+    nothing, level = np.full(X.dim - X.intercept, np.nan), np.nan if X.intercept else 0.0
+    return BinaryFit(
+        coef=nothing,
+        stderr=nothing,
+        direction=nothing,
+        intercept=level,
+        intercept_stderr=level,
+        scale=np.nan,
+        scale_stderr=np.nan,
+        log_likelihood=np.nan,
+        n=n,
+        status=verdict[0],
+        reason=verdict[1],
+    )
+
+
+def _doubt_scale(model: BitModel, peak: Peak, n: int) -> tuple[Status, str] | None:
+    """The fault of a fit with a free scale, if any. It must beat one that ignores the dither."""
+    enough = max(3.84, math.log(n))
+    precision = peak.point[-1]
+    wald = (precision * cholesky(peak.information)[-1, -1]) ** 2
+    if peak.status != Status.OK or wald < 4 * enough:
+        blind = maximize(model, 0.0)
+        if blind.status == Status.SEPARATED:
+            return _UNBOUNDED
+        if 2 * (peak.likelihood - blind.likelihood) < enough:
+            return _NO_RESPONSE
+    return _REVERSED if precision < 0 else None
+
+
+def _doubt_weights(model: BitModel, peak: Peak, n: int) -> tuple[Status, str] | None:
+    """The fault of a fit with a given scale, if any."""
+    precision = peak.point[-1]
+    if peak.status == Status.SEPARATED:
+        unbounded = precision == 0 or maximize(model, 0.0).status == Status.SEPARATED
+        return _UNBOUNDED if unbounded else None
+    if precision:
+        step = newton_step(peak.information, peak.score, model.size)
+        # A clear pull towards a much larger scale may be one towards a negative scale.
+        suspect = step[-1] < -precision / 2 and step @ peak.score > 9
+        if suspect and _doubt_scale(model, maximize(model, None), n) is _REVERSED:
+            return _REVERSED
+    return None
+
+
+def _report(model: BitModel, peak: Peak, given: float | None, n: int) -> BinaryFit:
+    basis, weights, precision = model.basis, peak.point[:-1], peak.point[-1]
+    scale = model.spread / precision if given is None else given
+    coef = model.offset - scale * (basis.matrix @ weights)
+    # The derivatives of (coef, scale) in the point, up to a factor of −scale.
+    jacobian = np.zeros((len(coef) + 1, model.size))
+    jacobian[:-1, :-1] = basis.matrix
+    free = model.size - (given is not None)
+    if given is None:
+        jacobian[:, -1] = np.append(-basis.matrix @ weights, 1) / precision
+    factor = cholesky(peak.information[:free, :free])
+    whitened = scipy.linalg.lapack.dtrtrs(factor, jacobian[:, :free].T, trans=1)[0]
+    errors = scale * np.hypot.reduce(whitened, axis=0, initial=0)
+    errors[:-1][basis.free] = np.inf
+    if peak.status == Status.SEPARATED:
+        scale, errors[:] = given or np.nan, np.nan
+    reasons = [_REASONS[peak.status], "X does not excite every weight" * bool(basis.free.any())]
+    taps = len(coef) - model.X.intercept
+    return BinaryFit(
+        coef=coef[:taps],
+        stderr=errors[:taps],
+        direction=_unit(coef[:taps]),
+        intercept=coef[-1] if model.X.intercept else 0.0,
+        intercept_stderr=errors[-2] if model.X.intercept else 0.0,
+        scale=scale,
+        scale_stderr=errors[-1],
+        log_likelihood=peak.likelihood,
+        n=n,
+        status=peak.status | (Status.NOT_UNIQUE if basis.free.any() else Status.OK),
+        reason="; ".join(filter(None, reasons)),
+    )
+
+
+def _fit(model: BitModel, scale: float | None, n: int) -> BinaryFit:
+    X = model.X
+    if scale is None and model.spread:
+        peak = maximize(model, None)
+        fault = _doubt_scale(model, peak, n)
+    else:
+        precision = model.spread / (scale or 1)
+        if precision > 1e15:
+            raise ValueError(
+                f"scale must exceed the rounding of the thresholds, {model.spread / 1e15:.3g}; "
+                f"got {scale!r}"
+            )
+        peak = maximize(model, precision)
+        fault = _doubt_weights(model, peak, n) or (_NO_SCALE if scale is None else None)
+    if fault is None:
+        return _report(model, peak, scale, n)
+    void = _void(X, n, fault)
+    # Where the intercept absorbs the thresholds, or they are zero, the direction needs no scale.
+    absorbed = np.abs(model.offset) * model.basis.sizes
+    taps = X.dim - X.intercept
+    if model.spread or absorbed[:taps].sum() > 1e-9 * absorbed.sum():
+        return void
+    weights = -model.basis.matrix @ peak.point[:-1]
+    return dataclasses.replace(void, direction=_unit(weights[:taps]))
+
+
+def fit_binary(
+    X: RegressorsLike,
+    threshold: ArrayLike,
+    bits: ArrayLike,
+    *,
+    model: Literal["normal", "logistic"] = "normal",
+    scale: float | None = None,
+    intercept: bool = False,
+    inverted: bool = False,
+) -> BinaryFit:
+    """Maximum-likelihood weights from bit = 1[x · coef + scale · noise ≤ threshold].
+
+    The ascent stops when Newton's step moves the prediction by less than 1e-5 of the scale, RMS,
+    which leaves an error near the square of that. Data without a maximum get a `Status`, and
+    `.reason` explains it.
+
+    Parameters
+    ----------
+    X
+        An (n, dim) array or a `Lagged` without poles, with at most 2,048 weights.
+    threshold
+        One level, or one per sample.
+    bits
+        One per sample. Masked bits, and those without a complete row, are left out.
+    model
+        The distribution of the noise, which is independent from sample to sample.
+    scale
+        The noise's scale; for normal noise, its standard deviation. None estimates it, which
+        takes thresholds that are not zero or any other combination of the columns of X.
+    intercept
+        Whether to fit a constant as well.
+    inverted
+        Whether a bit is 1 when the signal is above the threshold.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X, threshold = rng.normal(size=(50_000, 2)), rng.uniform(-2, 2, 50_000)
+    >>> bits = X @ [1.0, -0.5] + rng.normal(0, 0.3, 50_000) <= threshold
+    >>> fit_binary(X, threshold, bits).coef.round(1)
+    array([ 1. , -0.5])
+    """
+    logistic = as_choice("model", model, ("normal", "logistic")) == "logistic"
+    scale = None if scale is None else as_float("scale", scale, 0)
+    regressors = as_regressors(X, intercept)
+    if regressors.poles:
+        raise ValueError(
+            f"X must have no poles, since a comparator does not reveal past outputs; got {X!r}"
+        )
+    if regressors.dim - regressors.intercept > MOST_WEIGHTS:
+        raise ValueError(f"X must have at most {MOST_WEIGHTS} columns; got {regressors.dim}")
+    thresholds = _as_thresholds(threshold, regressors)
+    signs = _as_signs(bits, regressors, as_flag("inverted", inverted))
+    used = signs[regressors.first :]
+    n = int(np.count_nonzero(used))
+    if used.min() >= 0 or used.max() <= 0:
+        require_finite("threshold", thresholds, regressors.first)
+        require_finite_rows(regressors)
+        return _void(regressors, n, _STUCK if n else _NO_BITS)
+    # Overflow and NaN are looked for where they matter, to name their cause.
+    with np.errstate(all="ignore"):
+        return _fit(BitModel(regressors, thresholds, signs, logistic), scale, n)

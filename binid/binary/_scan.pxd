@@ -1,0 +1,35 @@
+cimport cython
+cimport numpy as cnp
+
+from binid._likelihood cimport response_data, response_line, response_sums
+from binid._matrix cimport Matrix
+
+
+# The limit of a curve whose scale shrinks to zero. It jumps between `low` and `high`: at `mixed`,
+# where it may take any rate, or anywhere if that is NaN.
+cdef struct Step:
+    double log_likelihood, low, high, mixed, mixed_rate
+
+
+@cython.final
+cdef class Scan:
+    cdef readonly Py_ssize_t channels
+    cdef Matrix thresholds, ones, trials, floors, lapses
+    cdef object buffers
+    cdef Py_ssize_t work
+
+    # The loaded channel: the levels that have trials, rising, in multiples of `unit`.
+    cdef response_data data
+    cdef double unit, span, all_ones, all_zeros
+
+    cdef int load(self, Py_ssize_t channel) except -1 nogil
+    cdef int spend(self, Py_ssize_t work) except -1 nogil
+    cdef int sum(
+        self, const response_line *line, bint with_likelihood, response_sums *sums
+    ) except -1 nogil
+    cdef double flat_likelihood(self, double lowest, double highest) noexcept nogil
+    cdef Step best_step(self) noexcept nogil
+
+
+cdef inline double *doubles(cnp.ndarray array) noexcept:
+    return <double *>cnp.PyArray_DATA(array)

@@ -1,0 +1,128 @@
+"""The counts of a threshold scan, loaded one channel at a time."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, NAN, fabs, frexp, ldexp
+
+from binid._likelihood cimport (
+    PADDING, likelihood, rate_likelihood, response_line, response_sums,
+)
+from binid._matrix cimport Matrix
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    # Levels visited between two looks for Ctrl-C.
+    WORK_PER_CHECK = 1 << 20
+
+
+cdef inline void read_channel(Matrix matrix, Py_ssize_t channel, double *out) noexcept nogil:
+    matrix.read(0, matrix.layout.rows, channel if matrix.layout.columns > 1 else 0, 1, out, 1)
+
+
+@cython.final
+cdef class Scan:
+    """Working space for one call.
+
+    `ones` is (levels, channels). The other arrays have one column, or one per channel; `floors`
+    and `lapses` have one row.
+    """
+
+    def __cinit__(self, thresholds, ones, trials, floors, lapses, bint logistic):
+        self.thresholds, self.ones, self.trials = Matrix(thresholds), Matrix(ones), Matrix(trials)
+        self.floors, self.lapses = Matrix(floors), Matrix(lapses)
+        self.channels = self.ones.layout.columns
+        cdef Py_ssize_t length = self.ones.layout.rows + PADDING
+        self.buffers = np.empty((3, length))
+        self.data.levels = doubles(self.buffers)
+        self.data.ones = self.data.levels + length
+        self.data.zeros = self.data.ones + length
+        self.data.logistic = logistic
+
+    cdef int load(self, Py_ssize_t channel) except -1 nogil:
+        cdef double *levels = self.data.levels
+        cdef double *ones = self.data.ones
+        cdef double *zeros = self.data.zeros
+        cdef double all_ones = 0, all_trials = 0, trials, shrink
+        cdef Py_ssize_t i, count = 0
+        cdef int exponent = 0
+        read_channel(self.thresholds, channel, levels)
+        read_channel(self.ones, channel, ones)
+        read_channel(self.trials, channel, zeros)
+        read_channel(self.floors, channel, &self.data.floor)
+        read_channel(self.lapses, channel, &self.data.lapse)
+        # A power of two as the unit keeps squares in range and rounds nothing.
+        frexp(max(fabs(levels[0]), fabs(levels[self.ones.layout.rows - 1])), &exponent)
+        self.unit = ldexp(1, min(max(exponent, -1000), 1000))
+        shrink = 1 / self.unit
+        for i in range(self.ones.layout.rows):
+            trials = zeros[i]
+            all_ones += ones[i]
+            all_trials += trials
+            levels[count], ones[count], zeros[count] = levels[i] * shrink, ones[i], trials - ones[i]
+            count += trials > 0
+        for i in range(count, count + PADDING):
+            levels[i], ones[i], zeros[i] = levels[max(count - 1, 0)], 0, 0
+        self.data.count, self.span = count, levels[count] - levels[0]
+        self.all_ones, self.all_zeros = all_ones, all_trials - all_ones
+        return self.spend(self.ones.layout.rows)
+
+    cdef int spend(self, Py_ssize_t work) except -1 nogil:
+        self.work += work + 16
+        if self.work > WORK_PER_CHECK:
+            self.work = 0
+            with gil:
+                PyErr_CheckSignals()
+        return 0
+
+    cdef int sum(
+        self, const response_line *line, bint with_likelihood, response_sums *sums
+    ) except -1 nogil:
+        likelihood().sum_response(&self.data, line, with_likelihood, sums)
+        return self.spend(self.data.count)
+
+    cdef double flat_likelihood(self, double lowest, double highest) noexcept nogil:
+        """The best log-likelihood of one rate, between the two given, at every level."""
+        cdef double rate = self.all_ones / (self.all_ones + self.all_zeros)
+        return rate_likelihood(self.all_ones, self.all_zeros, min(max(rate, lowest), highest))
+
+    cdef Step best_step(self) noexcept nogil:
+        cdef double floor = self.data.floor, ceiling = 1 - self.data.lapse
+        cdef double one_below = rate_likelihood(1, 0, floor)
+        cdef double zero_below = rate_likelihood(0, 1, floor)
+        cdef double one_above = rate_likelihood(1, 0, ceiling)
+        cdef double zero_above = rate_likelihood(0, 1, ceiling)
+        cdef double ones_below = 0, zeros_below = 0
+        cdef double ones_above = self.all_ones, zeros_above = self.all_zeros
+        cdef double ones, zeros, rate, total
+        cdef const double *levels = self.data.levels
+        cdef Step best = Step(-INFINITY, -INFINITY, INFINITY, NAN, NAN)
+        cdef Py_ssize_t i
+        for i in range(self.data.count):
+            ones, zeros = self.data.ones[i], self.data.zeros[i]
+            ones_above, zeros_above = ones_above - ones, zeros_above - zeros
+            total = (
+                (ones_below * one_below if ones_below else 0) + zeros_below * zero_below
+                + (zeros_above * zero_above if zeros_above else 0) + ones_above * one_above
+            )
+            ones_below, zeros_below = ones_below + ones, zeros_below + zeros
+            if total <= best.log_likelihood:
+                continue
+            rate = min(max(ones / (ones + zeros), floor), ceiling)
+            total += rate_likelihood(ones, zeros, rate)
+            if total > best.log_likelihood:
+                best = Step(total, -INFINITY, INFINITY, NAN, rate)
+                if i:
+                    best.low = levels[i - 1]
+                if i + 1 < self.data.count:
+                    best.high = levels[i + 1]
+                if rate == floor:
+                    best.low = levels[i]
+                elif rate == ceiling:
+                    best.high = levels[i]
+                else:
+                    best.mixed = levels[i]
+        return best

@@ -1,0 +1,1 @@
+#include "likelihood/body.h"

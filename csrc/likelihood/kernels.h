@@ -1,0 +1,42 @@
+/* Log-likelihoods of bits with P(1) = F(z), for a standard normal or logistic F. */
+#ifndef BINID_LIKELIHOOD_H
+#define BINID_LIKELIHOOD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Arrays are padded to a multiple of this, with entries that count for nothing. */
+enum { PADDING = 4 };
+
+/* Counts at each level, to be explained by P(1) = floor + (1 - floor - lapse) F(z). */
+typedef struct {
+    double *levels, *ones, *zeros;
+    ptrdiff_t count;
+    int logistic;
+    double floor, lapse;
+} response_data;
+
+/* z = height + slope * (level - pivot) */
+typedef struct {
+    double pivot, height, slope;
+} response_line;
+
+/* Entry k is a sum weighted by (level - pivot)^k: the gradient and the information matrices with
+ * respect to (height, slope). */
+typedef struct {
+    double log_likelihood, score[2], observed[3], expected[3];
+} response_sums;
+
+typedef struct {
+    /* The log-likelihood, the costliest sum, is left at 0 unless `with_likelihood`. */
+    void (*sum_response)(const response_data *data, const response_line *line, int with_likelihood,
+                         response_sums *sums);
+    /* The log-likelihood of single bits, and its slope and downward curvature in each z.
+     * signs[i] is 1 for a one, -1 for a zero and 0 for no answer. */
+    double (*score_bits)(int logistic, const double *z, const double *signs, ptrdiff_t count,
+                         double *slopes, double *curvatures);
+} likelihood_kernels;
+
+extern const likelihood_kernels likelihood_baseline, likelihood_avx2;
+
+#endif
