@@ -31,15 +31,25 @@ static __attribute__((noinline, cold)) vmask resolve_lanes(const tile *work, ptr
     return ones;
 }
 
-/* The lanes whose sample is at or below its threshold. `signal` is a copy of the tile's, which
- * the compiler can keep in registers. */
-INLINE vmask observe(const tile *work, const brackets *signal, ptrdiff_t step, ptrdiff_t lane,
-                     int wanted, vdouble threshold, int *failed)
+/* The lanes whose sample is surely at or below its threshold, and in `sure` those where the bracket
+ * decides either way. `signal` is a copy of the tile's, which the compiler can keep in registers. */
+INLINE vmask bracketed(const brackets *signal, ptrdiff_t step, ptrdiff_t lane, vdouble threshold,
+                       vmask *sure)
 {
     ptrdiff_t at = step * signal->stride + lane;
     vmask ones = vload(signal->upper + at) <= threshold;
-    int unsure = ~vbits(ones | (vload(signal->lower + at) > threshold)) & wanted;
-    return UNLIKELY(unsure) ? resolve_lanes(work, step, lane, unsure, threshold, ones, failed) : ones;
+    *sure = ones | (vload(signal->lower + at) > threshold);
+    return ones;
+}
+
+/* The bits of the `wanted` lanes. */
+INLINE vmask observe(const tile *work, const brackets *signal, ptrdiff_t step, ptrdiff_t lane,
+                     int wanted, vdouble threshold, int *failed)
+{
+    vmask sure, ones = bracketed(signal, step, lane, threshold, &sure);
+    int unsure = ~vbits(sure) & wanted;
+    if (UNLIKELY(unsure)) return resolve_lanes(work, step, lane, unsure, threshold, ones, failed);
+    return ones;
 }
 
 /* The tile's answers as numbers, NO_ANSWER beyond its last channel. */

@@ -22,6 +22,7 @@ cdef extern from "robbins_monro/kernels.h" nogil:
 
     ctypedef struct robbins_monro_kernels:
         int (*advance)(const tile *, const schedule *) noexcept nogil
+        void (*harmonic)(double, double, Py_ssize_t, double *) noexcept nogil
 
     const robbins_monro_kernels robbins_monro_baseline, robbins_monro_avx2
 
@@ -35,6 +36,10 @@ FIELDS = {
     "low": LOW, "high": HIGH, "quantile": QUANTILE, "last_pinned": LAST_PINNED, "gain": GAIN,
     "power": POWER,
 }
+
+
+cdef const robbins_monro_kernels *kernels() noexcept nogil:
+    return &robbins_monro_avx2 if use_avx2() else &robbins_monro_baseline
 
 
 cdef inline double decay(double count, double power) noexcept nogil:
@@ -93,17 +98,17 @@ cdef class RobbinsMonroLoop(Stepper):
         cdef int64_t row = tick - self.first_tick
         cdef double count = self.first_count + row
         cdef double gain = self.cell(0, GAIN)[0], power = self.cell(0, POWER)[0]
-        cdef int i
+        cdef Py_ssize_t i
         if self.given_quantiles is not None:
             read_in_time(self.given_quantiles, row, steps, notes.quantiles)
         if self.given_steps is not None:
             read_in_time(self.given_steps, row, steps, notes.steps)
-            return
-        for i in range(<int>steps):
-            notes.steps[i] = decay(count + i, power)
-        if self.one_gain:
-            for i in range(<int>steps):
-                notes.steps[i] = gain / notes.steps[i]
+        elif self.one_gain and power == 1:
+            kernels().harmonic(gain, count, steps, notes.steps)
+        else:
+            for i in range(steps):
+                notes.steps[i] = decay(count + i, power)
+                notes.steps[i] = gain / notes.steps[i] if self.one_gain else notes.steps[i]
 
     cdef void prepare_lanes(self, const tile *work, span_notes *notes) noexcept nogil:
         cdef int64_t row = work.tick - self.first_tick
@@ -131,7 +136,7 @@ cdef class RobbinsMonroLoop(Stepper):
         plan.steps = &notes.steps[start]
         plan.divide = self.given_steps is None and (told or not self.one_gain)
         plan.quantiles = NULL if self.given_quantiles is None else &notes.quantiles[start]
-        return (&robbins_monro_avx2 if use_avx2() else &robbins_monro_baseline).advance(work, &plan)
+        return kernels().advance(work, &plan)
 
     def ask(self):
         """The threshold to apply next: a float, or one per channel."""

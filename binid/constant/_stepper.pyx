@@ -200,7 +200,8 @@ cdef bint run_by_tile(
     Stepper estimator, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
     double *counts, int64_t *taken,
 ) noexcept nogil:
-    cdef double scratch[BRACKET_SCRATCH]
+    cdef double unaligned[BRACKET_SCRATCH]
+    cdef double *scratch = <double *>((<size_t>unaligned + 63) & ~<size_t>63)
     cdef span_notes notes
     cdef tile work
     cdef Py_ssize_t width = min(lanes, source.tile_lanes, estimator.tile_lanes)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy
+from numpy.typing import NDArray
 
 from binid._noise import Noise
 from binid._typing import FloatArray, IntArray
@@ -24,7 +25,8 @@ class NoiseTable:
     """F at rising `knots`, from −max to max.
 
     Between knots i and i + 1, F is within `slack[i]` of the line that rises by `rise[i]`.
-    `cells[j]` brackets the quantiles of the j-th of `CELL_COUNT` equal slices of (0, 1].
+    `cells[j]` brackets the quantiles of the j-th of `CELL_COUNT` equal slices of (0, 1], with
+    the knots whose indices are `cell_knots[j]`.
     """
 
     noise: Noise
@@ -33,6 +35,7 @@ class NoiseTable:
     rise: FloatArray
     slack: FloatArray
     cells: FloatArray
+    cell_knots: NDArray[np.intp]
 
 
 def table_for(distribution: Any) -> NoiseTable:
@@ -72,7 +75,8 @@ def _build(noise: Noise) -> NoiseTable:
     edges = np.arange(CELL_COUNT + 1) / CELL_COUNT
     lower = np.searchsorted(reached, edges[:-1], side="right")
     upper = np.searchsorted(cdf, edges[1:], side="left")
-    return NoiseTable(noise, knots, cdf, rise, slack, knots[np.c_[lower, upper]])
+    ends = np.c_[np.minimum(lower, upper), upper]
+    return NoiseTable(noise, knots, cdf, rise, slack, knots[ends], ends)
 
 
 def _first_knots(noise: Noise) -> FloatArray:

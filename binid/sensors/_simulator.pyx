@@ -18,7 +18,8 @@ cnp.import_array()
 cdef extern from "noise/kernels.h" nogil:
     enum: CELLS, STEPS_PER_WORD
     uint64_t channel_stream(uint64_t key, uint64_t channel)
-    double uniform_at(uint64_t stream, int64_t time)
+    unsigned cell_at(uint64_t stream, int64_t time)
+    double uniform_at(uint64_t stream, int64_t time, unsigned cell)
 
     ctypedef struct noise_field:
         const double *data
@@ -108,7 +109,7 @@ cdef class Simulator(BuiltIn):
     cdef const double *cdf
     cdef const double *rise
     cdef const double *slack
-    cdef Py_ssize_t knot_count
+    cdef const Py_ssize_t *cell_knots
 
     def __init__(self, value, scale, table, key, channels, steps):
         BuiltIn.__init__(self, channels, channels is None, steps)
@@ -116,9 +117,9 @@ cdef class Simulator(BuiltIn):
         self.cells = doubles(table.cells)
         self.knots, self.cdf = doubles(table.knots), doubles(table.cdf)
         self.rise, self.slack = doubles(table.rise), doubles(table.slack)
-        self.knot_count = len(table.knots)
+        self.cell_knots = <const Py_ssize_t *>cnp.PyArray_DATA(table.cell_knots)
         self.has_brackets = True
-        self.tile_lanes = 8 * LANES
+        self.tile_lanes = 4 * LANES
 
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
@@ -127,7 +128,7 @@ cdef class Simulator(BuiltIn):
         cdef Py_ssize_t stride = 1 if lanes == 1 else whole_groups(lanes), lane
         cdef Py_ssize_t lead = signal.time % STEPS_PER_WORD, row = signal.time - self.origin
         cdef Py_ssize_t words = (lead + steps + STEPS_PER_WORD - 1) // STEPS_PER_WORD
-        cdef Py_ssize_t size = words * STEPS_PER_WORD * stride, quarter = BRACKET_SCRATCH // 4
+        cdef Py_ssize_t size = words * STEPS_PER_WORD * stride, quarter = BRACKET_SCRATCH // 4 - 8
         cdef double *upper = scratch + size + LANES
         for lane in range(stride):
             streams[lane] = channel_stream(self.key, self.first_channel + signal.channel + lane)
@@ -150,13 +151,16 @@ cdef class Simulator(BuiltIn):
     cdef int resolve(self, int64_t time, Py_ssize_t channel, double threshold) noexcept nogil:
         cdef double value = entry(self.value, time - self.origin, channel)
         cdef double scale = entry(self.scale, time - self.origin, channel)
+        cdef uint64_t stream = channel_stream(self.key, self.first_channel + channel)
+        cdef unsigned cell = cell_at(stream, time)
+        cdef Py_ssize_t first = self.cell_knots[2 * cell], last = self.cell_knots[2 * cell + 1]
         # Knots are compared as signals, just as brackets are, so both round alike at an atom.
-        cdef Py_ssize_t knot = count_reached(
-            self.knots, 1, self.knot_count, value, scale, threshold
-        ) - 1
-        if knot < 0 or knot == self.knot_count - 1:
-            return knot >= 0
-        cdef double u = uniform_at(channel_stream(self.key, self.first_channel + channel), time)
+        cdef Py_ssize_t knot = first - 1 + count_reached(
+            self.knots + first, 1, last - first + 1, value, scale, threshold
+        )
+        if knot < first or knot == last:
+            return knot == last
+        cdef double u = uniform_at(stream, time, cell)
         if u <= self.cdf[knot] or u > self.cdf[knot + 1]:
             return u <= self.cdf[knot]
         cdef double noise = (threshold - value) / scale, chance = self.cdf[knot]

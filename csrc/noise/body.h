@@ -3,18 +3,35 @@
 
 typedef double cell_ends __attribute__((vector_size(16), aligned(8)));
 
-INLINE void store_bracket(const double *cells, const unsigned *chosen, vdouble value, vdouble scale,
-                          double *lower, double *upper)
+enum { BATCH = TILE_LANES }; /* words drawn at once */
+
+/* Words are stored little-endian, so that offsets[4 * word + i] belongs to step i of the word. */
+INLINE void store_offsets(uint16_t *offsets, vword unmixed)
 {
-    const cell_ends *ends = (const cell_ends *)cells;
+    vword cells = MIX(unmixed) & CELL_MASK;
+    memcpy(offsets, &cells, sizeof cells);
+}
+
+INLINE void draw_in_time(uint64_t stream, int64_t first, ptrdiff_t words, uint16_t *offsets)
+{
+    vword stride;
+    EACH_LANE(i) stride[i] = UNMIXED_WORD(0, (uint64_t)first + i);
+    for (ptrdiff_t w = 0; w < words; w += WIDTH, stride += UNMIXED_WORD(0, WIDTH))
+        store_offsets(offsets + w * STEPS_PER_WORD, stream ^ stride);
+}
+
+INLINE void store_bracket(const double *cells, const uint16_t *offsets, int spacing, vdouble value,
+                          vdouble scale, double *lower, double *upper)
+{
+    cell_ends ends[WIDTH];
+    EACH_LANE(i) ends[i] = *(const cell_ends *)((const char *)cells + offsets[i * spacing]);
 #if WIDTH == 4
-    vdouble even = __builtin_shufflevector(ends[chosen[0]], ends[chosen[2]], 0, 1, 2, 3);
-    vdouble odd = __builtin_shufflevector(ends[chosen[1]], ends[chosen[3]], 0, 1, 2, 3);
+    vdouble even = __builtin_shufflevector(ends[0], ends[2], 0, 1, 2, 3);
+    vdouble odd = __builtin_shufflevector(ends[1], ends[3], 0, 1, 2, 3);
     vdouble low = __builtin_shufflevector(even, odd, 0, 4, 2, 6);
     vdouble high = __builtin_shufflevector(even, odd, 1, 5, 3, 7);
 #else
-    vdouble low = {ends[chosen[0]][0], ends[chosen[1]][0]};
-    vdouble high = {ends[chosen[0]][1], ends[chosen[1]][1]};
+    vdouble low = {ends[0][0], ends[1][0]}, high = {ends[0][1], ends[1][1]};
 #endif
     vstore(lower, value + scale * low);
     vstore(upper, value + scale * high);
@@ -24,13 +41,13 @@ INLINE void store_bracket(const double *cells, const unsigned *chosen, vdouble v
 static void bracket_in_time(const double *cells, uint64_t stream, int64_t first, ptrdiff_t words,
                             noise_field value, noise_field scale, double *lower, double *upper)
 {
-    for (ptrdiff_t w = 0; w < words; w++) {
-        uint64_t word = random_word(stream, first + w);
-        for (int part = 0; part < STEPS_PER_WORD; part += WIDTH) {
-            unsigned chosen[WIDTH];
-            EACH_LANE(i) chosen[i] = cell_in_word(word, part + i);
-            ptrdiff_t step = w * STEPS_PER_WORD + part;
-            store_bracket(cells, chosen, vload(value.data + step * value.stride),
+    uint16_t offsets[BATCH * STEPS_PER_WORD];
+    for (ptrdiff_t done = 0; done < words; done += BATCH) {
+        ptrdiff_t count = words - done < BATCH ? words - done : BATCH;
+        draw_in_time(stream, first + done, count, offsets);
+        for (ptrdiff_t i = 0; i < count * STEPS_PER_WORD; i += WIDTH) {
+            ptrdiff_t step = done * STEPS_PER_WORD + i;
+            store_bracket(cells, offsets + i, 1, vload(value.data + step * value.stride),
                           vload(scale.data + step * scale.stride), lower + step, upper + step);
         }
     }
@@ -44,35 +61,35 @@ static void bracket(const double *cells, const uint64_t *streams, ptrdiff_t lane
         bracket_in_time(cells, streams[0], first, words, value, scale, lower, upper);
         return;
     }
+    uint16_t offsets[TILE_SAMPLES + STEPS_PER_WORD * 2 * TILE_LANES];
     for (ptrdiff_t w = 0; w < words; w++)
         for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH) {
-            uint64_t word[WIDTH];
-            EACH_LANE(i) word[i] = random_word(streams[lane + i], first + w);
-            for (int part = 0; part < STEPS_PER_WORD; part++) {
-                unsigned chosen[WIDTH];
-                EACH_LANE(i) chosen[i] = cell_in_word(word[i], part);
-                ptrdiff_t step = w * STEPS_PER_WORD + part, at = step * lanes + lane;
-                store_bracket(cells, chosen, vload(value.data + step * value.stride + lane),
-                              vload(scale.data + step * scale.stride + lane), lower + at,
-                              upper + at);
-            }
+            vword stream;
+            memcpy(&stream, streams + lane, sizeof stream);
+            store_offsets(offsets + (w * lanes + lane) * STEPS_PER_WORD,
+                          UNMIXED_WORD(stream, (uint64_t)(first + w)));
         }
+    for (ptrdiff_t step = 0; step < words * STEPS_PER_WORD; step++) {
+        const uint16_t *row = offsets + (step & -STEPS_PER_WORD) * lanes + step % STEPS_PER_WORD;
+        for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH)
+            store_bracket(cells, row + lane * STEPS_PER_WORD, STEPS_PER_WORD,
+                          vload(value.data + step * value.stride + lane),
+                          vload(scale.data + step * scale.stride + lane),
+                          lower + step * lanes + lane, upper + step * lanes + lane);
+    }
 }
 
 static void classify(uint64_t stream, int64_t first, ptrdiff_t words, int ones, int zeros,
                      int8_t *bits)
 {
-    enum { BATCH = 64 };
-    int16_t cell[BATCH * STEPS_PER_WORD];
+    uint16_t offsets[BATCH * STEPS_PER_WORD];
+    int16_t one_below = (int16_t)(ones * 16), zero_from = (int16_t)(zeros * 16);
     for (ptrdiff_t done = 0; done < words; done += BATCH) {
-        int count = words - done < BATCH ? (int)(words - done) : BATCH;
-        for (int w = 0; w < count; w++) { /* cell_in_word for all four steps, little-endian */
-            uint64_t cells = random_word(stream, first + done + w) & (CELLS - 1) * 0x1000100010001u;
-            memcpy(cell + w * STEPS_PER_WORD, &cells, sizeof cells);
-        }
+        ptrdiff_t count = words - done < BATCH ? words - done : BATCH;
         int8_t *out = bits + done * STEPS_PER_WORD;
-        for (int i = 0; i < count * STEPS_PER_WORD; i++)
-            out[i] = cell[i] < (int16_t)ones ? 1 : cell[i] < (int16_t)zeros ? 2 : 0;
+        draw_in_time(stream, first + done, count, offsets);
+        for (ptrdiff_t i = 0; i < count * STEPS_PER_WORD; i++)
+            out[i] = (int16_t)offsets[i] < one_below ? 1 : (int16_t)offsets[i] < zero_from ? 2 : 0;
     }
 }
 

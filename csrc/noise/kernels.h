@@ -5,20 +5,24 @@
 
 #include <stddef.h>
 
+#include "brackets.h"
 #include "random.h"
 
 enum { CELL_BITS = 10, CELLS = 1 << CELL_BITS, STEPS_PER_WORD = 4 };
 
-/* Four steps share a word, 16 bits each. */
-static inline unsigned cell_in_word(uint64_t word, int64_t time)
+/* Four steps share a word, 16 bits each. The cell sits above four spare bits, where it is also the
+ * offset in bytes of its pair of ends. */
+#define CELL_MASK ((CELLS - 1) * 0x0010001000100010u)
+
+static inline unsigned cell_at(uint64_t stream, int64_t time)
 {
-    return word >> (time % STEPS_PER_WORD * 16) & (CELLS - 1);
+    uint64_t cells = random_word(stream, time / STEPS_PER_WORD) & CELL_MASK;
+    return (uint16_t)(cells >> (time % STEPS_PER_WORD * 16)) / 16;
 }
 
 /* U in full, in (0, 1]: its cell, refined by a word from the far end of the stream. */
-static inline double uniform_at(uint64_t stream, int64_t time)
+static inline double uniform_at(uint64_t stream, int64_t time, unsigned cell)
 {
-    unsigned cell = cell_in_word(random_word(stream, time / STEPS_PER_WORD), time);
     return (cell + ((random_word(stream, ~(uint64_t)time) >> 11) + 1) * 0x1p-53) / CELLS;
 }
 

@@ -5,13 +5,27 @@
 /* Constant arguments of `advance_vector`, so that each use compiles to a loop of its own. */
 enum {
     TOLD = 1,  /* one step of answers, which may be missing */
-    ALONE = 2, /* no other vector hides the latency, so work out both outcomes ahead of the bit */
-    PLAIN = 4  /* no history, no gain per channel and no quantile per step */
+    PLAIN = 2  /* no history, no gain per channel and no quantile per step */
 };
 
+/* Steps from `t` for as long as neither a bound nor the sensor is needed; returns where it stopped.
+ * Both outcomes are ready when the bit is, so a step waits for one addition and one choice. */
+INLINE ptrdiff_t coast(const brackets *signal, const double *steps, ptrdiff_t t, ptrdiff_t stop,
+                       ptrdiff_t lane, int real, vdouble *iterate, vdouble down, vdouble up, vdouble low,
+                       vdouble high)
+{
+    for (; t < stop; t++) {
+        vmask sure, ones = bracketed(signal, t, lane, *iterate, &sure);
+        vdouble step = vsplat(steps[t]);
+        vdouble next = vselect(ones, moved(*iterate, step, down), moved(*iterate, step, up));
+        if (UNLIKELY(~vbits(sure & (next > low) & (next < high)) & real)) break;
+        *iterate = next;
+    }
+    return t;
+}
+
 INLINE void advance_vector(const tile *work, const brackets *signal, schedule plan, int form,
-                           ptrdiff_t lane, ptrdiff_t start, ptrdiff_t stop, history_cursor *kept,
-                           int *failed)
+                           ptrdiff_t lane, history_cursor kept, int *failed)
 {
     double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
     vdouble iterate = vload(FIELD(state, THRESHOLD)), count = vload(FIELD(state, COUNT));
@@ -21,7 +35,14 @@ INLINE void advance_vector(const tile *work, const brackets *signal, schedule pl
     vdouble if_zero = vload(FIELD(state, INVERTED)), if_one = 1 - if_zero;
     int real = real_lanes(work, lane);
 
-    for (ptrdiff_t t = start; t < stop; t++) {
+    for (ptrdiff_t t = 0, stop = form & TOLD ? 1 : work->steps; t < stop; t++) {
+        if (form & PLAIN) {
+            ptrdiff_t from = t;
+            t = coast(signal, plan.steps, t, stop, lane, real, &iterate, quantile - if_one,
+                      quantile - if_zero, low, high);
+            count += (double)(t - from);
+            if (t == stop) break;
+        }
         vdouble step = form & TOLD ? vload(plan.steps + lane) : vsplat(plan.steps[t]);
         if (!(form & PLAIN) && plan.divide) step = vload(FIELD(state, GAIN)) / step;
         if (!(form & PLAIN) && plan.quantiles)
@@ -35,17 +56,14 @@ INLINE void advance_vector(const tile *work, const brackets *signal, schedule pl
             ones = observe(work, signal, t, lane, real, iterate, failed);
         }
 
-        vdouble down = quantile - if_one, up = quantile - if_zero;
-        vdouble next = form & ALONE
-                           ? vselect(ones, next_iterate(iterate, step, down, low, high),
-                                     next_iterate(iterate, step, up, low, high))
-                           : next_iterate(iterate, step, vselect(ones, down, up), low, high);
+        vdouble surprise = vselect(ones, quantile - if_one, quantile - if_zero);
+        vdouble next = next_iterate(iterate, step, surprise, low, high);
         if (form & TOLD) next = vselect(answered, next, iterate);
         count += vwhere(answered, vsplat(1));
         pinned = vselect(answered & ((next <= low) | (next >= high)), count, pinned);
 
-        if (!(form & PLAIN) && t == kept->step)
-            keep(work, kept, lane, applied_thresholds(work, lane, iterate), answered,
+        if (!(form & PLAIN) && t == kept.step)
+            keep(work, &kept, lane, applied_thresholds(work, lane, iterate), answered,
                  ones ^ (if_zero > 0), next, next, next);
         iterate = next;
     }
@@ -56,18 +74,11 @@ INLINE void advance_vector(const tile *work, const brackets *signal, schedule pl
 
 INLINE int advance_tile(const tile *work, schedule plan, int form)
 {
-    /* A few steps at a time, so that the processor overlaps neighbouring vectors. */
-    ptrdiff_t stint = form & ALONE ? work->steps : 8;
     const brackets signal = work->signal;
-    history_cursor first = first_kept(work), kept = first;
+    const history_cursor first = first_kept(work);
     int failed = 0;
-    for (ptrdiff_t start = 0; start < work->steps && !failed; start += stint, first = kept) {
-        ptrdiff_t stop = start + stint < work->steps ? start + stint : work->steps;
-        for (ptrdiff_t lane = 0; lane < work->lanes; lane += WIDTH) {
-            kept = first;
-            advance_vector(work, &signal, plan, form, lane, start, stop, &kept, &failed);
-        }
-    }
+    for (ptrdiff_t lane = 0; lane < work->lanes && !failed; lane += WIDTH)
+        advance_vector(work, &signal, plan, form, lane, first, &failed);
     return failed;
 }
 
@@ -75,9 +86,14 @@ static int advance(const tile *work, const schedule *plan)
 {
     if (work->bits) return advance_tile(work, *plan, TOLD);
     int plain = !work->history.every && !plan->divide && !plan->quantiles;
-    if (work->lanes <= WIDTH)
-        return plain ? advance_tile(work, *plan, ALONE | PLAIN) : advance_tile(work, *plan, ALONE);
     return plain ? advance_tile(work, *plan, PLAIN) : advance_tile(work, *plan, 0);
 }
 
-const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {advance};
+static void harmonic(double gain, double count, ptrdiff_t length, double *steps)
+{
+    vdouble divisor;
+    EACH_LANE(i) divisor[i] = count + 1 + i;
+    for (ptrdiff_t t = 0; t < length; t += WIDTH, divisor += WIDTH) vstore(steps + t, gain / divisor);
+}
+
+const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {advance, harmonic};
