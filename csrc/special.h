@@ -1,8 +1,8 @@
 /* Vector special functions, good to a few units in the last place, plus what the rounding of z^2
  * costs in exp(-z^2 / 2). NaN in gives NaN out.
  *
- * Nothing here fuses or mixes lanes, so every instruction set gives the same bits. The
- * coefficients are minimax fits of the relative error. */
+ * Nothing here fuses or mixes lanes, so every instruction set gives the same bits, unless a body
+ * defines SPECIAL_MAY_FUSE to trade that for speed. The coefficients are minimax fits. */
 #ifndef BINID_SPECIAL_H
 #define BINID_SPECIAL_H
 
@@ -13,12 +13,23 @@
 #define LN2_LOW 0x1.a39ef35793c76p-33
 #define LOG_SQRT_2PI 0.91893853320467274
 
-/* c[0] + c[1] x + ... + c[degree] x^degree. Steps of x^2 halve the chain of dependent operations. */
+INLINE vdouble vmuladd(vdouble a, vdouble b, vdouble c)
+{
+#ifdef SPECIAL_MAY_FUSE
+    return vfma(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+/* c[0] + c[1] x + ... + c[degree] x^degree. Steps of x^2 halve the chain of operations. */
 INLINE vdouble vpolynomial(vdouble x, const double *c, int degree)
 {
-    vdouble square = x * x, sum = degree % 2 ? c[degree - 1] + c[degree] * x : vsplat(c[degree]);
+    vdouble square = x * x, sum = vsplat(c[degree]);
+    if (degree % 2) sum = vmuladd(sum, x, vsplat(c[degree - 1]));
 #pragma GCC unroll 8
-    for (int i = degree / 2 * 2 - 2; i >= 0; i -= 2) sum = sum * square + (c[i] + c[i + 1] * x);
+    for (int i = degree / 2 * 2 - 2; i >= 0; i -= 2)
+        sum = vmuladd(sum, square, vmuladd(vsplat(c[i + 1]), x, vsplat(c[i])));
     return sum;
 }
 
@@ -31,10 +42,11 @@ INLINE vdouble vexp(vdouble x)
         2.7557355741453625e-06, 2.762004651599373e-07,  2.5068081757987983e-08};
     vdouble clamped = vmin(vsplat(710), vmax(vsplat(-708), x));
     /* Adding 1.5 * 2^52 rounds to a whole number k and leaves it in the low bits. */
-    vdouble shifted = clamped * 1.4426950408889634 + 0x1.8p52, k = shifted - 0x1.8p52;
-    vdouble r = clamped - k * LN2_HIGH - k * LN2_LOW;
+    vdouble shifted = vmuladd(clamped, vsplat(1.4426950408889634), vsplat(0x1.8p52));
+    vdouble k = shifted - 0x1.8p52;
+    vdouble r = vmuladd(k, vsplat(-LN2_LOW), vmuladd(k, vsplat(-LN2_HIGH), clamped));
     vdouble half_power = (vdouble)(((vword)shifted + 1022) << 52);
-    vdouble growth = r + r * r * vpolynomial(r, remainder, 9);
+    vdouble growth = vmuladd(r * r, vpolynomial(r, remainder, 9), r);
     return vwhere(~(x < -708), (2 + (growth + growth)) * half_power);
 }
 

@@ -12,11 +12,13 @@ from binid.binary._basis import Rows
 from binid.binary._bit_model import BitModel
 
 # The last Newton step, as the RMS change of z. The estimate is then off by about its square.
-_TOLERANCE = 1e-5
+_TOLERANCE = 1e-4
+# The information behind that step, and the standard errors, is from no further away than this.
+_DRIFT = 1e-3
 # Enough for a fit that only starts another.
-_ROUGH = 1e-2
+_ROUGH = 2e-2
 # Below this many multiplications, the information matrix costs less than an extra pass.
-_CHEAP = 2**21
+_CHEAP = 2**20
 
 
 class Peak(NamedTuple):
@@ -49,6 +51,10 @@ def newton_step(information: FloatArray, score: FloatArray, free: int) -> FloatA
     return step
 
 
+def _count(rows: Rows) -> int:
+    return sum(stop - start for start, stop in rows)
+
+
 def _secant_update(information: FloatArray, step: FloatArray, fall: FloatArray) -> FloatArray:
     """BFGS, for a `step` along which the score fell by `fall`."""
     foreseen = information @ step
@@ -64,18 +70,20 @@ def _climb(
     rows: Rows,
     point: FloatArray,
     free: int,
-    tolerance: float,
+    final: bool,
     guess: FloatArray | None = None,
 ) -> Peak:
     """Damped Newton steps. While a `guess` of the information serves, passes skip that matrix."""
-    cheap = sum(stop - start for start, stop in rows) * model.size**2 < _CHEAP
+    cheap = _count(rows) * model.size**2 < _CHEAP
+    # A single row that runs away must still count as a step.
+    tolerance = min(_TOLERANCE, 0.05 / math.sqrt(_count(rows))) if final else _ROUGH
     here = model.sums(rows, point, cheap or guess is None)
     information = guess if here.information is None else here.information
     assert information is not None
     scalable = free == model.size or point[-1] == 0
-    status, last_length, creeping = Status.UNFINISHED, math.inf, 0
-    for _ in range(300):
-        exact = here.information is not None
+    status, last_length, creeping, slow = Status.UNFINISHED, math.inf, 0, 0
+    drift = math.inf if here.information is None else 0
+    for _ in range(300 + model.size):
         # One bit on the wrong side costs log 2. Without any, larger weights always do better.
         if here.likelihood > (-0.5 if scalable else -1e-9):
             status = Status.SEPARATED
@@ -83,20 +91,20 @@ def _climb(
         step = newton_step(information, here.score, free)
         length, gain = math.sqrt(step @ step), step @ here.score
         size = math.sqrt(point @ point)
-        if length < max(tolerance, 1e-12 * size) and (exact or tolerance == _ROUGH):
-            point, status = point + step, Status.OK
-            if cheap and tolerance == _TOLERANCE:
-                here = model.sums(rows, point, True)
-                information = information if here.information is None else here.information
-            break
+        # A cheap fit takes one step more, which makes its standard errors exact too.
+        judged = max(length, last_length) if cheap and final else length
+        if judged < max(tolerance, 1e-12 * size) and (drift < _DRIFT or not final):
+            return Peak(point + step, here.likelihood + gain / 2, here.score, information, Status.OK)
         # Steps that keep their length and gain nothing lead to a maximum at infinity.
-        creeping = creeping + 1 if gain < 1e-7 and length > last_length / 2 else 0
+        creeping = creeping + (drift == 0) if gain < 1e-7 and length > last_length / 2 else 0
         if creeping > 3:
             status = Status.SEPARATED
             break
         shrinkage = length / last_length
-        foreseen = length * (shrinkage or 0.1)
-        refresh = cheap or shrinkage > 0.4 or (tolerance == _TOLERANCE and foreseen < tolerance)
+        closing = final and length * (shrinkage or 0.1) < tolerance and drift + length >= _DRIFT
+        # The more columns, the more slow passes one information matrix is worth.
+        slow = slow + (shrinkage > 0.4) if drift else shrinkage > 0.4
+        refresh = cheap or closing or slow > model.size // 48
         share = min(1, (4 + size) / length) if length else 1
         for _ in range(40):
             there = model.sums(rows, point + share * step, refresh)
@@ -109,16 +117,28 @@ def _climb(
             break
         if there.information is None:
             information = _secant_update(information, share * step, here.score - there.score)
+            drift += share * length
         else:
-            information = there.information
+            information, drift = there.information, 0
         point, here, last_length = point + share * step, there, length
     return Peak(point, here.likelihood, here.score, information, status)
 
 
-def _is_plateau(peak: Peak, free: int) -> bool:
-    """Whether the ascent ended only because some direction has no curvature left."""
+def _least_curvature(peak: Peak, free: int) -> float:
+    """About the smallest eigenvalue of the information."""
     inverse = scipy.linalg.lapack.dtrtri(cholesky(peak.information[:free, :free]))[0]
-    return bool(np.vdot(inverse, inverse) > 1e5 * (1 + peak.point @ peak.point))
+    return float(1 / np.vdot(inverse, inverse))
+
+
+def _confirm(model: BitModel, peak: Peak, free: int) -> Peak:
+    """An ascent also ends where a direction has no curvature left, or none above rounding."""
+    least, rounding = _least_curvature(peak, free), 1e-14 * peak.information[:free, :free].trace()
+    if not model.delicate and least < rounding * model.basis.condition:
+        model.delicate = True
+        return _confirm(model, _climb(model, model.samples[-1], peak.point, free, True), free)
+    if least < max(rounding, 1e-5 / (1 + peak.point @ peak.point)):
+        return peak._replace(status=Status.SEPARATED)
+    return peak
 
 
 def _cold_start(model: BitModel, rows: Rows, precision: float | None) -> FloatArray:
@@ -128,7 +148,7 @@ def _cold_start(model: BitModel, rows: Rows, precision: float | None) -> FloatAr
         stages = max(math.floor(math.log(precision, 4)), 0)
         point[-1] = precision / 4.0**stages
         for _ in range(stages):
-            point = 4 * _climb(model, rows, point, model.size - 1, _ROUGH).point
+            point = 4 * _climb(model, rows, point, model.size - 1, False).point
     return point
 
 
@@ -140,19 +160,16 @@ def maximize(model: BitModel, precision: float | None) -> Peak:
     free = model.size - (precision is not None)
     peak = None
     for rows in model.samples:
-        tolerance = _TOLERANCE if rows is model.samples[-1] else _ROUGH
-        count = sum(stop - start for start, stop in rows)
+        final, count = rows is model.samples[-1], _count(rows)
         # Weights that ran away on a few of the rows would start the others badly.
         if peak is not None and peak.status == Status.SEPARATED and peak.likelihood <= -0.5:
             peak = None
         if peak is not None:
             guess = peak.information * count if peak.status == Status.OK else None
-            peak = _climb(model, rows, peak.point, free, tolerance, guess)
+            peak = _climb(model, rows, peak.point, free, final, guess)
         if peak is None or peak.status == Status.UNFINISHED:
-            peak = _climb(model, rows, _cold_start(model, rows, precision), free, tolerance)
-        if tolerance == _ROUGH:
+            peak = _climb(model, rows, _cold_start(model, rows, precision), free, final)
+        if not final:
             peak = peak._replace(information=peak.information / count)
     assert peak is not None
-    if peak.status == Status.OK and _is_plateau(peak, free):
-        return peak._replace(status=Status.SEPARATED)
-    return peak
+    return peak if peak.status == Status.SEPARATED else _confirm(model, peak, free)

@@ -33,15 +33,15 @@ def cut(rows: Rows, height: int) -> Iterator[tuple[int, int]]:
 class Basis:
     """X @ `matrix` is white on `rows`.
 
-    `delicate` says that each row must be transformed before it is summed, since sums of the raw
-    rows would cancel. `free` marks the weights that the data leave undetermined.
+    `sizes` is the RMS of each column on those `count` rows. Sums of the raw rows lose a factor of
+    about `condition` to cancellation. `free` marks the weights that the data leave undetermined.
     """
 
     matrix: FloatArray
     rows: Rows
     count: int
     sizes: FloatArray
-    delicate: bool
+    condition: float
     free: BoolArray
 
 
@@ -63,10 +63,11 @@ def _from_gram(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis | No
     if failed:
         return None
     inverse = scipy.linalg.lapack.dtrtri(factor)[0]
-    if not np.vdot(inverse, inverse) < _WORST_CONDITION:
+    condition = float(np.vdot(inverse, inverse))
+    if not condition < _WORST_CONDITION:
         return None
     sizes = lengths / np.sqrt(count)
-    return Basis(inverse / sizes[:, np.newaxis], rows, count, sizes, False, np.zeros(X.dim, bool))
+    return Basis(inverse / sizes[:, np.newaxis], rows, count, sizes, condition, np.zeros(X.dim, bool))
 
 
 def _from_qr(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis:
@@ -82,7 +83,7 @@ def _from_qr(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis:
     kept = singular > singular[0] * np.finfo(float).eps * min(count + X.dim, 1e4)
     matrix = directions[kept].T / singular[kept] / sizes[:, np.newaxis]
     free = np.any(np.abs(directions[~kept]) > 1e-6, axis=0)
-    return Basis(matrix if kept.any() else np.zeros((X.dim, 1)), rows, count, sizes, True, free)
+    return Basis(matrix, rows, count, sizes, np.inf, free)
 
 
 def find_basis(X: Regressors, signs: NDArray[np.int8], sample: Rows | None) -> Basis:

@@ -51,6 +51,8 @@ class BitModel:
         self.samples = _samples(X)
         self.basis = find_basis(X, signs, self.samples[0] if len(self.samples) > 1 else None)
         self.size = self.basis.matrix.shape[1] + 1
+        # Whether each row is transformed before it is summed, which is slower and more accurate.
+        self.delicate = self.basis.condition == np.inf
         self.offset = np.zeros(X.dim)
         self.dither = np.zeros(X.samples)
         self.spread = self._split(thresholds)
@@ -88,7 +90,7 @@ class BitModel:
         total, matrix = np.zeros(self.size - 1), self.basis.matrix
         for start, stop in cut(self.basis.rows, block_height(self.X)):
             rest = self._rest(thresholds, start, stop) / self.basis.count
-            if self.basis.delicate:
+            if self.delicate:
                 total += rest @ (self.X.block(start, stop) @ matrix)
             else:
                 total += self.X.weighted_sum(rest, start, stop) @ matrix
@@ -96,7 +98,7 @@ class BitModel:
 
     def sums(self, rows: Rows, point: FloatArray, with_information: bool) -> Sums:
         """The likelihood of the bits in `rows`, with derivatives in `point`."""
-        matrix, delicate = self.basis.matrix, self.basis.delicate
+        matrix, delicate = self.basis.matrix, self.delicate
         weights = point if delicate else np.concatenate([matrix @ point[:-1], point[-1:]])
         height = block_height(self.X) * (1 if with_information or delicate else 16)
         likelihood, score = 0.0, np.zeros(len(weights))

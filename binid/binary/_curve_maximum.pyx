@@ -38,6 +38,11 @@ cdef inline double slope_information(const double *matrix) noexcept nogil:
     return matrix[2] - matrix[1] * matrix[1] / matrix[0]
 
 
+cdef inline double evidence(const Fit *fit) noexcept nogil:
+    """The size of the slope, in its standard errors."""
+    return fabs(fit.line.slope) * sqrt(slope_information(fit.sums.expected))
+
+
 cdef int climb(Scan scan, Fit *fit, bint guarded) except -1 nogil:
     """Newton's method from `fit.line`.
 
@@ -138,13 +143,13 @@ cdef int fit_plain(Scan scan, Fit *fit) except -1 nogil:
         climb(scan, fit, True)
 
     cdef double slope = fit.line.slope
-    cdef double evidence = fabs(slope) * sqrt(slope_information(fit.sums.expected))
-    if evidence < 5 and evidence * fabs(slope) * scan.span < normal_scales(scan):
+    # A slope that is both doubtful and too small to matter over the levels is no response.
+    if evidence(fit) < 5 and evidence(fit) * fabs(slope) * scan.span < normal_scales(scan):
         return UNIDENTIFIED
     if slope < 0:
         return REVERSED
     cdef double location = fit.line.pivot - fit.line.height / slope
-    if evidence < 3 and not -1 < (location - scan.data.levels[0]) / scan.span < 2:
+    if evidence(fit) < 3 and not -1 < (location - scan.data.levels[0]) / scan.span < 2:
         return UNIDENTIFIED
     return 0
 
@@ -172,6 +177,9 @@ cdef int fit_diluted(Scan scan, Fit *best) except -1 nogil:
             scale *= 3
         at_plain = False
         climb(scan, &fit, True)
+        # Where a flat and a steep start reach the same sharp peak, those between them would too.
+        if status == 0 and fabs(fit.sums.log_likelihood - height) < 1e-6 and evidence(best) > 5:
+            break
         if fit.line.slope > 0 and fit.sums.log_likelihood > height:
             best[0], height, status = fit, fit.sums.log_likelihood, 0
 

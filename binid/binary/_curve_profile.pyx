@@ -25,18 +25,19 @@ cdef struct Profile:
     double log_likelihood, derivative, slope
 
 
-cdef int climb_slope(Scan scan, response_line line, Profile *best) except -1 nogil:
-    """Raise `best` to a maximum over slopes ≥ 0: Newton's method inside a bracket."""
+cdef int climb_slope(Scan scan, response_line line, double low, Profile *best) except -1 nogil:
+    """Raise `best` to a maximum over slopes above `low`: Newton's method inside a bracket."""
     cdef response_sums sums
-    cdef double low = 0, high = INFINITY, pull, curvature, tilt, following
-    cdef bint converged
+    cdef double high = INFINITY, pull, curvature, tilt, following
+    cdef bint converged, saturated
     cdef int _iteration
     for _iteration in range(100):
         scan.sum(&line, True, &sums)
         pull = sums.score[1]
         curvature = sums.observed[2] if sums.observed[2] > 0 else sums.expected[2]
         tilt = pull / curvature if pull else 0
-        converged = tilt * pull < 1e-6 and fabs(tilt) < 1e-2 * line.slope
+        saturated = curvature * line.slope * line.slope < 1e-6
+        converged = tilt * pull < 1e-6 and fabs(tilt) < 1e-2 * line.slope and not saturated
         if converged:
             sums.log_likelihood += tilt * pull / 2
             sums.score[0] -= tilt * sums.observed[1]
@@ -47,24 +48,35 @@ cdef int climb_slope(Scan scan, response_line line, Profile *best) except -1 nog
             low = line.slope
         else:
             high = line.slope
-        if converged or fabs(pull) * (high - low) < 1e-7:
+        if converged or pull == 0 or fabs(pull) * (high - low) < 1e-7:
             break
-        if pull > 0 and tilt * pull < 1e-9:
-            break  # the curve has become a step
+        if saturated and pull > 0:  # far tails would hold Newton's step back for nothing
+            tilt = INFINITY
         following = min(max(line.slope + tilt, line.slope / 8), line.slope * 8)
         line.slope = following if low < following < high else (low + high) / 2
     return 0
 
 
-cdef int profile(Scan scan, response_line line, Profile *best) except -1 nogil:
-    cdef double slope = line.slope, factor
-    best[0] = Profile(-INFINITY, NAN, slope)
-    climb_slope(scan, line, best)
-    if scan.data.floor or scan.data.lapse:  # there may be several maxima
-        for factor in (0.2, 5, 1e4):
-            line.slope = slope * factor
-            climb_slope(scan, line, best)
-    return 0
+cdef int search_slopes(Scan scan, response_line line, Profile *best) except -1 nogil:
+    """Climb every maximum that a grid of slopes brackets, as a floor or a lapse requires."""
+    cdef double nearest = INFINITY, second = INFINITY, furthest = 0, previous = 0, distance
+    cdef response_sums sums
+    cdef bint rising = True
+    cdef Py_ssize_t i
+    for i in range(scan.data.count):
+        distance = fabs(scan.data.levels[i] - line.pivot)
+        if distance:
+            nearest, second = min(nearest, distance), min(second, max(nearest, distance))
+            furthest = max(furthest, distance)
+    line.slope = 0.25 / furthest
+    # Steeper curves than the last differ at the nearest level only, so one climb covers them.
+    while line.slope < 40 / min(second, furthest):
+        scan.sum(&line, False, &sums)
+        if rising and sums.score[1] <= 0:
+            climb_slope(scan, line, previous, best)
+        rising, previous = sums.score[1] > 0, line.slope
+        line.slope *= 1.5
+    return climb_slope(scan, line, previous, best)
 
 
 cdef int find_end(
@@ -91,7 +103,10 @@ cdef int find_end(
     distance = max(distance, resolution)
     for _iteration in range(200):
         line.pivot = anchor + side * distance
-        profile(scan, line, &best)
+        best = Profile(-INFINITY, NAN, line.slope)
+        climb_slope(scan, line, 0, &best)
+        if scan.data.floor or scan.data.lapse:
+            search_slopes(scan, line, &best)
         root = sqrt(2 * max(peak - best.log_likelihood, 0))
         move = (root - question.critical) * root / (side * best.derivative)
         if root < question.critical:

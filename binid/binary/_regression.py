@@ -22,6 +22,7 @@ MOST_WEIGHTS = 2048
 
 # Each way in which a fit can end without an ordinary maximum.
 _NO_BITS = Status.UNIDENTIFIED, "every bit is masked"
+_SILENT = Status.UNIDENTIFIED, "X is zero throughout"
 _STUCK = Status.STUCK, "every bit agrees"
 _NO_SCALE = (
     Status.UNIDENTIFIED,
@@ -182,6 +183,8 @@ def _report(model: BitModel, peak: Peak, given: float | None, n: int) -> BinaryF
 
 def _fit(model: BitModel, scale: float | None, n: int) -> BinaryFit:
     X = model.X
+    if model.size == 1:
+        return _void(X, n, _SILENT)
     if scale is None and model.spread:
         peak = maximize(model, None)
         fault = _doubt_scale(model, peak, n)
@@ -218,7 +221,7 @@ def fit_binary(
 ) -> BinaryFit:
     """Maximum-likelihood weights from bit = 1[x · coef + scale · noise ≤ threshold].
 
-    The ascent stops when Newton's step moves the prediction by less than 1e-5 of the scale, RMS,
+    The ascent stops when Newton's step moves the prediction by less than 1e-4 of the scale, RMS,
     which leaves an error near the square of that. Data without a maximum get a `Status`, and
     `.reason` explains it.
 

@@ -2,6 +2,7 @@
 #ifndef BINID_BIT_H
 #define BINID_BIT_H
 
+#define SPECIAL_MAY_FUSE
 #include "special.h"
 
 /* An outcome of probability p. Its log is exponent - log(divisor), which never underflows. */
@@ -15,18 +16,32 @@ typedef struct {
     outcome rare, common;
 } outcomes;
 
-INLINE outcomes outcomes_at(vdouble z, int logistic)
+/* The costly parts of the likelihood for a batch of z. One short loop for each lets the processor
+ * overlap many vectors, where one long loop would wait on its own results. */
+enum { BATCH = 16 };
+typedef struct {
+    vdouble z[BATCH], decay[BATCH], excess[BATCH];
+} tail_batch;
+
+INLINE void fill_tails(tail_batch *batch, int count, int logistic)
 {
-    vdouble size = vabs(z), zero = vsplat(0);
+    for (int i = 0; i < count; i++)
+        batch->decay[i] = logistic ? vexp(-vabs(batch->z[i])) : vnormal_pdf(batch->z[i]);
+    if (logistic) return;
+    for (int i = 0; i < count; i++) batch->excess[i] = vnormal_hazard_excess(vabs(batch->z[i]));
+}
+
+INLINE outcomes outcomes_at(const tail_batch *batch, int i, int logistic)
+{
+    vdouble size = vabs(batch->z[i]), zero = vsplat(0);
     if (logistic) {
-        vdouble odds = vexp(-size), large = 1 / (1 + odds), small = odds * large;
+        vdouble odds = batch->decay[i], large = 1 / (1 + odds), small = odds * large;
         return (outcomes){{small, -size, 1 + odds, large, small * large},
                           {large, zero, 1 + odds, small, small * large}};
     }
-    vdouble excess = vnormal_hazard_excess(size), hazard = size + excess;
-    vdouble pdf = vnormal_pdf(z), small = pdf / hazard, divisor = 1 / (1 - small);
-    vdouble slope = pdf * divisor;
-    return (outcomes){{small, vnormal_log_pdf(z), hazard, hazard, hazard * excess},
+    vdouble pdf = batch->decay[i], excess = batch->excess[i], hazard = size + excess;
+    vdouble small = pdf / hazard, divisor = hazard / (hazard - pdf), slope = pdf * divisor;
+    return (outcomes){{small, vnormal_log_pdf(size), hazard, hazard, hazard * excess},
                       {1 - small, zero, divisor, slope, slope * (slope + size)}};
 }
 

@@ -9,43 +9,59 @@ INLINE vdouble log_probability(outcome bit)
     return bit.exponent - vlog_scaled(bit.divisor, vsplat(0));
 }
 
+typedef struct {
+    vdouble log_likelihood, score[2], observed[3], expected[3];
+} lane_sums;
+
+INLINE void add_levels(const response_data *data, ptrdiff_t place, double pivot, outcomes both,
+                       vmask below, int dilute, int with_likelihood, lane_sums *sums)
+{
+    vdouble ones = vload(data->ones + place), zeros = vload(data->zeros + place);
+    /* A larger z favours `up`. A curve without floor or lapse is symmetric, so z is mirrored to
+     * the left of zero, where that is the rare outcome. */
+    outcome up = both.rare, down = both.common;
+    vdouble ups = vselect(below, ones, zeros), downs = vselect(below, zeros, ones);
+    if (dilute) {
+        double reach = 1 - data->floor - data->lapse;
+        up = diluted(pick(both, below), data->floor, reach), ups = ones;
+        down = diluted(pick(both, ~below), data->lapse, reach), downs = zeros;
+    }
+    vdouble pull = ups * up.slope - downs * down.slope;
+    if (!dilute) pull = vselect(below, pull, -pull);
+    vdouble seen = vfma(ups, up.curvature, downs * down.curvature);
+    vdouble mean = (ones + zeros) * up.slope * down.slope;
+    vdouble offset = vload(data->levels + place) - pivot;
+    sums->score[0] += pull, sums->score[1] += pull * offset;
+    for (int k = 0; k < 3; k++, seen *= offset, mean *= offset)
+        sums->observed[k] += seen, sums->expected[k] += mean;
+    if (with_likelihood)
+        sums->log_likelihood += vfma(ups, log_probability(up), downs * log_probability(down));
+}
+
 INLINE void sum_response_as(const response_data *data, const response_line *line, int logistic,
                             int dilute, int with_likelihood, response_sums *sums)
 {
-    vdouble log_likelihood = {0}, score[2] = {{0}}, observed[3] = {{0}}, expected[3] = {{0}};
-    double reach = 1 - data->floor - data->lapse;
-    for (ptrdiff_t i = 0; i < data->count; i += WIDTH) {
-        vdouble offset = vload(data->levels + i) - line->pivot;
-        vdouble z = line->height + line->slope * offset;
-        vdouble ones = vload(data->ones + i), zeros = vload(data->zeros + i);
-        vmask below = z < 0;
-        /* Most levels of a scan lie far out in a tail, where they add nothing. */
-        if (!dilute && !vbits((vabs(z) < certain_beyond(logistic)) |
-                              (vselect(below, ones, zeros) > 0)))
-            continue;
-        outcomes both = outcomes_at(z, logistic);
-        /* `up` is the outcome that a larger z favours and `down` the other, after mirroring z to
-         * the left of zero where the symmetry of the curve allows it. */
-        outcome up = both.rare, down = both.common;
-        vdouble ups = vselect(below, ones, zeros), downs = vselect(below, zeros, ones);
-        if (dilute) {
-            up = diluted(pick(both, below), data->floor, reach), ups = ones;
-            down = diluted(pick(both, ~below), data->lapse, reach), downs = zeros;
+    lane_sums lanes = {0};
+    tail_batch batch;
+    ptrdiff_t places[BATCH];
+    for (ptrdiff_t next = 0; next < data->count;) {
+        int count = 0;
+        for (; next < data->count && count < BATCH; next += WIDTH) {
+            vdouble z = line->height + line->slope * (vload(data->levels + next) - line->pivot);
+            vdouble rare = vselect(z < 0, vload(data->ones + next), vload(data->zeros + next));
+            batch.z[count] = z, places[count] = next;
+            /* Many levels of a scan lie far out in a tail, where they add nothing. */
+            count += dilute || vbits(~(vabs(z) >= certain_beyond(logistic)) | (rare > 0));
         }
-        vdouble pull = ups * up.slope - downs * down.slope;
-        if (!dilute) pull = vselect(below, pull, -pull);
-        vdouble seen = vfma(ups, up.curvature, downs * down.curvature);
-        vdouble mean = (ones + zeros) * up.slope * down.slope;
-        score[0] += pull, score[1] = vfma(pull, offset, score[1]);
-        for (int k = 0; k < 3; k++, seen *= offset, mean *= offset)
-            observed[k] += seen, expected[k] += mean;
-        if (with_likelihood)
-            log_likelihood += vfma(ups, log_probability(up), downs * log_probability(down));
+        fill_tails(&batch, count, logistic);
+        for (int i = 0; i < count; i++)
+            add_levels(data, places[i], line->pivot, outcomes_at(&batch, i, logistic),
+                       batch.z[i] < 0, dilute, with_likelihood, &lanes);
     }
-    *sums = (response_sums){vsum(log_likelihood),
-                            {vsum(score[0]), vsum(score[1])},
-                            {vsum(observed[0]), vsum(observed[1]), vsum(observed[2])},
-                            {vsum(expected[0]), vsum(expected[1]), vsum(expected[2])}};
+    sums->log_likelihood = vsum(lanes.log_likelihood);
+    for (int k = 0; k < 2; k++) sums->score[k] = vsum(lanes.score[k]);
+    for (int k = 0; k < 3; k++)
+        sums->observed[k] = vsum(lanes.observed[k]), sums->expected[k] = vsum(lanes.expected[k]);
 }
 
 static void sum_response(const response_data *data, const response_line *line, int with_likelihood,
@@ -62,14 +78,18 @@ static void sum_response(const response_data *data, const response_line *line, i
 INLINE double score_bits_as(int logistic, const double *z, const double *signs, ptrdiff_t count,
                             double *slopes, double *curvatures)
 {
-    /* One logarithm serves the product of a few divisors. */
-    enum { RUN = 8 * WIDTH };
     vdouble total = {0};
-    for (ptrdiff_t start = 0; start < count; start += RUN) {
-        vdouble product = vsplat(1);
-        for (ptrdiff_t i = start; i < start + RUN && i < count; i += WIDTH) {
-            vdouble sign = vload(signs + i), margin = sign * vload(z + i);
-            outcome bit = pick(outcomes_at(margin, logistic), margin < 0);
+    tail_batch batch;
+    for (ptrdiff_t start = 0; start < count; start += BATCH * WIDTH) {
+        int vectors = 0;
+        for (ptrdiff_t i = start; i < count && vectors < BATCH; i += WIDTH)
+            batch.z[vectors++] = vload(signs + i) * vload(z + i);
+        fill_tails(&batch, vectors, logistic);
+        vdouble product = vsplat(1); /* one logarithm serves the divisors of a batch */
+        for (int j = 0; j < vectors; j++) {
+            ptrdiff_t i = start + j * WIDTH;
+            vdouble sign = vload(signs + i);
+            outcome bit = pick(outcomes_at(&batch, j, logistic), batch.z[j] < 0);
             vmask answered = sign != 0;
             total += vwhere(answered, bit.exponent);
             product *= vselect(answered, bit.divisor, vsplat(1));
