@@ -1,0 +1,113 @@
+"""Running a search to its end: on the calling thread, on threads or on an executor."""
+
+import concurrent.futures
+import itertools
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from binid._typing import IntArray
+from binid._workers import Workers, map_tasks, open_pool
+from binid.grid._blocks import MOST_ASKED, PROGRESS_FIELDS
+from binid.sensors._source import Source
+
+if TYPE_CHECKING:
+    from binid.grid._grid_search import GridSearch
+
+Report: TypeAlias = Callable[[int], object]
+
+# A run goes in slabs of steps, cut by channel into pieces that take about this long. Ctrl-C is
+# felt between pieces, and the search and its sensor move on together after each slab.
+_PIECE_SECONDS = 0.02
+# What a built-in sensor gives in that time at its slowest.
+_PIECE_BITS = 1 << 18
+_MOST_LANES = 512
+_EXECUTOR_PARTS = 16
+# A run gives up after this many steps without an answer.
+_PATIENCE = 10_000
+
+
+def drive(search: "GridSearch", source: Source, workers: Workers, report: Report) -> None:
+    """Advance `search` and the cursor of `source`, both of which the caller holds."""
+    if source.in_python:
+        workers = 1
+    if isinstance(workers, int):
+        _drive_here(search, source, workers, report)
+    elif not search.done and source.remaining != 0:
+        _drive_elsewhere(search, source, workers, report)
+
+
+def _cut(channels: int, pieces: int) -> list[slice]:
+    pieces = min(pieces, channels)
+    edges = [channels * i // pieces for i in range(pieces + 1)]
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+def _drive_here(search: "GridSearch", source: Source, threads: int, report: Report) -> None:
+    channels = len(search._rows)
+    turns = -(-channels // (_MOST_LANES * threads)) if source.replayable else 1
+    pieces = _cut(channels, threads * turns)
+    backup = np.empty_like(search._rows) if source.replayable else None
+    steps = _PIECE_BITS // pieces[0].stop if source.replayable else 1
+    answers, silent = search._rows[:, PROGRESS_FIELDS.index("answers")], 0
+    with open_pool(min(threads, len(pieces))) as pool:
+        while not search.done and source.remaining != 0 and silent < _PATIENCE:
+            if source.in_python:  # it feels Ctrl-C by itself, so its blocks can stay whole
+                steps = min(search.ask()[1], 1 + MOST_ASKED // channels)
+            steps = min(steps, source.remaining or steps)
+            before, started = answers.sum(), time.perf_counter()
+            report(_run_slab(search, source, pool, pieces, steps, backup))
+            pace = turns * _PIECE_SECONDS / (time.perf_counter() - started + 1e-9)
+            # A recording may have longer gaps, but it has an end.
+            silent = 0 if source.replayable or answers.sum() > before else silent + steps
+            steps = max(1, int(steps * min(pace, 4)))
+
+
+def _run_slab(
+    search: "GridSearch",
+    source: Source,
+    pool: concurrent.futures.Executor | None,
+    pieces: list[slice],
+    steps: int,
+    backup: IntArray | None,
+) -> int:
+    """A failed slab is undone if there is a `backup`; otherwise what it observed is kept."""
+    cursor, touched = source.cursor, []
+
+    def run_piece(piece: slice) -> int:
+        if backup is not None:
+            backup[piece] = search._rows[piece]
+            touched.append((piece, backup[piece]))
+        return search._run_piece(source, piece.start, piece.stop - piece.start, steps)
+
+    try:
+        taken = max(map_tasks(pool, run_piece, zip(pieces)))
+        search._move_on(source, taken)
+    except BaseException:
+        if pool is not None:
+            pool.shutdown(cancel_futures=True)
+        for piece, rows in touched if source.cursor == cursor else ():
+            search._rows[piece] = rows
+        raise
+    return taken
+
+
+def _drive_elsewhere(
+    search: "GridSearch", source: Source, executor: concurrent.futures.Executor, report: Report
+) -> None:
+    """Each part runs to the end on its own copy; nothing changes here until all are back."""
+    tasks = [
+        (search._part(piece), source._part(piece, source.remaining or 0))
+        for piece in _cut(len(search._rows), _EXECUTOR_PARTS)
+    ]
+    rows, taken = zip(*map_tasks(executor, _run_part, tasks), strict=True)
+    search._move_on(source, max(taken), np.concatenate(rows))
+    report(max(taken))
+
+
+def _run_part(part: "GridSearch", source: Source) -> tuple[IntArray, int]:
+    slabs: list[int] = []
+    _drive_here(part, source, 1, slabs.append)
+    return part._rows, sum(slabs)

@@ -1,0 +1,8 @@
+from typing_extensions import disjoint_base
+
+from binid._typing import FloatArray, IntArray
+from binid.grid._blocks import Blocks
+
+@disjoint_base
+class EliminationLoop(Blocks):
+    def _follow(self, first_seats: IntArray, repetitions: IntArray, deltas: FloatArray) -> None: ...

@@ -1,0 +1,136 @@
+"""The rounds of median elimination."""
+
+cimport numpy as cnp
+from libc.math cimport log, sqrt
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdlib cimport llabs
+
+from binid.grid._blocks cimport Blocks, Progress, prove_side
+
+cnp.import_array()
+
+
+# After its Progress, a row holds `seat`, then `levels` and `rewards` by seat, then `balances` by
+# level. The survivors of each round take the next seats in rising order, and the winner the last.
+cdef struct Table:
+    int64_t *seat
+    int64_t *levels
+    # Summed over the rounds so far.
+    int64_t *rewards
+    # Ones less zeros.
+    int64_t *balances
+
+
+# The survivors of one round. Of equal rewards, the one nearer to where zeros give way to ones
+# ranks higher, so that a value without noise keeps its neighbours.
+cdef struct Ranking:
+    const int64_t *levels
+    const int64_t *rewards
+    Py_ssize_t size
+    int64_t levels_below
+    # The lowest rank that is kept.
+    int64_t reward, distance
+
+
+cdef inline bint is_kept(const Ranking *ranking, Py_ssize_t i) noexcept nogil:
+    # In quarters of a level, and off centre, so that no two distances are equal.
+    cdef int64_t distance = llabs(4 * (ranking.levels[i] - ranking.levels_below) + 3)
+    return ranking.rewards[i] > ranking.reward or (
+        ranking.rewards[i] == ranking.reward and distance <= ranking.distance
+    )
+
+
+cdef void tighten(
+    Ranking *ranking, int64_t *limit, int64_t loose, int64_t tight, Py_ssize_t wanted
+) noexcept nogil:
+    """Moves one of the ranking's limits as near to `tight` as still keeps `wanted`."""
+    cdef Py_ssize_t i, kept
+    while llabs(tight - loose) > 1:
+        limit[0] = loose + (tight - loose) // 2
+        kept = 0
+        for i in range(ranking.size):
+            kept += is_kept(ranking, i)
+        if kept >= wanted:
+            loose = limit[0]
+        else:
+            tight = limit[0]
+    limit[0] = loose
+
+
+cdef class EliminationLoop(Blocks):
+    cdef object arrays
+    cdef const int64_t *first_seats
+    cdef const int64_t *repetitions
+    cdef const double *deltas
+    cdef Py_ssize_t rounds
+
+    def _follow(
+        self, cnp.ndarray first_seats not None, cnp.ndarray repetitions not None,
+        cnp.ndarray deltas not None,
+    ):
+        """Takes the first seat of each round and of the winner, and (channels, rounds) pairs."""
+        self.arrays = first_seats, repetitions, deltas
+        self.first_seats = <const int64_t *>cnp.PyArray_DATA(first_seats)
+        self.repetitions = <const int64_t *>cnp.PyArray_DATA(repetitions)
+        self.deltas = <const double *>cnp.PyArray_DATA(deltas)
+        self.rounds = len(first_seats) - 1
+
+    cdef void end_block(self, Py_ssize_t channel) noexcept nogil:
+        cdef Progress *progress = self.progress(channel)
+        cdef const int64_t *repetitions = self.repetitions + channel * self.rounds
+        cdef Py_ssize_t seats = self.first_seats[self.rounds] + 1, round = 0
+        cdef Table table
+        table.seat = <int64_t *>(progress + 1)
+        table.levels = table.seat + 1
+        table.rewards = table.levels + seats
+        table.balances = table.rewards + seats
+
+        cdef int64_t pairs = repetitions[0]
+        while table.seat[0] >= self.first_seats[round + 1]:
+            round += 1
+            pairs += repetitions[round]
+        table.rewards[table.seat[0]] += progress.block.rewards
+        table.balances[progress.level] += 2 * progress.block.ones - progress.block.answers
+
+        # Hoeffding's inequality, for both sides of every threshold in every round.
+        cdef double margin = sqrt(
+            4.0 * pairs * (log(2.0 * self.level_count * self.rounds) - log(self.deltas[channel]))
+        )
+        if llabs(table.balances[progress.level]) > margin:
+            prove_side(progress, progress.level, table.balances[progress.level] > 0)
+        table.seat[0] += 1
+        if table.seat[0] == self.first_seats[round + 1]:
+            if round == 0:
+                progress.reversed = (
+                    table.balances[0] - table.balances[self.level_count - 1] > 2 * margin
+                )
+            progress.choice = self.eliminate(&table, round, pairs)
+            round += 1
+        progress.level = table.levels[table.seat[0]]
+        progress.lacking = 2 * repetitions[round] if round < self.rounds else 0
+
+    cdef int64_t eliminate(self, Table *table, Py_ssize_t round, int64_t pairs) noexcept nogil:
+        """Seats the better half for the next round, and returns the best level."""
+        cdef Py_ssize_t first = self.first_seats[round], end = self.first_seats[round + 1], i
+        cdef Py_ssize_t half = (end - first + 1) // 2, seated = 0
+        cdef Ranking ranking = Ranking(
+            table.levels + first, table.rewards + first, end - first, 0, 0, 0
+        )
+        for i in range(self.level_count):
+            ranking.levels_below += table.balances[i] < 0
+        self.keep_best(&ranking, half, pairs)
+        for i in range(ranking.size):
+            if seated < half and is_kept(&ranking, i):
+                table.levels[end + seated] = ranking.levels[i]
+                table.rewards[end + seated] = ranking.rewards[i]
+                seated += 1
+        self.keep_best(&ranking, 1, pairs)
+        i = 0
+        while i < ranking.size - 1 and not is_kept(&ranking, i):
+            i += 1
+        return ranking.levels[i]
+
+    cdef void keep_best(self, Ranking *ranking, Py_ssize_t wanted, int64_t pairs) noexcept nogil:
+        ranking.distance = INT64_MAX
+        tighten(ranking, &ranking.reward, 0, pairs + 1, wanted)
+        tighten(ranking, &ranking.distance, 4 * self.level_count + 4, 0, wanted)

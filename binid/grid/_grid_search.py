@@ -1,0 +1,207 @@
+"""What both searches of a grid share: their arguments, their result and their saved state."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from binid._checks import NO_ANSWER, as_bits, as_channels, as_floats, per_channel
+from binid._memory import require_room
+from binid._state import Resumable, SavedState, State, pack_state
+from binid._status import Status
+from binid._typing import FloatArray, IntArray
+from binid._workers import Workers, as_workers, progress_bar
+from binid.grid._blocks import PROGRESS_FIELDS, Blocks
+from binid.grid._driver import drive
+from binid.grid._selection import Round, Selection
+from binid.sensors._adapt import Sensor, as_source
+
+# Counts stay below this, so that sums of a few of them fit in 64 bits.
+COUNT_LIMIT = 2**60
+
+
+def progress_of(rows: IntArray) -> dict[str, IntArray]:
+    """The columns that every row begins with, by name, as views."""
+    return dict(zip(PROGRESS_FIELDS, rows.T, strict=False))
+
+
+class GridSearch(Blocks, Resumable):
+    """A search for the threshold whose chance of a 1 is nearest to ½."""
+
+    _kind: ClassVar[str]
+
+    def __init__(
+        self,
+        thresholds: ArrayLike,
+        *,
+        epsilon: ArrayLike,
+        delta: ArrayLike,
+        channels: int | None = None,
+        inverted: ArrayLike = False,
+    ) -> None:
+        channels, grid = as_channels(channels), as_floats("thresholds", thresholds)
+        if grid.ndim != 1 or not grid.size:
+            raise ValueError(f"thresholds must be 1-D and not empty; got shape {grid.shape}")
+        flipped = per_channel("inverted", as_bits("inverted", inverted), channels) == 1
+        levels, indices = np.unique(grid, return_index=True)
+        shape = channels or 1, self._row_size(len(levels))
+        # A run keeps a second copy, to fall back on.
+        require_room(f"channels={channels}", 16 * math.prod(shape), "run the channels in batches")
+        self._adopt(np.zeros(shape, np.int64), levels, indices, epsilon, delta, channels)
+        progress = progress_of(self._rows)
+        progress["inverted"][:] = flipped
+        progress["unpaired"][:] = NO_ANSWER
+        progress["low"][:], progress["high"][:] = -1, len(levels)
+        if len(levels) > 1:
+            progress["choice"][:] = -1
+            self._start()
+
+    def _adopt(
+        self,
+        rows: IntArray,
+        levels: FloatArray,
+        indices: IntArray,
+        epsilon: ArrayLike,
+        delta: ArrayLike,
+        channels: int | None,
+    ) -> None:
+        epsilon = per_channel("epsilon", as_floats("epsilon", epsilon, 1e-12, 1, "[]"), channels)
+        delta = per_channel("delta", as_floats("delta", delta, 0, 1), channels)
+        self._bind(rows, levels, channels)
+        self._indices = indices
+        self._promise: FloatArray = np.array(np.broadcast_arrays(epsilon, delta))
+        self._prepare(np.full(len(rows), epsilon), np.full(len(rows), delta))
+
+    @staticmethod
+    def _row_size(levels: int) -> int:
+        """Hook: how many numbers the state of one channel takes."""
+        raise NotImplementedError
+
+    def _prepare(self, epsilons: FloatArray, deltas: FloatArray) -> None:
+        """Hook: hand the compiled loop its settings, which are one per channel."""
+        raise NotImplementedError
+
+    def _start(self) -> None:
+        """Hook: begin the first block, on a grid of several levels."""
+        raise NotImplementedError
+
+    def _check_rows(self, saved: SavedState) -> None:
+        """Hook: refuse restored rows that the compiled loop could not follow."""
+        raise NotImplementedError
+
+    def _steps_needed(self) -> int | None:
+        """Hook: the fewest steps that can finish the search, if that is known."""
+        return None
+
+    def _rounds(self, rows: IntArray) -> tuple[Round, ...]:
+        """Hook: the finished rounds."""
+        return ()
+
+    def run(self, sensor: Sensor, *, workers: Workers = 1, progress: bool = False) -> Selection:
+        """Observe `sensor` until the search is done, and return the result.
+
+        It returns early, with the status `UNFINISHED`, if a recording ends or if no unfinished
+        channel answers for 10,000 steps. Another `run` goes on from there.
+
+        Parameters
+        ----------
+        sensor
+            A callable from thresholds to bits, a `scipy.LowLevelCallable` or a built-in sensor.
+        workers
+            A number of threads, or an executor, to share the channels. The result is the same.
+        progress
+            Whether to show a progress bar, which needs tqdm.
+        """
+        source, workers = as_source(sensor, self.channels), as_workers(workers)
+        with self, source:
+            needed = self._steps_needed()
+            source._require_steps(needed or 0)
+            with progress_bar(progress, needed) as report:
+                drive(self, source, workers, report)
+            return self.result()
+
+    def result(self) -> Selection:
+        """The choice so far. It keeps the promise unless its status is `UNFINISHED`."""
+        rows = self._snapshot()
+        progress = progress_of(rows[0] if self.channels is None else rows)
+        choice, low, high, n = (progress[name] for name in ("choice", "low", "high", "answers"))
+        done, reversed_ = progress["lacking"] == 0, progress["reversed"] != 0
+        off_grid = ~reversed_ & ((high == 0) | (low == len(self._levels) - 1))
+        unanimous = (progress["ones"] == 0) | (progress["ones"] == n)
+        voided = reversed_ | (low >= high)
+        chosen = ~reversed_ & (choice >= 0)
+        off_grid &= done & ~voided
+        flags = {
+            Status.UNFINISHED: ~done,
+            Status.UNIDENTIFIED: choice < 0,
+            Status.REVERSED: reversed_,
+            Status.UNSTEADY: voided & ~reversed_,
+            Status.OUT_OF_RANGE: off_grid,
+            Status.STUCK: off_grid & unanimous,
+        }
+
+        def threshold_at(level: IntArray, known: Any, otherwise: float) -> FloatArray:
+            return np.where(known, self._levels.take(level, mode="clip"), otherwise)
+
+        return Selection(
+            index=np.where(chosen, self._indices[choice], -1),
+            threshold=threshold_at(choice, chosen & ~off_grid, math.nan),
+            low=threshold_at(low, ~voided & (low >= 0), -math.inf),
+            high=threshold_at(high, ~voided & (high < len(self._levels)), math.inf),
+            n=np.array(n),
+            status=sum(np.int64(flag) * holds for flag, holds in flags.items()),
+            rounds=self._rounds(rows),
+        )
+
+    def _part(self, channels: slice) -> Self:
+        """A copy of some channels, as a search to send elsewhere."""
+        rows, part = self._rows[channels].copy(), type(self).__new__(type(self))
+        epsilon, delta = self._promise[:, channels] if self._promise.ndim > 1 else self._promise
+        part._adopt(rows, self._levels, self._indices, epsilon, delta, len(rows))
+        return part
+
+    def state(self) -> State:
+        """Everything needed to go on, as a flat dict fit for `numpy.savez`."""
+        return pack_state(
+            self._kind,
+            rows=self._snapshot(),
+            channels=self.channels or 0,
+            levels=self._levels,
+            indices=self._indices,
+            promise=self._promise.reshape(2, -1),
+        )
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """Rebuild from `state()`, or from the file that `numpy.savez` made of it."""
+        saved = SavedState(cls._kind, state)
+        channels, levels = saved.integer("channels"), saved.array("levels", np.float64, (-1,))
+        size = len(levels)
+        rising = size and np.isfinite(levels).all() and (levels[1:] > levels[:-1]).all()
+        saved.require(rising and channels >= 0, "the grid or the channels are out of range")
+        rows = saved.array("rows", np.int64, (channels or 1, cls._row_size(size)))
+        saved.require((rows > -COUNT_LIMIT) & (rows < COUNT_LIMIT), "a count is out of range")
+        progress = progress_of(rows)
+        saved.require(rows[:, : len(progress)] >= -1, "a count is negative")
+        level = progress["level"]
+        saved.require(
+            (level >= 0) & (np.maximum(level, progress["choice"]) < size), "a level is off the grid"
+        )
+        saved.require(
+            (progress["lacking"] >= 0)
+            & (progress["block_ones"] >= 0)
+            & (progress["block_ones"] <= progress["block_answers"]),
+            "a block's counts disagree",
+        )
+        promise = saved.array("promise", np.float64, (2, -1))
+        epsilon, delta = promise[:, 0] if promise.shape[1] == 1 else promise
+        search = cls.__new__(cls)
+        indices = saved.array("indices", np.int64, (size,))
+        search._adopt(rows, levels, indices, epsilon, delta, channels or None)
+        search._check_rows(saved)
+        return search
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(thresholds={len(self._levels)}, channels={self.channels})"

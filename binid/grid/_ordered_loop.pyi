@@ -1,0 +1,11 @@
+from typing_extensions import disjoint_base
+
+from binid._typing import FloatArray
+from binid.grid._blocks import Blocks
+
+def path_room(levels: int) -> int: ...
+
+@disjoint_base
+class OrderedLoop(Blocks):
+    def _prepare(self, epsilons: FloatArray, deltas: FloatArray) -> None: ...
+    def _start(self) -> None: ...

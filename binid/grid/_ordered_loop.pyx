@@ -1,0 +1,294 @@
+"""The ordered search: a bisection on hunches that ends on a proof.
+
+Each probe of a threshold has a confidence sequence, paid for from δ before its first bit. Only
+those sequences prove the promise, and only the bets of `bound_value` prove a side of the value.
+Everything else steers, and so affects the cost alone.
+"""
+
+cimport numpy as cnp
+from libc.math cimport ceil, fabs, fmax, fmin, log, log1p, log2, sqrt
+from libc.stdint cimport int64_t
+
+from binid.grid._blocks cimport Blocks, Progress, prove_side
+from binid.grid._confidence cimport (
+    Evidence, is_below, lower_limit, mirrored, upper_limit, weigh, winnings,
+)
+
+cnp.import_array()
+
+cdef struct Probe:
+    # `thrift` is −ln of its share of δ, in units of 1/NAT and rounded up.
+    int64_t level, answers, ones, thrift
+
+# A row of the state. Its path follows: the two ends of the grid, then one probe inside each
+# bracket that the probes before it lean towards.
+cdef struct Walk:
+    Progress progress
+    # How many probes the path holds, which of them is being observed, how many there have ever
+    # been, and the thrift of what is left of δ.
+    int64_t depth, active, opened, unspent
+
+cdef struct Search:
+    Walk *walk
+    Probe *path
+    Py_ssize_t room
+    double log_delta
+    # A threshold whose chance of a 1 is this near to ½ keeps the promise: √(ε/2).
+    double tolerance
+
+cdef enum:
+    NAT = 1 << 20
+    SHORTEST_BLOCK = 4
+    FIRST_BLOCK = 12
+    # More than `path_room` gives for any grid.
+    MOST_PROBES = 160
+
+# The steering, tuned by simulation over grids, noise scales and ε; its optimum is flat. A probe
+# leans once its score and its offset, as a part of the tolerance, reach these.
+cdef double LEANING_SCORE = 3, LEANING_OFFSET = 0.5
+
+
+def path_room(levels):
+    """The most probes that a path over so many levels can hold."""
+    gap, room = levels - 1, 2
+    while gap > 1:
+        gap, room = gap - least_step(gap), room + 1
+    return room
+
+
+cdef inline int64_t least_step(int64_t gap) noexcept nogil:
+    """A new probe keeps this far from the ends of its bracket, so that the bracket shrinks."""
+    return max(1, gap // 4)
+
+
+cdef inline double offset(const Probe *probe) noexcept nogil:
+    """The share of ones, less ½."""
+    return <double>probe.ones / probe.answers - 0.5
+
+
+cdef inline double log_odds(const Probe *probe) noexcept nogil:
+    return log((probe.ones + 0.5) / (probe.answers - probe.ones + 0.5))
+
+
+cdef inline double score(const Probe *probe) noexcept nogil:
+    """The squared number of standard errors between the share of ones and ½."""
+    return 4 * probe.answers * offset(probe) * offset(probe)
+
+
+cdef int lean(const Search *search, const Probe *probe) noexcept nogil:
+    """1 or −1 where the probe seems far enough above or below the value to move on; else 0."""
+    if score(probe) < LEANING_SCORE or fabs(offset(probe)) < LEANING_OFFSET * search.tolerance:
+        return 0
+    return 1 if offset(probe) > 0 else -1
+
+
+cdef inline double log_alpha(const Search *search, const Probe *probe) noexcept nogil:
+    return search.log_delta - <double>probe.thrift / NAT
+
+
+cdef Evidence sequence(const Search *search, const Probe *probe) noexcept nogil:
+    return weigh(
+        probe.ones, probe.answers - probe.ones, search.tolerance / 4, log_alpha(search, probe)
+    )
+
+
+cdef void bound_value(const Search *search, int side) noexcept nogil:
+    """Notes the levels that are proven to lie above the value (`side` 1) or below it (−1).
+
+    Each probe stakes a fixed part of a wealth on that side. If the value were not beyond a level,
+    the wealth from the probes on its inner side would reach 2/δ with chance at most δ/2.
+    """
+    cdef const Probe *path = search.path
+    cdef double gains[MOST_PROBES]
+    cdef double stake = fmin(2 / (log2(path[1].level) + 2), 0.5), hits, wealth
+    cdef Py_ssize_t depth = search.walk.depth, i, j
+    for i in range(depth):
+        hits = path[i].ones if side > 0 else path[i].answers - path[i].ones
+        gains[i] = 0
+        if 2 * hits > path[i].answers:
+            gains[i] = log1p(stake / (1 - stake) * winnings(hits, path[i].answers - hits))
+    for i in range(depth):
+        # Every stake is written off, which covers the probes that have left the path.
+        wealth = search.walk.opened * log1p(-stake)
+        for j in range(depth if gains[i] else 0):
+            wealth += gains[j] * (side * path[j].level <= side * path[i].level)
+        if wealth >= log(2) - search.log_delta:
+            prove_side(&search.walk.progress, path[i].level, side > 0)
+
+
+cdef bint is_central(const Search *search, const Probe *probe) noexcept nogil:
+    """Whether the chance of a 1 is proven to be within the tolerance of ½."""
+    cdef double clearance = search.tolerance - fabs(offset(probe))
+    # Only to save time: less evidence than this does not suffice.
+    if clearance <= 0 or 3 * probe.answers * clearance ** 2 < -log_alpha(search, probe):
+        return False
+    cdef Evidence evidence = sequence(search, probe)
+    cdef double limit = 0.5 + search.tolerance
+    return is_below(evidence, limit) and is_below(mirrored(evidence), limit)
+
+
+cdef void observe(const Search *search, const Probe *probe) noexcept nogil:
+    """Begins a block of up to an eighth of what the probe has had."""
+    cdef Progress *progress = &search.walk.progress
+    cdef int64_t size = SHORTEST_BLOCK
+    while 16 * size <= probe.answers:
+        size *= 2
+    search.walk.active, progress.level = probe - search.path, probe.level
+    # Blocks end on multiples of their size, so that channels change thresholds together.
+    progress.lacking = size - progress.answers % size if probe.answers else <int64_t>FIRST_BLOCK
+
+
+cdef void finish(const Search *search, const Probe *probe) noexcept nogil:
+    search.walk.progress.level = probe.level
+
+
+cdef void open_probe(
+    const Search *search, Py_ssize_t place, int64_t level, double share
+) noexcept nogil:
+    """Ends the path with a new probe, which gets this share of what is left of δ."""
+    cdef Walk *walk = search.walk
+    search.path[place] = Probe(level, 0, 0, walk.unspent + <int64_t>ceil(-NAT * log(share)))
+    walk.unspent += <int64_t>ceil(-NAT * log1p(-share))
+    walk.depth, walk.opened = place + 1, walk.opened + 1
+    observe(search, search.path + place)
+
+
+cdef inline double even_share(int64_t gap, int more) noexcept nogil:
+    """Spreads δ over the probes that would bisect `gap`, and `more`."""
+    return 1 / (log2(gap) + more)
+
+
+cdef void split(
+    const Search *search, Py_ssize_t place, const Probe *low, const Probe *high
+) noexcept nogil:
+    """Probes where a logistic curve through the ends of the bracket crosses ½."""
+    cdef int64_t gap = high.level - low.level, margin = least_step(gap)
+    cdef double fraction = log_odds(low) / (log_odds(low) - log_odds(high))
+    cdef int64_t step = min(max(<int64_t>(fraction * gap + 0.5), margin), gap - margin)
+    # The less the chance rises across the bracket, the likelier this probe is the last.
+    cdef double rise = offset(high) - offset(low)
+    cdef double last = fmin(3 * search.tolerance * (1 / rise - rise), 0.4)
+    open_probe(search, place, low.level + step, fmax(even_share(gap, 2), last))
+
+
+cdef bint check_polarity(const Search *search) noexcept nogil:
+    """Pursues ends that seem reversed, until that is proven or too slight. False if neither."""
+    cdef Probe *bottom = search.path
+    cdef Probe *top = search.path + 1
+    if offset(bottom) <= offset(top):
+        return False
+    cdef Evidence below = sequence(search, bottom), above = sequence(search, top)
+    if lower_limit(below) > upper_limit(above):
+        search.walk.progress.reversed = True
+    elif upper_limit(below) - lower_limit(above) > 2 * search.tolerance:
+        observe(search, bottom if bottom.answers < top.answers else top)
+    else:
+        return False
+    return True
+
+
+cdef void compare_neighbours(
+    const Search *search, const Probe *low, const Probe *high
+) noexcept nogil:
+    """Proves that the more central of two adjacent levels is within ε of every other."""
+    cdef bint lower_wins = -offset(low) <= offset(high)
+    cdef const Probe *best = low if lower_wins else high
+    cdef const Probe *rival = high if lower_wins else low
+    cdef Evidence own = sequence(search, best), other = sequence(search, rival)
+    if not lower_wins:
+        own, other = mirrored(own), mirrored(other)
+    # How far from ½ the chance can be at most for the best, and is at least for the rival.
+    cdef double most = 0.5 - lower_limit(own), least = fmax(lower_limit(other) - 0.5, 0)
+    if not is_below(own, 0.5 + search.tolerance):
+        observe(search, best)
+    elif most ** 2 <= least ** 2 + search.tolerance ** 2:
+        finish(search, best)
+    elif (
+        (most ** 2 - offset(best) ** 2) / best.answers
+        > (offset(rival) ** 2 - least ** 2) / rival.answers
+    ):
+        observe(search, best)
+    else:
+        observe(search, rival)
+
+
+cdef void descend(const Search *search) noexcept nogil:
+    """Follows the path from the ends of the grid to the probe that needs more bits."""
+    cdef Probe *low = search.path
+    cdef Probe *high = search.path + 1
+    cdef Probe *probe
+    cdef Py_ssize_t place = 2
+    if search.walk.progress.high == low.level or search.walk.progress.low == high.level:
+        finish(search, low if search.walk.progress.high == low.level else high)
+        return
+    if lean(search, low) >= 0 or lean(search, high) <= 0:
+        # An end is near the value or beyond it.
+        observe(search, low if lean(search, low) >= 0 and lean(search, high) >= 0 else high)
+        return
+    while high.level - low.level > 1 and place < search.room:
+        probe = search.path + place
+        if place >= search.walk.depth or not low.level < probe.level < high.level:
+            # An end that many probes in a row have closed in on may be a mistake.
+            probe = min(low, high)
+            if score(probe) < LEANING_SCORE + (search.path + place - probe - 2):
+                observe(search, probe)
+            else:
+                split(search, place, low, high)
+            return
+        if lean(search, probe) == 0:
+            observe(search, probe)
+            return
+        if offset(probe) > 0:
+            high = probe
+        else:
+            low = probe
+        place += 1
+    compare_neighbours(search, low, high)
+
+
+cdef class OrderedLoop(Blocks):
+    cdef object arrays
+    cdef const double *epsilons
+    cdef const double *deltas
+
+    def _prepare(self, cnp.ndarray epsilons not None, cnp.ndarray deltas not None):
+        self.arrays = epsilons, deltas
+        self.epsilons = <const double *>cnp.PyArray_DATA(epsilons)
+        self.deltas = <const double *>cnp.PyArray_DATA(deltas)
+
+    def _start(self):
+        cdef Py_ssize_t channel
+        cdef Search search
+        for channel in range(self.count):
+            search = self.search(channel)
+            open_probe(&search, 0, 0, even_share(self.level_count - 1, 4))
+
+    cdef Search search(self, Py_ssize_t channel) noexcept nogil:
+        cdef Walk *walk = <Walk *>self.progress(channel)
+        return Search(
+            walk, <Probe *>(walk + 1),
+            (self.row_size * sizeof(int64_t) - sizeof(Walk)) // sizeof(Probe),
+            log(self.deltas[channel]),
+            # From ε = ½ on any threshold would do; the cap keeps the answer near the value.
+            fmin(sqrt(self.epsilons[channel] / 2), 0.4),
+        )
+
+    cdef void end_block(self, Py_ssize_t channel) noexcept nogil:
+        cdef Search search = self.search(channel)
+        cdef Progress *progress = &search.walk.progress
+        cdef Probe *probe = search.path + search.walk.active
+        cdef int64_t top = self.level_count - 1
+        probe.answers += progress.block.answers
+        probe.ones += progress.block.ones
+        if search.walk.depth == 1:
+            open_probe(&search, 1, top, even_share(top, 3))
+            return
+        if score(probe) >= LEANING_SCORE or search.walk.opened == 2:
+            bound_value(&search, 1)
+            bound_value(&search, -1)
+        if not check_polarity(&search):
+            if is_central(&search, probe):
+                finish(&search, probe)
+            else:
+                descend(&search)
+        progress.choice = progress.level
