@@ -9,6 +9,49 @@
 #include "simd.h"
 
 #define SHIFTS (4 * WIDTH)
+#define UNROLLED _Pragma("GCC unroll 16")
+/* Keeps the compiler from carrying loads over to the next turn of a loop, where they would spill. */
+#define FORGET(pointer) __asm__("" : "+r"(pointer))
+
+/* A load that the compiler shares between its uses, and does not repeat for each. */
+INLINE vdouble vload_once(const double *from)
+{
+    vdouble x = vload(from);
+#ifdef __x86_64__
+    __asm__("" : "+x"(x));
+#endif
+    return x;
+}
+
+/* GCC would gather the steps of each sum, which then wait for one another. */
+INLINE vdouble vfma_in_order(vdouble a, vdouble b, vdouble c)
+{
+    c = vfma(a, b, c);
+#if defined __x86_64__ && !defined __clang__
+    __asm__ volatile("" : "+x"(c));
+#endif
+    return c;
+}
+
+/* The sums of WIDTH vectors, as one vector. */
+INLINE vdouble vsums(const vdouble *x)
+{
+    vdouble pairs[WIDTH / 2];
+    for (int i = 0; i < WIDTH / 2; i++) {
+        vdouble even, odd;
+        EACH_LANE(lane) {
+            even[lane] = x[2 * i + lane % 2][lane & ~1];
+            odd[lane] = x[2 * i + lane % 2][lane | 1];
+        }
+        pairs[i] = even + odd;
+    }
+#if WIDTH == 2
+    return pairs[0];
+#else
+    return (vdouble){pairs[0][0], pairs[0][1], pairs[1][2], pairs[1][3]} +
+           (vdouble){pairs[0][2], pairs[0][3], pairs[1][0], pairs[1][1]};
+#endif
+}
 
 /* out[j] += sum over i < count of weights[i] * signal[j + direction * i], for j < vectors * WIDTH.
  * `count` is a multiple of SHIFTS. */
@@ -16,22 +59,21 @@ INLINE void slide_combine(const int direction, const int vectors, const double *
                           ptrdiff_t count, const double *weights, double *out)
 {
     vdouble sums[8];
-    for (int j = 0; j < vectors; j++) sums[j] = vload(out + j * WIDTH);
+    UNROLLED for (int j = 0; j < 8; j++) if (j < vectors) sums[j] = vload(out + j * WIDTH);
     for (ptrdiff_t start = 0; start < count; start += SHIFTS)
 #pragma GCC unroll 1
         for (int phase = 0; phase < WIDTH; phase++) {
             const double *from = signal + direction * (start + phase);
             vdouble factors[4];
-            for (int i = 0; i < 4; i++) factors[i] = vsplat(weights[start + phase + i * WIDTH]);
-#pragma GCC unroll 16
-            for (int at = -3; at < vectors + 3; at++)
-                for (int i = 0; i < 4; i++) {
+            UNROLLED for (int i = 0; i < 4; i++) factors[i] = vsplat(weights[start + phase + i * WIDTH]);
+            UNROLLED for (int at = -3; at < 11; at++)
+                UNROLLED for (int i = 0; i < 4; i++) {
                     int j = at - direction * i;
                     if (j >= 0 && j < vectors)
-                        sums[j] = vfma(vload(from + at * WIDTH), factors[i], sums[j]);
+                        sums[j] = vfma_in_order(vload_once(from + at * WIDTH), factors[i], sums[j]);
                 }
         }
-    for (int j = 0; j < vectors; j++) vstore(out + j * WIDTH, sums[j]);
+    UNROLLED for (int j = 0; j < 8; j++) if (j < vectors) vstore(out + j * WIDTH, sums[j]);
 }
 
 /* out[i] += sum over j < length of vector[j] * signal[j + direction * i], for i < SHIFTS.
@@ -39,24 +81,26 @@ INLINE void slide_combine(const int direction, const int vectors, const double *
 INLINE void slide_dot(const int direction, const double *signal, ptrdiff_t length,
                       const double *vector, double *out)
 {
-    for (int phase = 0; phase < WIDTH; phase += 2) {
+    vdouble totals[4][WIDTH];
+    UNROLLED for (int phase = 0; phase < WIDTH; phase += 2) {
         vdouble sums[2][4] = {0};
         for (ptrdiff_t start = 0; start < length; start += SHIFTS) {
+            const double *from = signal + start + direction * phase;
+            FORGET(from);
             vdouble factors[4];
-            for (int j = 0; j < 4; j++) factors[j] = vload(vector + start + j * WIDTH);
-#pragma GCC unroll 16
-            for (int at = -3; at < 7; at++)
-                for (int side = 0; side < 2; side++)
-                    for (int i = 0; i < 4; i++) {
+            UNROLLED for (int j = 0; j < 4; j++) factors[j] = vload_once(vector + start + j * WIDTH);
+            UNROLLED for (int at = -3; at < 7; at++)
+                UNROLLED for (int side = 0; side < 2; side++)
+                    UNROLLED for (int i = 0; i < 4; i++) {
                         int j = at - direction * i;
-                        const double *from = signal + start + direction * (phase + side);
                         if (j >= 0 && j < 4)
-                            sums[side][i] = vfma(vload(from + at * WIDTH), factors[j], sums[side][i]);
+                            sums[side][i] = vfma_in_order(vload_once(from + direction * side + at * WIDTH),
+                                                 factors[j], sums[side][i]);
                     }
         }
-        for (int side = 0; side < 2; side++)
-            for (int i = 0; i < 4; i++) out[phase + side + i * WIDTH] += vsum(sums[side][i]);
+        UNROLLED for (int i = 0; i < 4; i++) totals[i][phase] = sums[0][i], totals[i][phase + 1] = sums[1][i];
     }
+    UNROLLED for (int i = 0; i < 4; i++) vstore(out + i * WIDTH, vload(out + i * WIDTH) + vsums(totals[i]));
 }
 
 #endif

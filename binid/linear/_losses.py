@@ -91,6 +91,13 @@ def plain_loss(loss: Loss) -> PlainLoss:
     return loss.loss if isinstance(loss, Truncated) else loss
 
 
+def slope_range(loss: Loss) -> tuple[float, float] | None:
+    """The two slopes of the absolute or pinball loss; None for any other."""
+    if isinstance(loss, Pinball):
+        return loss.q - 1, loss.q
+    return (-1.0, 1.0) if loss == "absolute" else None
+
+
 def compiled(loss: Loss) -> LossSums:
     """The loss as the kernels know it. They take a user's loss as values that are given."""
     plain, lam = plain_loss(loss), loss.lam if isinstance(loss, Truncated) else 0.0

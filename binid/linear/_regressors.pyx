@@ -21,6 +21,7 @@ cdef extern from "products/kernels.h" nogil:
     ctypedef struct products_kernels:
         line_product *dot
         line_product *combine
+        line_product *gram
     const products_kernels products_baseline, products_avx2
 
 cdef enum:
@@ -30,15 +31,18 @@ cdef enum:
     WORK_PER_CHECK = 1 << 22
 
 
+cdef inline const products_kernels *kernels() noexcept nogil:
+    return &products_avx2 if use_avx2() else &products_baseline
+
+
 cdef inline void add_tile(
     bint dot, const double *tile, Py_ssize_t stride, Py_ssize_t line, Py_ssize_t lines,
     Py_ssize_t place, Py_ssize_t length, const double *vector, double *out,
 ) noexcept nogil:
-    cdef const products_kernels *kernels = &products_avx2 if use_avx2() else &products_baseline
     if dot:
-        kernels.dot(tile, stride, lines, length, vector + place, out + line)
+        kernels().dot(tile, stride, lines, length, vector + place, out + line)
     else:
-        kernels.combine(tile, stride, lines, length, vector + line, out + place)
+        kernels().combine(tile, stride, lines, length, vector + line, out + place)
 
 
 cdef void add_row_products(
@@ -156,6 +160,11 @@ cdef class Regressors:
         cdef Py_ssize_t i
         if self.taps:
             read_lagged(self.inputs, row - self.delay, rows, self.taps, out, out_stride)
+        elif rows == 1 and self.inputs.doubles:
+            memcpy(
+                out, self.inputs.doubles + row * self.inputs.doubles_per_row,
+                self.inputs.layout.columns * sizeof(double),
+            )
         elif rows:
             self.inputs.read(row, rows, 0, self.inputs.layout.columns, out, out_stride)
         if self.poles:
@@ -258,3 +267,21 @@ cdef class Regressors:
             PyErr_CheckSignals()
             row += rows
         return total
+
+
+def weighted_gram(cnp.ndarray columns not None, weights):
+    """(columns * weights) @ columns.T, without the temporary. BLAS is slower for few columns."""
+    cdef cnp.ndarray vector = as_vector(weights, -1)
+    cdef Py_ssize_t dim = len(columns), rows = vector.shape[0], row = 0, count, i, k
+    cdef cnp.ndarray entries = as_vector(columns.reshape(-1), dim * rows)
+    cdef cnp.ndarray gram = np.zeros((dim, dim))
+    cdef double *out = doubles(gram)
+    while row < rows:
+        count = min(max(WORK_PER_CHECK // (dim * dim + 1), 512), rows - row)
+        kernels().gram(doubles(entries) + row, rows, dim, count, doubles(vector) + row, out)
+        PyErr_CheckSignals()
+        row += count
+    for i in range(dim):
+        for k in range(i):
+            out[i * dim + k] = out[k * dim + i]
+    return gram

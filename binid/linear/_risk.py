@@ -16,10 +16,10 @@ from binid.linear._inputs import (
 from binid.linear._lagged import as_signal
 from binid.linear._losses import Loss, as_loss, compiled, loss_values, plain_loss
 from binid.linear._regressors import Regressors
-from binid.linear._rows import is_long_filter, rows_of, section, section_length
+from binid.linear._rows import Rows, is_long_filter, rows_of, section, section_length
 
-# One task takes about a hundredth of a second: this many multiplications, or numbers read.
-_TASK_WORK = 2**28
+# One task takes a few hundredths of a second: this many multiplications, or numbers read.
+_TASK_WORK = 2**30
 _TASK_READS = 2**23
 # What a loss costs, in multiplications.
 _LOSS_WORK = 16
@@ -138,8 +138,12 @@ def _sums_by_predictions(
     X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss
 ) -> FloatArray:
     rows = rows_of(X, y)
+    return np.array([total_loss(loss, rows, coef) for coef in candidates])
+
+
+def total_loss(loss: Loss, rows: Rows, coef: FloatArray) -> float:
+    """The sum of the losses of one section."""
     if callable(plain_loss(loss)):
-        return np.array([loss_values(loss, rows.residuals(coef)).sum() for coef in candidates])
-    sums, targets = compiled(loss), rows.y
+        return float(loss_values(loss, rows.residuals(coef)).sum())
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.array([sums.of_predictions(targets, rows.times(coef)) for coef in candidates])
+        return compiled(loss).of_predictions(rows.y, rows.times(coef))

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 from binid._typing import FloatArray, RealArray
@@ -29,15 +28,19 @@ def is_long_filter(X: Regressors) -> bool:
     return X.taps >= _LONG_FILTER and X.samples - X.first >= 2 * _LONG_FILTER
 
 
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
 def _frame_length(taps: int) -> int:
-    return max(2048, 1 << ((6 if taps < 4096 else 3) * taps).bit_length())
+    return max(2048, _power_of_two((6 if taps < 4096 else 3) * taps))
 
 
 def section_length(X: Regressors) -> int:
     """How many rows to take at a time."""
     if is_long_filter(X):
         frame = _frame_length(X.taps)
-        return (frame - X.taps + 1) * max(2 * BLOCK // frame, 4)
+        return (frame - X.taps + 1) * max(4 * BLOCK // frame, 4)
     return BLOCK if X.taps else min(max(4 * BLOCK // X.dim, 256), BLOCK)
 
 
@@ -109,7 +112,7 @@ class SpectralRows(Rows):
         self._overlap = X.taps - 1
         self._frame = _frame_length(X.taps)
         if self.count + self._overlap < self._frame:
-            self._frame = scipy.fft.next_fast_len(self.count + self._overlap, real=True)
+            self._frame = _power_of_two(self.count + self._overlap)
         self._hop = self._frame - self._overlap
         self._frames = -(-self.count // self._hop)
         self._feedback = Regressors(X.outputs.array, False, X.poles, 1) if X.poles else None
@@ -124,12 +127,12 @@ class SpectralRows(Rows):
 
     @functools.cached_property
     def _spectra(self) -> NDArray[np.complex128]:
-        return scipy.fft.rfft(self._input_frames())
+        return np.fft.rfft(self._input_frames())
 
     def times(self, coef: FloatArray) -> FloatArray:
         X = self.X
-        product = self._spectra * scipy.fft.rfft(coef[: X.taps], self._frame)
-        frames = scipy.fft.irfft(product, self._frame, overwrite_x=True)
+        product = self._spectra * np.fft.rfft(coef[: X.taps], self._frame)
+        frames = np.fft.irfft(product, self._frame)
         predictions: FloatArray = frames[:, self._overlap :].reshape(-1)[: self.count]
         if self._feedback is not None:
             predictions += self._feedback.times(coef[X.taps :][: X.poles], X.first, X.samples)
@@ -141,7 +144,7 @@ class SpectralRows(Rows):
         frames, whole = np.zeros((self._frames, self._frame)), (self._frames - 1) * self._hop
         frames[:-1, self._overlap :] = weights[:whole].reshape(-1, self._hop)
         frames[-1, self._overlap :][: self.count - whole] = weights[whole:]
-        lags = _correlation(scipy.fft.rfft(frames), self._spectra, self._frame)
+        lags = _correlation(np.fft.rfft(frames), self._spectra, self._frame)
         return self._with_other_columns(lags[: self.X.taps], weights)
 
     def autocorrelation(self) -> FloatArray:
@@ -152,13 +155,13 @@ class SpectralRows(Rows):
         overlap, frames = self._overlap, self._input_frames()
         parts = self._spectra.view(np.float64)
         power = np.einsum("ij,ij->j", parts, parts)
-        circular = scipy.fft.irfft(power[::2] + power[1::2], self._frame)
-        length = scipy.fft.next_fast_len(2 * overlap + 1, real=True)
+        circular = np.fft.irfft(power[::2] + power[1::2], self._frame)
+        length = _power_of_two(2 * overlap + 1)
         seams = np.zeros((self._frames, length))
         seams[:, :overlap] = frames[:, :overlap]
-        heads = scipy.fft.rfft(seams)
+        heads = np.fft.rfft(seams)
         seams[:, -overlap:] = frames[:, -overlap:]
-        excess = _correlation(heads, scipy.fft.rfft(seams), length)
+        excess = _correlation(heads, np.fft.rfft(seams), length)
         lags = circular[: overlap + 1] - excess[: overlap + 1]
         return self._with_other_columns(lags, self.first_column())
 
@@ -177,5 +180,5 @@ def _correlation(
     """The circular correlations of pairs of frames, summed. Overwrites `leading`."""
     np.conjugate(leading, out=leading)
     leading *= lagging
-    lags: FloatArray = scipy.fft.irfft(leading.sum(axis=0).conj(), length)
+    lags: FloatArray = np.fft.irfft(leading.sum(axis=0).conj(), length)
     return lags

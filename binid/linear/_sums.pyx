@@ -28,6 +28,9 @@ cdef extern from "risk/kernels.h" nogil:
         ) noexcept nogil
     const risk_kernels risk_baseline, risk_avx2
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void *)
+
 cdef enum:
     # Rows summed plainly. Their sums are then added with compensation.
     ROWS = 1024
@@ -66,7 +69,11 @@ cdef double loss_sum(
 cdef inline const double *read_targets(
     Matrix y, Py_ssize_t row, Py_ssize_t count, double *buffer
 ) noexcept nogil:
+    cdef Py_ssize_t i
     if y.doubles and y.doubles_per_row == 1:
+        # They are used after the products, whose time can hide the wait for memory.
+        for i from 0 <= i < count by 8:
+            __builtin_prefetch(y.doubles + row + i)
         return y.doubles + row
     y.read(row, count, 0, 1, buffer, 1)
     return buffer
@@ -116,10 +123,10 @@ cdef class LossSums:
         cdef const double *targets
         cdef double buffer[ROWS]
         cdef double predictions[ROWS]
-        cdef Py_ssize_t row, rows, c
+        cdef Py_ssize_t height = 128 if X.by_column is None and not X.taps else ROWS, row, rows, c
         with nogil:
-            for row from X.first <= row < X.samples by ROWS:
-                rows = min(ROWS, X.samples - row)
+            for row from X.first <= row < X.samples by height:
+                rows = min(height, X.samples - row)
                 targets = read_targets(y, row, rows, buffer)
                 for c in range(count):
                     X.multiply(row, rows, coef + c * X.dim, predictions)
@@ -140,6 +147,8 @@ cdef class LossSums:
         cdef const double *targets
         cdef double buffer[ROWS]
         cdef double sums[PANEL]
+        cdef const double *x = block
+        cdef bint in_place = not (X.taps or X.intercept) and X.inputs.doubles_per_row == dim
         cdef Py_ssize_t row = X.first, rows, first, c, j
         with nogil:
             for c in range(count):
@@ -148,10 +157,13 @@ cdef class LossSums:
             while row < X.samples:
                 rows = min(height, X.samples - row)
                 targets = read_targets(y, row, rows, buffer)
-                X.read(row, rows, block, dim)
+                if in_place:
+                    x = X.inputs.doubles + row * dim
+                else:
+                    X.read(row, rows, block, dim)
                 for first from 0 <= first < padded by PANEL:
                     kernels().panel_sums(
-                        &self.loss, block, targets, rows, dim, negated + first * dim, sums
+                        &self.loss, x, targets, rows, dim, negated + first * dim, sums
                     )
                     for c in range(first, first + PANEL):
                         add_compensated(total + c, total + padded + c, sums[c - first])

@@ -9,18 +9,23 @@ INLINE void dot_group(const int group, const double *lines, ptrdiff_t stride, pt
     for (ptrdiff_t j = 0; j < whole; j += WIDTH)
         for (int i = 0; i < group; i++)
             sums[i] = vfma(vload(lines + i * stride + j), vload(vector + j), sums[i]);
-    double totals[4];
-    for (int i = 0; i < group; i++) totals[i] = vsum(sums[i]);
+    if (group == 1) *out += vsum(sums[0]);
+    for (int i = 0; i + WIDTH <= group; i += WIDTH) vstore(out + i, vload(out + i) + vsums(sums + i));
     for (int j = 0; j < WIDTH - 1 && whole + j < length; j++)
-        for (int i = 0; i < group; i++) totals[i] += lines[i * stride + whole + j] * vector[whole + j];
-    for (int i = 0; i < group; i++) out[i] += totals[i];
+        for (int i = 0; i < group; i++) out[i] += lines[i * stride + whole + j] * vector[whole + j];
 }
 
 static void dot_lines(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
                       const double *vector, double *out)
 {
     ptrdiff_t i = 0;
-    for (; i + 4 <= count; i += 4) dot_group(4, lines + i * stride, stride, length, vector, out + i);
+    for (; i + 4 <= count; i += 4) {
+        /* Short rows side by side jump back and forth, which the hardware is slow to follow. */
+        if (stride == length && length <= 128)
+            for (ptrdiff_t j = 0; j < 4 * length; j += 8)
+                __builtin_prefetch((const void *)((uintptr_t)(lines + i * stride + j) + 1024));
+        dot_group(4, lines + i * stride, stride, length, vector, out + i);
+    }
     for (; i < count; i++) dot_group(1, lines + i * stride, stride, length, vector, out + i);
 }
 
@@ -63,4 +68,37 @@ static void combine(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrd
     }
 }
 
-const products_kernels KERNEL_TABLE(products) = {dot, combine};
+static void gram(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
+                 const double *vector, double *out)
+{
+    enum { CHUNK = 512 };
+    double weighted[2][CHUNK];
+    for (ptrdiff_t start = 0; start < length; start += CHUNK) {
+        ptrdiff_t size = length - start < CHUNK ? length - start : CHUNK, whole = size - size % WIDTH;
+        for (ptrdiff_t i = 0; i < count; i += 2) {
+            /* A tile that overhangs the matrix repeats the last line, and drops those sums. */
+            for (int a = 0; a < 2; a++) {
+                const double *line = lines + (i + a < count ? i + a : i) * stride + start;
+                for (ptrdiff_t j = 0; j < size; j++) weighted[a][j] = line[j] * vector[start + j];
+            }
+            for (ptrdiff_t k = i; k < count; k += 4) {
+                const double *others[4];
+                vdouble sums[2][4] = {0};
+                for (int b = 0; b < 4; b++)
+                    others[b] = lines + (k + b < count ? k + b : k) * stride + start;
+                for (ptrdiff_t j = 0; j < whole; j += WIDTH)
+                    for (int a = 0; a < 2; a++)
+                        for (int b = 0; b < 4; b++)
+                            sums[a][b] = vfma(vload(weighted[a] + j), vload(others[b] + j), sums[a][b]);
+                for (int a = 0; a < 2; a++)
+                    for (int b = 0; b < 4; b++) {
+                        double sum = vsum(sums[a][b]);
+                        for (ptrdiff_t j = whole; j < size; j++) sum += weighted[a][j] * others[b][j];
+                        if (i + a < count && k + b < count) out[(i + a) * count + k + b] += sum;
+                    }
+            }
+        }
+    }
+}
+
+const products_kernels KERNEL_TABLE(products) = {dot, combine, gram};

@@ -15,6 +15,9 @@ typedef struct {
     line_product *dot;
     /* out[j] += sum over i of lines[i * stride + j] * vector[i] */
     line_product *combine;
+    /* out[i * count + k] += sum over j of lines[i * stride + j] * lines[k * stride + j] * vector[j],
+     * at least for k >= i */
+    line_product *gram;
 } products_kernels;
 
 extern const products_kernels products_baseline, products_avx2;

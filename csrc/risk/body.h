@@ -83,7 +83,7 @@ INLINE void residual_tile(const int rows, const double *x, const double *y, ptrd
 {
     for (int c = 0; c < 3; c++)
         for (int i = 0; i < rows; i++) r[c][i] = vsplat(y[i]);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (ptrdiff_t j = 0; j < dim; j++)
         for (int i = 0; i < rows; i++)
             for (int c = 0; c < 3; c++)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy
 
 from binid import Huber, Pinball, Truncated
 
@@ -32,3 +33,25 @@ def built():
         return np.hstack(parts).astype(float)
 
     return build
+
+
+@pytest.fixture(scope="session")
+def table(data):
+    """Reads a CSV file of the reference systems."""
+    return lambda name: np.genfromtxt(
+        data / "systems" / f"{name}.csv", delimiter=",", names=True, dtype=None, encoding="ascii"
+    )
+
+
+@pytest.fixture(scope="session")
+def speech(data):
+    """Ten seconds of int16 speech at 8 kHz."""
+    return scipy.io.wavfile.read(data / "systems" / "speech_8k.wav")[1]
+
+
+@pytest.fixture(scope="session")
+def line_paths(table):
+    """The G.168 echo paths by name."""
+    rows = table("g168_echo_paths")
+    taps = rows["coefficient"] * rows["gain"]
+    return {name: taps[rows["model"] == name] for name in np.unique(rows["model"])}

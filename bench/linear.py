@@ -1,0 +1,212 @@
+"""Risk, its minimisation and adaptive filters."""
+
+import tracemalloc
+
+import numba
+import numpy as np
+import pyqreg
+import scipy
+
+import binid
+from bench.harness import Job
+
+# The input is white noise, or that through one pole: a spectrum that spans 46 dB.
+COLOURS = {"white": 0.0, "coloured": 0.99}
+
+
+def coloured(noise, pole):
+    return scipy.signal.lfilter([np.sqrt(1 - pole**2)], [1, -pole], noise)
+
+
+def echo(taps, pole, n=10**6, noise=0.01):
+    rng = np.random.default_rng(taps)
+    u = coloured(rng.normal(size=n), pole)
+    path = rng.normal(size=taps) * np.exp(-4 * np.arange(taps) / taps)
+    path /= np.linalg.norm(path)
+    return u, scipy.signal.oaconvolve(u, path)[:n] + noise * rng.normal(size=n), path
+
+
+def regression(n, dim, pole):
+    rng = np.random.default_rng(dim)
+    X, coef = coloured(rng.normal(size=(n, dim)), pole), rng.normal(size=dim)
+    return X, X @ coef + rng.standard_t(3, size=n), coef
+
+
+def close(tolerance):
+    return lambda ours, theirs: np.max(abs(ours - theirs)) <= tolerance * np.max(abs(theirs))
+
+
+def toeplitz_fit(u, y, taps):
+    length = scipy.fft.next_fast_len(len(u) + taps, real=True)
+    spectrum = scipy.fft.rfft(u, length)
+    auto = scipy.fft.irfft(spectrum.real**2 + spectrum.imag**2, length)[:taps]
+    cross = scipy.fft.irfft(scipy.fft.rfft(y, length) * spectrum.conj(), length)[:taps]
+    return scipy.linalg.solve_toeplitz(auto, cross)
+
+
+def fir_fit(taps, colour):
+    u, y, _ = echo(taps, COLOURS[colour])
+    return Job(
+        f"FIR least squares, 1e6 × {taps}, {colour}",
+        lambda: binid.minimize_risk(binid.Lagged(u, taps), y).coef,
+        {"FFT + solve_toeplitz (inexact)": lambda: toeplitz_fit(u, y, taps)},
+        3,
+        close(0.05),
+    )
+
+
+def fir_risk(taps):
+    u, y, path = echo(taps, 0)
+
+    def by(convolve):
+        residuals = y[taps - 1 :] - convolve(u, path, "valid")
+        return residuals @ residuals / len(residuals)
+
+    return Job(
+        f"risk of one FIR candidate, 1e6 × {taps}",
+        lambda: binid.empirical_risk(binid.Lagged(u, taps), y, path),
+        {"np.convolve": lambda: by(np.convolve), "oaconvolve": lambda: by(scipy.signal.oaconvolve)},
+        2 if taps <= 100 else 1.3,
+        close(1e-11),
+    )
+
+
+@numba.njit(fastmath=True)
+def add_absolute(predictions, y, sums):
+    for i in range(len(y)):
+        for c in range(len(sums)):
+            sums[c] += abs(y[i] - predictions[i, c])
+
+
+@numba.njit(fastmath=True)
+def add_huber(predictions, y, sums):
+    for i in range(len(y)):
+        for c in range(len(sums)):
+            size = abs(y[i] - predictions[i, c])
+            slope = min(size, 1.0)
+            sums[c] += slope * (size - 0.5 * slope)
+
+
+def many_risks(name, loss, add):
+    X, y, coef = regression(10**5, 32, 0)
+    candidates = coef + 0.1 * np.random.default_rng(0).normal(size=(1000, 32))
+
+    def blocked(rows=250):
+        weights = np.ascontiguousarray(candidates.T)
+        sums, predictions = np.zeros(1000), np.empty((rows, 1000))
+        for start in range(0, len(y), rows):
+            np.matmul(X[start : start + rows], weights, out=predictions)
+            add(predictions, y[start : start + rows], sums)
+        return sums / len(y)
+
+    return Job(
+        f"{name} risk, 1e5 × 32, 1,000 candidates",
+        lambda: binid.empirical_risk(X, y, candidates, loss=loss),
+        {"blocked GEMM + numba": blocked},
+        1.3,
+        close(1e-11),
+    )
+
+
+@numba.njit(fastmath=True)
+def squared_risk(X, y, coef):
+    total = 0.0
+    for i in range(len(y)):
+        residual = y[i]
+        for j in range(len(coef)):
+            residual -= X[i, j] * coef[j]
+        total += residual * residual
+    return total / len(y)
+
+
+def one_risk():
+    X, y, coef = regression(10**6, 16, 0)
+    return Job(
+        "risk of one candidate, 1e6 × 16",
+        lambda: binid.empirical_risk(X, y, coef),
+        {"numba": lambda: squared_risk(X, y, coef)},
+        0.95,
+        close(1e-11),
+    )
+
+
+def quantile_fit(name, loss, q, colour):
+    X, y, _ = regression(10**5, 16, COLOURS[colour])
+    # The fit alone, with its data prepared and without standard errors.
+    model = pyqreg.QuantReg(y, X)
+    return Job(
+        f"{name} fit, 1e5 × 16, {colour}",
+        lambda: binid.minimize_risk(X, y, loss=loss).coef,
+        {
+            "pyqreg2": lambda: model.fit_ipm(q),
+            "pyqreg2, preprocessed": lambda: model.fit_preproc_ipm(q, np.random.default_rng(0)),
+        },
+        2,
+        close(1e-4),
+    )
+
+
+def huber_fit(colour, k=1.345):
+    X, y, _ = regression(10**5, 16, COLOURS[colour])
+
+    def risk_and_gradient(coef):
+        residuals = y - X @ coef
+        slopes = np.clip(residuals, -k, k)
+        return (slopes @ residuals - slopes @ slopes / 2) / len(y), -(slopes @ X) / len(y)
+
+    def quasi_newton():
+        # It stops when the risk no longer falls, at about seven digits of the weights.
+        options = {"ftol": 1e-15, "gtol": 1e-10, "maxcor": 30}
+        return scipy.optimize.minimize(
+            risk_and_gradient, np.zeros(16), jac=True, method="L-BFGS-B", options=options
+        ).x
+
+    return Job(
+        f"Huber fit, 1e5 × 16, {colour}",
+        lambda: binid.minimize_risk(X, y, loss=binid.Huber(k)).coef,
+        {"SciPy L-BFGS": quasi_newton},
+        2,
+        close(1e-6),
+    )
+
+
+@numba.njit(fastmath=True)
+def textbook_nlms(u, y, taps, step, regularization):
+    padded = np.concatenate((np.zeros(taps), u))
+    weights, errors, energy = np.zeros(taps), np.empty(len(u)), 0.0
+    for t in range(len(u)):
+        x = padded[t + 1 : t + 1 + taps]
+        energy += u[t] ** 2 - padded[t] ** 2
+        prediction = 0.0
+        for j in range(taps):
+            prediction += weights[j] * x[j]
+        errors[t] = y[t] - prediction
+        gain = step * errors[t] / (energy + regularization)
+        for j in range(taps):
+            weights[j] += gain * x[j]
+    return errors
+
+
+def nlms(taps, colour):
+    u, y, _ = echo(taps, COLOURS[colour])
+    return Job(
+        f"NLMS, 1e6 samples, {taps} taps, {colour}",
+        lambda: binid.NLMS(taps).update(u, y),
+        {"numba": lambda: textbook_nlms(u, y, taps, 0.5, 1e-6)},
+        2,
+        lambda ours, theirs: ours[-(10**5) :].std() < 1.05 * theirs[-(10**5) :].std(),
+    )
+
+
+def jobs():
+    for colour in COLOURS:
+        yield from (fir_fit(taps, colour) for taps in (64, 512))
+    yield from (fir_risk(taps) for taps in (16, 100, 160, 512))
+    yield many_risks("absolute", "absolute", add_absolute)
+    yield many_risks("Huber", binid.Huber(1), add_huber)
+    yield one_risk()
+    for colour in COLOURS:
+        yield quantile_fit("absolute", "absolute", 0.5, colour)
+        yield quantile_fit("pinball 0.9", binid.Pinball(0.9), 0.9, colour)
+        yield huber_fit(colour)
+        yield from (nlms(taps, colour) for taps in (64, 256, 1024))

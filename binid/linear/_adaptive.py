@@ -1,0 +1,191 @@
+"""Adaptive FIR filters."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from binid._checks import as_count, as_float, as_floats, as_real, require
+from binid._state import Resumable, SavedState, State, pack_state
+from binid._typing import FloatArray, Floats
+from binid.linear._filter import Filter
+from binid.linear._inputs import require_finite
+from binid.linear._lagged import as_signal
+
+MOST_TAPS = 2**24
+
+
+class _AdaptiveFilter(Resumable):
+    def _begin(
+        self, taps: int, step: float, coef: ArrayLike | None, regularization: float | None
+    ) -> None:
+        self._taps, self._step = as_count("taps", taps, 1), step
+        require("taps", taps, self._taps <= MOST_TAPS, f"at most {MOST_TAPS}")
+        coef = np.zeros(self._taps) if coef is None else as_floats("coef", coef, -1e150, 1e150)
+        if coef.shape != (self._taps,):
+            raise ValueError(f"coef must have shape ({self._taps},); got {coef.shape}")
+        self._filter = Filter(self._taps, step, isinstance(self, NLMS), regularization)
+        # One assignment replaces the state and the count, so readers need no lock.
+        self._progress = self._filter.start(coef), 0
+        self._lock = threading.Lock()
+
+    @property
+    def taps(self) -> int:
+        """The number of weights."""
+        return self._taps
+
+    @property
+    def step(self) -> float:
+        """The step size."""
+        return self._step
+
+    @property
+    def n(self) -> int:
+        """The number of samples seen."""
+        return self._progress[1]
+
+    @property
+    def coef(self) -> FloatArray:
+        """A copy of the current weights. The first multiplies the newest sample."""
+        return self._filter.coef(self._progress[0])
+
+    def update(self, u: ArrayLike, y: ArrayLike, *, adapt: ArrayLike = True) -> Floats:
+        """Filter the next samples of the stream, learning from each in turn.
+
+        The result is the same however the stream is cut into calls. A call that raises, or is
+        interrupted, leaves the filter as it was.
+
+        Parameters
+        ----------
+        u, y
+            The input and the output to predict: two numbers, or two equally long vectors. The
+            input is taken as zero before the first sample.
+        adapt
+            Whether to learn: one flag, or one per sample. Clear it during double talk.
+
+        Returns
+        -------
+        float or ndarray
+            y minus its prediction by the weights before each sample: the signal without its echo.
+        """
+        u, y, switches = as_real("u", u), as_real("y", y), as_real("adapt", adapt)
+        single = u.ndim == y.ndim == 0
+        u = u[None] if single else as_signal("u", u)
+        y = y[None] if single else as_signal("y", y, len(u))
+        switches = as_signal("adapt", switches, len(u)) if switches.ndim else switches[None]
+        if switches.dtype != bool:
+            require("adapt", switches, (switches == 0) | (switches == 1), "True or False")
+        with self._lock:
+            state, seen = self._progress
+            state, errors, fault = self._filter.advance(state, seen, u, y, switches)
+            if fault >= 0:
+                require_finite("u", u)
+                require_finite("y", y)
+                raise ValueError(self._failure(fault, seen))
+            self._progress = state, seen + len(u)
+        return float(errors[0]) if single else errors
+
+    def _failure(self, index: int, seen: int) -> str:
+        return f"u and y must be rescaled: their squares overflow at index {index}"
+
+    def _options(self) -> dict[str, float]:
+        return {}
+
+    def state(self) -> State:
+        """Everything needed to go on, as a flat dict of arrays and numbers."""
+        values, seen = self._progress
+        settings = {"taps": self.taps, "step": self.step} | self._options()
+        return pack_state(type(self).__name__, values=values, n=seen, **settings)
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """Rebuild a filter, which goes on as if it had never stopped.
+
+        Parameters
+        ----------
+        state
+            What `state()` returned, or the file that `numpy.savez` made of it.
+        """
+        saved = SavedState(cls.__name__, state)
+        options = {name: saved.number(name) for name in ("step", "regularization") if name in state}
+        constructor: Any = cls
+        restored: Self = constructor(saved.integer("taps"), **options)
+        values, seen = (
+            saved.array("values", float, (restored._filter.state_size,)),
+            saved.integer("n"),
+        )
+        saved.require(0 <= seen < 2**62 and not np.isnan(values).any(), "a number is out of range")
+        restored._progress = values, seen
+        return restored
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value:g}" for name, value in self._options().items())
+        return f"{type(self).__name__}({self.taps}, step={self.step:g}{options}, n={self.n})"
+
+
+class LMS(_AdaptiveFilter):
+    """The least-mean-squares filter: ``coef += step * error * x``.
+
+    `update` raises `ValueError` if the filter diverges.
+
+    Parameters
+    ----------
+    taps
+        The number of weights.
+    step
+        The step size. Keep it well below 2 / (taps × the mean of u²).
+    coef
+        The first weights; zeros by default.
+    """
+
+    def __init__(self, taps: int, *, step: float, coef: ArrayLike | None = None) -> None:
+        self._begin(taps, as_float("step", step, 0), coef, None)
+
+    def _failure(self, index: int, seen: int) -> str:
+        return (
+            f"LMS diverged at index {index} (sample {seen + index} of the stream): step must be"
+            f" well below 2 / (taps * mean(u**2)), or use NLMS; got step={self.step!r}"
+        )
+
+
+class NLMS(_AdaptiveFilter):
+    """The normalised LMS filter: ``coef += step * error * x / (x @ x + regularization)``.
+
+    Parameters
+    ----------
+    taps
+        The number of weights.
+    step
+        Between 0 and 2. 1 learns fastest, and smaller steps average out more noise.
+    coef
+        The first weights; zeros by default.
+    regularization
+        A fixed number, in the units of u². By default it follows the loudest input so far and
+        the recent error, so that noise during quiet input cannot throw the weights off.
+
+    Examples
+    --------
+    >>> u = np.random.default_rng(0).normal(size=1000)
+    >>> canceller = NLMS(2)
+    >>> errors = canceller.update(u, np.convolve(u, [0.5, -0.25])[:1000])
+    >>> canceller.coef.round(6)
+    array([ 0.5 , -0.25])
+    """
+
+    def __init__(
+        self,
+        taps: int,
+        *,
+        step: float = 0.5,
+        coef: ArrayLike | None = None,
+        regularization: float | None = None,
+    ) -> None:
+        if regularization is not None:
+            regularization = as_float("regularization", regularization, 0, ends="[)")
+        self._regularization = regularization
+        self._begin(taps, as_float("step", step, 0, 2), coef, regularization)
+
+    def _options(self) -> dict[str, float]:
+        return {} if self._regularization is None else {"regularization": self._regularization}

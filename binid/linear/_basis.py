@@ -1,0 +1,211 @@
+"""Coordinates in which the columns of X are orthonormal, on their numerical rank."""
+
+import functools
+from collections.abc import Iterable
+
+import numpy as np
+import scipy
+
+from binid._typing import FloatArray, Floats
+from binid.linear._loops import extend_diagonals
+from binid.linear._problem import Problem
+from binid.linear._risk import require_finite_data
+
+EPS = float(np.finfo(np.float64).eps)
+
+# Squares and products of numbers between these sizes neither overflow nor vanish.
+SMALLEST, LARGEST = 1e-120, 1e120
+# Beyond this condition number of X, XᵀX has too few digits left to refine a solution with.
+GRAM_CONDITION = 1e6
+
+
+class Basis:
+    """X = Z @ factor, where Z has `rank` orthonormal columns.
+
+    Attributes
+    ----------
+    norms
+        The length of each column of X.
+    condition
+        An estimate of the condition number of X, after scaling its columns.
+    error
+        How far ZᵀZ may be from the identity.
+    """
+
+    def __init__(
+        self,
+        factor: FloatArray,
+        norms: FloatArray,
+        condition: float,
+        error: float,
+        inverse: FloatArray | None = None,
+    ) -> None:
+        self.factor, self.norms, self.condition, self.error = factor, norms, condition, error
+        self.rank, self._triangular = len(factor), inverse is None
+        if inverse is not None:
+            self.inverse = inverse
+
+    @functools.cached_property
+    def inverse(self) -> FloatArray:
+        """Z = X @ inverse."""
+        inverse: FloatArray = scipy.linalg.lapack.dtrtri(self.factor)[0]
+        return inverse
+
+    def whiten(self, sums: FloatArray) -> FloatArray:
+        """From Xᵀv to Zᵀv."""
+        return solve_upper(self.factor, sums, True) if self._triangular else sums @ self.inverse
+
+    def weights(self, z: FloatArray) -> FloatArray:
+        """Weights with X @ weights = Z @ z."""
+        return solve_upper(self.factor, z) if self._triangular else self.inverse @ z
+
+    def gram(self, parts: Iterable[tuple[FloatArray, Floats]]) -> FloatArray:
+        """Zᵀ diag(w) Z, from blocks of X and their w."""
+        # Changing coordinates after the sum is cheaper, but squares the condition number.
+        afterwards = self.condition < 100
+        size = len(self.norms) if afterwards else self.rank
+        total = np.zeros((size, size))
+        for block, weights in parts:
+            columns = block if afterwards else block @ self.inverse
+            if isinstance(weights, float):
+                total += weights * (columns.T @ columns)
+            elif weights.min() >= 0:
+                columns = columns * np.sqrt(weights)[:, None]
+                total += columns.T @ columns
+            else:
+                total += (columns.T * weights) @ columns
+        return self.inverse.T @ total @ self.inverse if afterwards else total
+
+
+def solve_upper(triangle: FloatArray, vector: FloatArray, transposed: bool = False) -> FloatArray:
+    """Solves with an upper triangle, at a tenth of the call overhead of `solve_triangular`."""
+    solution: FloatArray = scipy.linalg.blas.dtrsv(triangle, vector, trans=int(transposed))
+    return solution
+
+
+def cholesky(matrix: FloatArray, condition: float) -> tuple[FloatArray, float] | None:
+    """The upper factor of a symmetric matrix and its condition, unless worse than `condition`."""
+    factor, failed = scipy.linalg.lapack.dpotrf(matrix.T)
+    if failed:
+        return None
+    reciprocal = scipy.linalg.lapack.dpocon(factor, scipy.linalg.lapack.dlange("1", matrix.T))[0]
+    return (factor, reciprocal**-0.5) if reciprocal * condition**2 > 1 else None
+
+
+def find_basis(problem: Problem) -> Basis:
+    """By Cholesky's factor of XᵀX where that is accurate enough, and by QR elsewhere."""
+    X = problem.X
+    gram = _lagged_gram(problem) if X.taps else sum(block.T @ block for block in problem.blocks())
+    assert isinstance(gram, np.ndarray)
+    norms = np.sqrt(abs(np.diag(gram)))
+    if not ((norms > SMALLEST) & (norms < LARGEST)).all():
+        _require_usable_columns(problem)
+    scales = norms.copy()
+    if X.taps:
+        # The lags of one signal share their rounding errors, so they must share a scale.
+        for lags in (scales[: X.taps], scales[X.taps : X.taps + X.poles]):
+            lags[:] = lags.max(initial=0)
+    scales[scales == 0] = 1
+    gram *= 1 / scales
+    gram *= 1 / scales[:, None]
+    if found := cholesky(gram, GRAM_CONDITION):
+        factor, condition = found
+        factor *= scales
+        return Basis(factor, norms, condition, EPS * condition**2)
+    # NumPy's rule for the rank, capped so that repeating the rows cannot lower it.
+    tolerance = min(EPS * max(problem.count, problem.dim, 8), 5e-11)
+    return _by_clear_rank(problem, gram, scales, tolerance) or _by_qr(problem, tolerance)
+
+
+def _require_usable_columns(problem: Problem) -> None:
+    require_finite_data(problem.X, problem.y)
+    sizes = np.zeros(problem.dim)
+    for block in problem.blocks():
+        np.maximum(sizes, abs(block).max(axis=0), out=sizes)
+    require_usable_size("X", sizes)
+
+
+def require_usable_size(name: str, sizes: FloatArray) -> None:
+    """Refuse columns whose squares would overflow or vanish."""
+    if (unusable := (sizes > LARGEST) | ((sizes > 0) & (sizes < SMALLEST))).any():
+        raise ValueError(
+            f"{name} must be rescaled, so that the largest entry of each column is between"
+            f" {SMALLEST:g} and {LARGEST:g}; got {sizes[unusable][0]:g}"
+        )
+
+
+def _lagged_gram(problem: Problem) -> FloatArray:
+    """Sums the first row for each signal. The others differ from it only by the record's ends."""
+    X = problem.X
+    gram = np.zeros((X.dim, X.dim))
+    for _, rows in problem:
+        gram[0] += rows.autocorrelation()
+        if X.poles:
+            gram[X.taps] += rows.weighted_sum(rows.X.outputs.array[X.first - 1 : -1])
+        if X.intercept:
+            gram[-1] += rows.weighted_sum(np.ones(rows.count))
+    edges = sorted({0, X.taps, X.taps + X.poles, X.dim})
+    for start in edges[:-1]:
+        gram[:, start] = gram[start]
+    head, tail = (next(problem.rows(t, t + 1).blocks())[1][0] for t in (X.first, X.samples - 1))
+    extend_diagonals(gram, head, tail, edges)
+    return gram
+
+
+def _by_clear_rank(
+    problem: Problem, gram: FloatArray, scales: FloatArray, tolerance: float
+) -> Basis | None:
+    """Spares the QR if XᵀX has only large and vanishing eigenvalues, and X bears that out."""
+    if problem.count < 8 * problem.dim or problem.dim < 32:
+        return None
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > 1e-6 * values[-1]
+    if not kept.any() or (values[~kept] > 1e-12 * values[-1]).any():
+        return None
+    # A random blend of the dropped directions is at least about as long under X as any of them.
+    probes = vectors[:, ~kept] @ np.random.default_rng(0).normal(size=((~kept).sum(), 3))
+    for probe in probes.T / scales:
+        if sum(np.square(rows.times(probe)).sum() for _, rows in problem) > (
+            tolerance**2 * values[-1] * len(gram)
+        ):
+            return None
+    return _truncated(
+        np.sqrt(values[kept]), vectors.T[kept], np.sqrt(abs(gram.diagonal())) * scales, scales, 2
+    )
+
+
+def _by_qr(problem: Problem, tolerance: float) -> Basis:
+    dim = problem.dim
+    if problem.count <= dim:
+        triangle = np.vstack(list(problem.blocks()))
+    else:
+        triangle = np.zeros((dim, dim), order="F")
+        for block in problem.blocks():
+            triangle = scipy.linalg.lapack.dtpqrt(0, min(dim, 32), triangle, block, 1)[0]
+    norms = np.linalg.norm(triangle, axis=0)
+    scales = np.where(norms > 0, norms, 1)
+    _, values, directions = np.linalg.svd(triangle / scales, full_matrices=False)
+    kept = values > tolerance * values[0]
+    if problem.count > dim == kept.sum():
+        condition = values[0] / values[-1]
+        return Basis(triangle, norms, condition, EPS * condition)
+    return _truncated(values[kept], directions[kept], norms, scales, 1)
+
+
+def _truncated(
+    values: FloatArray, directions: FloatArray, norms: FloatArray, scales: FloatArray, power: int
+) -> Basis:
+    """From singular values and vectors of X / scales, whose errors grow as condition**power."""
+    directions = directions * (norms > 0)
+    factor = values[:, None] * directions * scales
+    inverse = directions.T / values / scales[:, None]
+    condition = values.max(initial=0) / values.min(initial=np.inf) or 1.0
+    error = EPS * condition**power
+    # Prefer the shortest weights, as a pseudo-inverse does, unless wild scales make them inexact.
+    span = np.linalg.qr(factor.T).Q
+    shortest = span @ (span.T @ inverse)
+    if np.linalg.norm(shortest.T * scales) <= 100 * np.linalg.norm(inverse.T * scales) and (
+        np.allclose(factor @ shortest, np.eye(len(values)), rtol=0, atol=1e3 * error)
+    ):
+        inverse = shortest
+    return Basis(factor, norms, condition, error, inverse)

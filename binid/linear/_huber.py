@@ -1,0 +1,118 @@
+"""Huber's loss, by Newton's method.
+
+The risk is quadratic as long as no row crosses ±k, so a step that moves none across is exact.
+The slopes that a step predicts are dual variables: scaled back within ±k, they prove its gap.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from binid._typing import FloatArray
+from binid.linear._basis import EPS, cholesky
+from binid.linear._interior import interior_point, whole_design
+from binid.linear._losses import Huber, compiled
+from binid.linear._problem import Solution
+from binid.linear._solver import Task
+
+
+@dataclasses.dataclass
+class _Point:
+    """Weights, and sums over the rows there."""
+
+    coef: FloatArray
+    # −1, 0 or 1 for a residual below, within or above ±k.
+    sides: NDArray[np.int8]
+    pull: FloatArray
+    total: float = 0.0
+    # The gap of the slopes predicted with the sides of the last point, and the steepest of them.
+    misfit: float = 0.0
+    steepest: float = 0.0
+
+
+def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
+    """Minimises from `coef`. A k so small that few rows lie within it takes the interior path."""
+    basis, region, count = task.basis, task.region, task.problem.count
+    # With every row inside, the Hessian is the identity.
+    hessian, inside = np.eye(basis.rank), np.ones(count, bool)
+    point, gap, detours = _visit(task, loss, coef, None), math.inf, 0
+    for _ in range(50):
+        if gap < task.deficiency * count:
+            return Solution(point.coef, gap / count, point.total / count)
+        hessian, inside = _hessian(task, hessian, inside, point.sides == 0), point.sides == 0
+        found = cholesky(hessian, 1e4) if hessian.diagonal().min() > 1e-8 else None
+        if found:
+            step = region.step(basis, point.coef, point.pull, found[0])
+            noise = task.rounding(point.coef) + EPS * basis.condition * min(
+                loss.k, math.sqrt(point.total / count)
+            )
+            if (
+                gap <= EPS * noise * loss.k * count + noise**2
+                and step.size <= 16 * count * noise**2
+            ):
+                return Solution(point.coef, (gap + step.size) / count, point.total / count)
+            trial = _visit(task, loss, step.coef, point.sides)
+            if trial.total <= point.total * (1 + 8 * EPS) + count * noise**2:
+                share = loss.k / max(trial.steepest, loss.k)
+                gap = abs(share * trial.misfit + (1 - share) * trial.total) + step.imbalance
+                point = trial
+                continue
+        # Newton's step overshoots. That of reweighted least squares always descends.
+        detours += 1
+        found = cholesky(basis.gram(_reweighted(task, loss, point.coef)), 1e6)
+        if detours > 6 or not found:
+            break
+        step = region.step(basis, point.coef, point.pull, found[0])
+        point, gap = _visit(task, loss, step.coef, None), math.inf
+    design = whole_design(task, point.coef)
+    return interior_point(task, design, point.coef, -loss.k, loss.k, curvature=1.0)
+
+
+def _visit(task: Task, loss: Huber, coef: FloatArray, last: NDArray[np.int8] | None) -> _Point:
+    k, sums = loss.k, compiled(loss)
+    point = _Point(coef, np.empty(task.problem.count, np.int8), np.zeros(len(coef)))
+    for place, rows in task.problem:
+        y, predictions = rows.y, rows.times(coef)
+        point.total += sums.of_predictions(y, predictions)
+        residuals = np.subtract(y, predictions, out=predictions)
+        slopes = residuals.clip(-k, k)
+        point.pull += rows.weighted_sum(slopes)
+        sides = point.sides[place]
+        np.subtract((residuals > k).view(np.int8), (residuals < -k).view(np.int8), out=sides)
+        if last is not None and len(moved := (sides != last[place]).nonzero()[0]):
+            r, true, side = residuals[moved], slopes[moved], last[place][moved]
+            predicted = np.where(side, k * side, r)
+            point.misfit += (true - predicted) @ (r - (true + predicted) / 2)
+            point.steepest = max(point.steepest, abs(predicted).max())
+    point.pull = task.basis.whiten(point.pull)
+    return point
+
+
+def _hessian(
+    task: Task, last: FloatArray, was_inside: NDArray[np.bool_], inside: NDArray[np.bool_]
+) -> FloatArray:
+    """ZᵀZ over the rows inside: from the `last` one, if fewer rows have changed than that."""
+    entered, left = inside & ~was_inside, was_inside & ~inside
+    changes = np.count_nonzero(entered) + np.count_nonzero(left)
+    if not changes:
+        return last
+    terms = [(entered, 1.0), (left, -1.0)]
+    if changes > np.count_nonzero(inside) or task.basis.error > 1e-9:
+        terms, last = [(inside, 1.0)], np.zeros_like(last)
+    return last + task.basis.gram(
+        (block, sign)
+        for place, rows in task.problem
+        for chosen, sign in terms
+        for _, block in rows.blocks(chosen[place].nonzero()[0])
+    )
+
+
+def _reweighted(
+    task: Task, loss: Huber, coef: FloatArray
+) -> Iterator[tuple[FloatArray, FloatArray]]:
+    for _, rows in task.problem:
+        weights = loss.k / np.maximum(abs(rows.residuals(coef)), loss.k)
+        yield from ((block, weights[part]) for part, block in rows.blocks())

@@ -1,0 +1,87 @@
+"""What every solver is given, and least squares, from which the others start."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from binid._typing import FloatArray
+from binid.linear._basis import EPS, GRAM_CONDITION, LARGEST, SMALLEST, Basis, require_usable_size
+from binid.linear._loops import add_precise_sums
+from binid.linear._problem import Problem, Solution
+from binid.linear._regions import Region
+from binid.linear._risk import require_finite_data
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """Minimise over `region`, until the gap is within `deficiency`."""
+
+    problem: Problem
+    basis: Basis
+    region: Region
+    deficiency: float
+
+    def rounding(self, coef: FloatArray) -> float:
+        """The rounding error of a typical prediction."""
+        return EPS * float(abs(coef) @ self.basis.norms) / math.sqrt(self.problem.count)
+
+
+def least_squares(task: Task, *, rough: bool = False) -> Solution:
+    """Solves the normal equations, then refines with true residuals while that gains digits.
+
+    The risk is quadratic, so the step's imbalance is the gap. A `rough` solution is a start for
+    another solver.
+    """
+    problem, basis, count = task.problem, task.basis, task.problem.count
+    coef, last_size = task.region.project(np.zeros(problem.dim)), math.inf
+    # With long lagged signals a further pass costs as much as the fit, for the last digits only.
+    accuracy = 1e-10 if problem.X.taps * count > 2**24 else EPS / 2
+    # Twice the precision recovers what conditioning costs, and is cheap beside a QR or a small fit.
+    precise = basis.condition > (30 if count * problem.dim < 2**14 else GRAM_CONDITION)
+    for sweep in range(12):
+        squares, sums = (_precise_sweep if precise and sweep else _sweep)(problem, coef)
+        if sweep == 0 and not SMALLEST**2 < squares < LARGEST**2:
+            require_finite_data(problem.X, problem.y)
+            require_usable_size("y", np.max([abs(rows.y).max() for _, rows in problem])[None])
+        if basis.rank == 0:
+            return Solution(coef, 0.0, squares / count)
+        pull = basis.whiten(sums)
+        step = task.region.step(basis, coef, pull)
+        change, coef = step.coef - coef, step.coef
+        left = squares - (2 * pull @ step.move - step.size)
+        # An inexact basis leaves part of the step undone. Once steps stop shrinking, they are noise.
+        stalled, last_size = step.size > last_size / 4, step.size
+        gap = step.imbalance + step.size * (1 if stalled else min(16 * basis.error, 1) ** 2)
+        error = basis.error * np.linalg.norm(change * basis.norms)
+        if (
+            rough
+            or stalled
+            or gap < task.deficiency * count
+            or error <= accuracy * np.linalg.norm(coef * basis.norms)
+        ):
+            break
+    if not rough and EPS * squares + basis.error * step.size > 1e-12 * left:
+        left = _sweep(problem, coef, with_sums=False)[0]
+    return Solution(coef, gap / count, left / count)
+
+
+def _sweep(problem: Problem, coef: FloatArray, with_sums: bool = True) -> tuple[float, FloatArray]:
+    """rᵀr and Xᵀr."""
+    squares, sums, moved = 0.0, np.zeros(problem.dim), coef.any()
+    for _, rows in problem:
+        residuals = rows.residuals(coef) if moved else rows.y
+        squares += float(residuals @ residuals)
+        if with_sums:
+            sums += rows.weighted_sum(residuals)
+    return squares, sums
+
+
+def _precise_sweep(problem: Problem, coef: FloatArray) -> tuple[float, FloatArray]:
+    squares, sums = 0.0, np.zeros(2 * problem.dim)
+    for _, rows in problem:
+        y = rows.y
+        squares += sum(
+            add_precise_sums(block, y[part], coef, sums) for part, block in rows.blocks()
+        )
+    return squares, sums.reshape(2, -1).sum(axis=0)

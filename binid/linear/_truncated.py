@@ -1,0 +1,141 @@
+"""Truncated losses: a local minimum, and a lower bound from the residuals that the region allows."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from binid._typing import FloatArray
+from binid.linear._basis import EPS
+from binid.linear._descent import Descent, derivatives, truncation_weights
+from binid.linear._interior import StreamedDesign
+from binid.linear._losses import Huber, Truncated, loss_values, slope_range
+from binid.linear._problem import Solution
+from binid.linear._quantile import fit_quantile, row_lengths
+from binid.linear._solver import Task
+
+# A row is suspect if it is this many times as long as the median row of Z.
+_OUTLYING = 5
+
+
+def fit_truncated(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
+    """Descends from `coef`, the minimiser of the plain loss, and if need be from a second start.
+
+    A wild row of X can hold the first start in a poor minimum, so the second leaves out such rows.
+    """
+    descent = Descent(task, loss)
+    coef = _descend(task, coef, loss)
+    solution = _certify(task, coef, loss)
+    if solution.gap <= task.deficiency:
+        return solution
+    lengths = row_lengths(task)
+    usual = _OUTLYING * float(np.median(lengths[lengths > 0]))
+    if lengths.max() > usual:
+        origin = task.region.project(np.zeros(len(coef)))
+        if step := Descent(task, "squared").step(origin, weights=1.0 * (lengths <= usual)):
+            other = _descend(task, step.coef, loss)
+            if descent.total(other) < descent.total(coef):
+                return _certify(task, other, loss)
+    return solution
+
+
+def _descend(task: Task, coef: FloatArray, loss: Truncated) -> FloatArray:
+    descent = Descent(task, loss)
+    if (slopes := slope_range(loss.loss)) is None:
+        return descent.run(coef)
+    # The truncation is concave, so its tangents are weighted losses that bound it from above.
+    total, design = descent.total(coef), StreamedDesign(task)
+    exact = dataclasses.replace(task, deficiency=task.deficiency / 10)
+    for _ in range(50):
+        weights = np.maximum(truncation_weights(loss, design.residuals(coef)), 1e-100)
+        trial = fit_quantile(exact, coef, *slopes, weights).coef
+        gain = total - descent.total(trial)
+        if gain > 0:
+            coef, total = trial, total - gain
+        if gain <= max(64 * EPS * total, exact.deficiency * task.problem.count):
+            break
+    return coef
+
+
+def _certify(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
+    count, X = task.problem.count, task.problem.X
+    risk = Descent(task, loss).total(coef) / count
+    if callable(loss.loss):
+        return Solution(coef, math.inf, risk)
+    if task.region.free[: X.dim - X.intercept].any():
+        return Solution(coef, risk, risk)
+    lowest, highest = np.concatenate(list(_residual_ranges(task)), axis=1)
+    # The best intercept leaves residuals of both signs, which bounds it too.
+    levels = (lowest.min(), highest.max()) if X.intercept else (0.0, 0.0)
+    lowest, highest = lowest - levels[1], highest - levels[0]
+    if not np.isfinite(loss_values(loss, np.array([lowest.min(), highest.max()]))).all():
+        return Solution(coef, risk, risk)
+    if slopes := slope_range(loss.loss):
+        bound = _chord_bound(task, coef, loss, slopes, lowest, highest)
+    else:
+        bound = _tangent_bound(task, coef, loss, levels, lowest, highest)
+    return Solution(coef, min(max(risk - bound, 0.0), risk), risk)
+
+
+def _residual_ranges(task: Task) -> Iterator[FloatArray]:
+    """The lowest and highest residual of each row over the region, without an intercept."""
+    support = task.region.support
+    for _, rows in task.problem:
+        for part, block in rows.blocks():
+            yield rows.y[part] + np.array([-support(block), support(-block)])
+
+
+def _chord_bound(
+    task: Task,
+    coef: FloatArray,
+    loss: Truncated,
+    slopes: tuple[float, float],
+    lowest: FloatArray,
+    highest: FloatArray,
+) -> float:
+    """Up to a row's largest loss, the truncation lies above its chord: a weighted plain loss."""
+    ends = np.where(loss_values(loss, lowest) > loss_values(loss, highest), lowest, highest)
+    plain = loss_values(loss.loss, ends)
+    weights = np.where(plain > 0, loss_values(loss, ends) / plain, 1)
+    relaxed = fit_quantile(dataclasses.replace(task, deficiency=0.0), coef, *slopes, weights)
+    losses = loss_values(loss.loss, StreamedDesign(task).residuals(relaxed.coef))
+    return float(weights @ losses) / task.problem.count - relaxed.gap
+
+
+def _tangent_bound(
+    task: Task,
+    coef: FloatArray,
+    loss: Truncated,
+    levels: tuple[float, float],
+    lowest: FloatArray,
+    highest: FloatArray,
+) -> float:
+    """Lagrange's dual at the slopes of the loss, and at fractions of them.
+
+    The loss is convex around zero and concave beyond. So over a row's range, loss − slope·r is
+    lowest at an end, or where the convex part has that slope.
+    """
+    residuals = StreamedDesign(task).residuals(coef)
+    slopes = derivatives(loss, residuals)[0]
+    pull = np.sum([rows.weighted_sum(slopes[place]) for place, rows in task.problem], axis=0)
+    reach = task.region.support(pull) - pull @ coef
+    if task.problem.X.intercept:
+        reach += max(pull[-1] * level for level in levels)
+    factor = 0.5 if isinstance(loss.loss, Huber) else 1.0
+
+    def lowest_lines(place: slice, share: float) -> float:
+        slope, low, high = share * slopes[place], lowest[place], highest[place]
+        root = np.sqrt(np.maximum(1 - loss.lam / factor * slope**2, 0))
+        inner = np.clip(slope / (factor * (1 + root)), low, high)
+        lines = [loss_values(loss, r) + slope * (residuals[place] - r) for r in (low, inner, high)]
+        return float(np.min(lines, axis=0).sum())
+
+    best = -math.inf
+    # The dual is concave in the share, so it rises to one peak.
+    for share in (1, 0.9999, 0.999, 0.997, 0.99, 0.97, 0.9, 0.7, 0.5, 0.3, 0.1, 0.03, 0.01, 0.001):
+        bound = sum(lowest_lines(place, share) for place, _ in task.problem) - share * float(reach)
+        if bound < best:
+            break
+        best = bound
+    return best / task.problem.count
