@@ -39,7 +39,7 @@ def curve_job(channels: int, peer_channels: int) -> Job:
         return ours.ok.all() and np.all(miss < 3 * ours.location_stderr[:peer_channels])
 
     return Job(
-        f"fit_curve, {channels:,} curves of 50 levels",
+        f"fit_curve, {channels:,} × 50 levels",
         lambda: binid.fit_curve(levels, ones, trials),
         {"a loop of curve_fit": loop},
         target=100 if channels >= 10**5 else 1,

@@ -35,12 +35,11 @@ def cholesky(information: FloatArray) -> FloatArray:
     """The upper factor, with the least ridge that rounding makes necessary."""
     ridge = 1e-16 * information.trace() + 1e-30
     while True:
-        factor: FloatArray
         factor, failed = scipy.linalg.lapack.dpotrf(
             information + np.diag([ridge] * len(information))
         )
         if not failed or not ridge < math.inf:
-            return factor
+            return np.asarray(factor)
         ridge *= 100
 
 
@@ -89,12 +88,14 @@ def _climb(
             status = Status.SEPARATED
             break
         step = newton_step(information, here.score, free)
-        length, gain = math.sqrt(step @ step), step @ here.score
+        length, gain = math.sqrt(step @ step), float(step @ here.score)
         size = math.sqrt(point @ point)
         # A cheap fit takes one step more, which makes its standard errors exact too.
         judged = max(length, last_length) if cheap and final else length
         if judged < max(tolerance, 1e-12 * size) and (drift < _DRIFT or not final):
-            return Peak(point + step, here.likelihood + gain / 2, here.score, information, Status.OK)
+            return Peak(
+                point + step, here.likelihood + gain / 2, here.score, information, Status.OK
+            )
         # Steps that keep their length and gain nothing lead to a maximum at infinity.
         creeping = creeping + (drift == 0) if gain < 1e-7 and length > last_length / 2 else 0
         if creeping > 3:

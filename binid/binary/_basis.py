@@ -67,7 +67,9 @@ def _from_gram(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis | No
     if not condition < _WORST_CONDITION:
         return None
     sizes = lengths / np.sqrt(count)
-    return Basis(inverse / sizes[:, np.newaxis], rows, count, sizes, condition, np.zeros(X.dim, bool))
+    return Basis(
+        inverse / sizes[:, np.newaxis], rows, count, sizes, condition, np.zeros(X.dim, bool)
+    )
 
 
 def _from_qr(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis:

@@ -5,6 +5,7 @@ from libc.math cimport sqrt
 
 from binid._likelihood cimport PADDING, likelihood
 from binid.linear._regressors cimport Regressors
+from binid.linear._vectors cimport doubles
 
 cnp.import_array()
 
@@ -14,10 +15,6 @@ cdef enum:
 
 # Rows of less curvature than this are left out of the information.
 cdef double NEGLIGIBLE = 1e-30
-
-
-cdef inline void *data(cnp.ndarray array) noexcept:
-    return NULL if array is None else cnp.PyArray_DATA(array)
 
 
 def add_bit_sums(
@@ -31,12 +28,12 @@ def add_bit_sums(
     unless None, receives rows whose Gram matrix is the observed information. Returns the
     log-likelihood and the number of those rows.
     """
-    cdef const double *threshold = <const double *>data(thresholds)
-    cdef const cnp.int8_t *sign = <const cnp.int8_t *>data(signs)
-    cdef const double *weight = <const double *>data(weights)
-    cdef double *gradient = <double *>data(score)
-    cdef double *root = <double *>data(roots)
-    cdef double[STRIP + 4] z, side, slopes, curvatures
+    cdef const double *threshold = doubles(thresholds)
+    cdef const cnp.int8_t *sign = <const cnp.int8_t *>cnp.PyArray_DATA(signs)
+    cdef const double *weight = doubles(weights)
+    cdef double *gradient = doubles(score)
+    cdef double *root = NULL if roots is None else doubles(roots)
+    cdef double[STRIP + PADDING] z, side, slopes, curvatures
     cdef Py_ssize_t dim = X.dim, count = thresholds.shape[0], done = 0, kept = 0, rows, i, j
     cdef double total = 0, precision = weight[dim], along, size
     cdef const double *source

@@ -167,7 +167,8 @@ class CurveFit(Result):
         return np.where(self.status & (_NO_CURVE | Status.STUCK), np.nan, levels)
 
     def _made_isotonic(self) -> Self:
-        lower, location, upper = self._isotonic_levels(scipy.special.ndtr([[-1.0], [0.0], [1.0]]))
+        shares = scipy.special.ndtr(np.arange(-1.0, 2.0))
+        lower, location, upper = self._isotonic_levels(shares[:, np.newaxis])
         status = np.array(self.status, np.int64, ndmin=1)
         status &= ~int(Status.OUT_OF_RANGE | Status.UNFINISHED)
         status[np.isnan(location) & (status & (_NO_CURVE | Status.STUCK) == 0)] |= (

@@ -4,7 +4,8 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 
 from binid._likelihood cimport response_line, response_sums
-from binid.binary._scan cimport Scan, Step, doubles
+from binid.binary._scan cimport Scan, Step, slope_information
+from binid.linear._vectors cimport doubles
 
 import numpy as np
 
@@ -31,11 +32,6 @@ cdef struct Report:
 cdef inline double normal_scales(Scan scan) noexcept nogil:
     """The z of the model that matches one standard deviation."""
     return 1.7 if scan.data.logistic else 1
-
-
-cdef inline double slope_information(const double *matrix) noexcept nogil:
-    """What is known of the slope when the height is not."""
-    return matrix[2] - matrix[1] * matrix[1] / matrix[0]
 
 
 cdef inline double evidence(const Fit *fit) noexcept nogil:

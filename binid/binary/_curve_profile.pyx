@@ -6,7 +6,8 @@ from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 
 from binid._likelihood cimport response_line, response_sums
 from binid._matrix cimport Matrix
-from binid.binary._scan cimport Scan, Step, doubles
+from binid.binary._scan cimport Scan, Step, slope_information
+from binid.linear._vectors cimport doubles
 
 import numpy as np
 
@@ -16,6 +17,10 @@ cnp.import_array()
 # ends where the root of the deviance reaches `critical`.
 cdef struct Question:
     double value, scale, z, rate, critical
+
+cdef struct Peak:
+    double log_likelihood
+    bint sharp
 
 cdef struct Answer:
     double low, high, stderr
@@ -80,7 +85,7 @@ cdef int search_slopes(Scan scan, response_line line, Profile *best) except -1 n
 
 
 cdef int find_end(
-    Scan scan, const Question *question, double peak, response_line line, double side,
+    Scan scan, const Question *question, Peak peak, response_line line, double side,
     double distance, double stride, double *end,
 ) except -1 nogil:
     """Search from `line.pivot`, which is inside the interval, towards `side` (±1).
@@ -98,16 +103,16 @@ cdef int find_end(
     cdef int _iteration
     end[0] = side * INFINITY
     # A quantile infinitely far away belongs to a flat curve.
-    if 2 * (peak - flat) <= question.critical * question.critical:
+    if 2 * (peak.log_likelihood - flat) <= question.critical * question.critical:
         return 0
     distance = max(distance, resolution)
     for _iteration in range(200):
         line.pivot = anchor + side * distance
         best = Profile(-INFINITY, NAN, line.slope)
         climb_slope(scan, line, 0, &best)
-        if scan.data.floor or scan.data.lapse:
+        if (scan.data.floor or scan.data.lapse) and not peak.sharp:
             search_slopes(scan, line, &best)
-        root = sqrt(2 * max(peak - best.log_likelihood, 0))
+        root = sqrt(2 * max(peak.log_likelihood - best.log_likelihood, 0))
         move = (root - question.critical) * root / (side * best.derivative)
         if root < question.critical:
             inside = distance
@@ -134,25 +139,28 @@ cdef int around_curve(Scan scan, const Question *question, Answer *answer) excep
     cdef response_sums sums
     scan.sum(&line, True, &sums)
     cdef const double *matrix = sums.expected
-    answer.stderr = scale / sqrt(matrix[0] - matrix[1] * matrix[1] / matrix[2])
+    answer.stderr = scale * sqrt(matrix[2] / matrix[0] / slope_information(matrix))
+    # Near a slope that is known to a tenth, no other maximum competes.
+    cdef Peak peak = Peak(sums.log_likelihood, slope_information(matrix) > 100 * scale * scale)
     cdef double reach = min(question.critical * answer.stderr, scan.span + scale)
-    find_end(scan, question, sums.log_likelihood, line, -1, reach, reach, &answer.low)
-    find_end(scan, question, sums.log_likelihood, line, 1, reach, reach, &answer.high)
+    find_end(scan, question, peak, line, -1, reach, reach, &answer.low)
+    find_end(scan, question, peak, line, 1, reach, reach, &answer.high)
     return 0
 
 
 cdef int around_step(Scan scan, const Question *question, Answer *answer) except -1 nogil:
     cdef Step step = scan.best_step()
+    cdef Peak peak = Peak(step.log_likelihood, False)
     cdef double stride = step.high - step.low
     if not isfinite(stride):
         stride = scan.span / scan.data.count if scan.span else 1
     cdef response_line line = response_line(NAN, question.z, 1e2 / stride)
     line.pivot = step.low if isnan(step.mixed) else step.mixed
     if isfinite(line.pivot):
-        find_end(scan, question, step.log_likelihood, line, -1, 0, stride, &answer.low)
+        find_end(scan, question, peak, line, -1, 0, stride, &answer.low)
     line.pivot = step.high if isnan(step.mixed) else step.mixed
     if isfinite(line.pivot):
-        find_end(scan, question, step.log_likelihood, line, 1, 0, stride, &answer.high)
+        find_end(scan, question, peak, line, 1, 0, stride, &answer.high)
     return 0
 
 

@@ -5,21 +5,21 @@ from numpy.typing import ArrayLike
 
 from binid._checks import as_real, split_mask
 from binid._counts import check_counts, tiles
-from binid._typing import FloatArray, IntArray, RealArray
-from binid.linear._inputs import require_finite
+from binid._typing import BoolArray, FloatArray, IntArray, RealArray
+from binid.linear._inputs import BLOCK, require_finite, spans
 
 
 def _as_columns(name: str, array: RealArray, shape: tuple[int, ...]) -> RealArray:
     """`array` as (points, 1) or (points, channels)."""
     columns = array.reshape(-1, 1) if array.ndim < 2 else array
     points, channels = (*shape, 1)[:2]
-    rows = (points,) if name == "thresholds" else (1, points)
+    rows = (points,) if array.ndim == 1 else (1, points)
     if columns.ndim != 2 or len(columns) not in rows or columns.shape[1] not in (1, channels):
         raise ValueError(
-            f"{name} must have one entry per row of ones, or the shape of ones, {shape}; "
-            f"got shape {array.shape}"
+            f"{name} must be a scalar or have shape ({points},), (1, {channels}) or "
+            f"({points}, {channels}), to match ones; got shape {array.shape}"
         )
-    return np.broadcast_to(columns, (points, columns.shape[1]))
+    return columns if len(columns) == points else np.broadcast_to(columns, (points, len(columns.T)))
 
 
 def _rank(thresholds: RealArray) -> tuple[FloatArray, IntArray | None]:
@@ -27,14 +27,14 @@ def _rank(thresholds: RealArray) -> tuple[FloatArray, IntArray | None]:
 
     The rows are None where the points are in place already.
     """
-    if np.all(thresholds[1:] > thresholds[:-1]):
-        return thresholds.astype(np.float64, order="F"), None
     levels = thresholds.astype(np.float64, order="F").T
+    if (levels[:, 1:] > levels[:, :-1]).all():
+        return levels.T, None
     order = np.argsort(levels, axis=1)
     ordered = np.take_along_axis(levels, order, axis=1)
     ranks = np.zeros(order.shape, np.int64)
     np.cumsum(ordered[:, 1:] > ordered[:, :-1], axis=1, out=ranks[:, 1:])
-    levels = np.repeat(ordered[:, -1:], ranks[:, -1].max() + 1, axis=1)
+    levels[:] = ordered[:, -1:]
     np.put_along_axis(levels, ranks, ordered, axis=1)
     rows = np.empty_like(ranks)
     np.put_along_axis(rows, order, ranks, axis=1)
@@ -42,14 +42,49 @@ def _rank(thresholds: RealArray) -> tuple[FloatArray, IntArray | None]:
 
 
 def _add(
-    totals: RealArray, counts: RealArray, rows: IntArray | None, tile: tuple[slice, slice]
+    totals: RealArray, counts: RealArray, mask: BoolArray | None, rows: IntArray | None
 ) -> None:
-    if rows is None:
-        totals[tile] = counts
-        return
-    starts = np.arange(*tile[1].indices(totals.shape[1])) * len(totals)
-    places = rows[tile if rows.shape[1] > 1 else tile[0]] + starts
-    np.add.at(totals.ravel("F"), places.ravel(), counts.astype(totals.dtype).ravel())
+    """Add the counts that are not masked to their `rows` of the Fortran-ordered `totals`."""
+    for tile in tiles(*counts.shape):
+        part = counts[tile] if mask is None else np.where(mask[tile], 0, counts[tile])
+        if rows is None:
+            totals[tile] = part
+            continue
+        starts = np.arange(*tile[1].indices(totals.shape[1])) * len(totals)
+        places = rows[tile if rows.shape[1] > 1 else tile[0]] + starts
+        np.add.at(totals.ravel("F"), places.ravel(), part.astype(totals.dtype).ravel())
+
+
+def _zero_counts(shape: tuple[int, int], most: int) -> RealArray:
+    return np.zeros(shape, np.min_scalar_type(most) if most < 2**53 else np.float64, order="F")
+
+
+def _pool_shared(
+    thresholds: RealArray, ones: RealArray, trials: RealArray, mask: BoolArray | None, most: int
+) -> tuple[FloatArray, RealArray, RealArray]:
+    levels, rows = _rank(thresholds)
+    if rows is not None:
+        repeats = np.bincount(rows[:, 0])
+        levels, most = levels[: len(repeats)].copy(), most * int(repeats.max())
+    trials = trials if mask is None else np.broadcast_to(trials, ones.shape)
+    all_ones = _zero_counts((len(levels), ones.shape[1]), most)
+    all_trials = _zero_counts((len(levels), trials.shape[1]), most)
+    _add(all_ones, ones, mask, rows)
+    _add(all_trials, trials, mask, rows)
+    return levels, all_ones, all_trials
+
+
+def _pool_separately(
+    thresholds: RealArray, ones: RealArray, trials: RealArray, mask: BoolArray | None, most: int
+) -> tuple[FloatArray, RealArray, RealArray]:
+    levels, trials = np.empty(ones.shape, order="F"), np.broadcast_to(trials, ones.shape)
+    all_ones, all_trials = (_zero_counts(ones.shape, most * len(ones)) for _ in range(2))
+    for start, stop in spans(0, ones.shape[1], BLOCK // len(ones)):
+        group = np.s_[:, start:stop]
+        levels[group], rows = _rank(thresholds[group])
+        for totals, counts in ((all_ones, ones), (all_trials, trials)):
+            _add(totals[group], counts[group], None if mask is None else mask[group], rows)
+    return levels, all_ones, all_trials
 
 
 def pool_counts(
@@ -72,23 +107,13 @@ def pool_counts(
     check_counts(ones, trials if trials.ndim == 0 else repeats[:, 0] if flat else repeats, mask)
 
     ones = ones.reshape(len(ones), -1)
-    levels, rows = _rank(points)
-    most = int(trials.max()) * (len(ones) - len(levels) + 1 if levels.shape[1] == 1 else len(ones))
-    dtype = np.min_scalar_type(most) if most < 2**53 else np.dtype(np.float64)
-    shared = mask is None and repeats.shape[1] == 1 and (rows is None or rows.shape[1] == 1)
-    all_ones = np.zeros((len(levels), ones.shape[1]), dtype, order="F")
-    all_trials = np.zeros((len(levels), 1 if shared else ones.shape[1]), dtype, order="F")
-    repeats = np.broadcast_to(repeats, (len(ones), all_trials.shape[1]))
-    for totals, counts in ((all_ones, ones), (all_trials, repeats)):
-        for tile in tiles(*counts.shape):
-            part = counts[tile]
-            if mask is not None:
-                part = np.where(mask.reshape(ones.shape)[tile], 0, part)
-            _add(totals, part, rows, tile)
+    mask = None if mask is None else mask.reshape(ones.shape)
+    pool = _pool_shared if points.shape[1] == 1 else _pool_separately
+    levels, ones, trials = pool(points, ones, repeats, mask, int(trials.max()))
     if inverted:
-        np.subtract(all_trials, all_ones, out=all_ones)
+        np.subtract(trials, ones, out=ones)
     return (
         levels[:, 0] if levels.shape[1] == 1 else levels,
-        all_ones[:, 0] if flat else all_ones,
-        all_trials[:, 0] if all_trials.shape[1] == 1 else all_trials,
+        ones[:, 0] if flat else ones,
+        trials[:, 0] if trials.shape[1] == 1 else trials,
     )

@@ -87,7 +87,8 @@ class BinaryFit(Result):
 
 def _as_signs(bits: ArrayLike, X: Regressors, inverted: bool) -> NDArray[np.int8]:
     codes = as_signal("bits", as_bits("bits", bits, inverted=inverted), X.samples)
-    return (2 * codes - 1) * (codes != NO_ANSWER)
+    signs: NDArray[np.int8] = (2 * codes - 1) * (codes != NO_ANSWER)
+    return signs
 
 
 def _as_thresholds(threshold: ArrayLike, X: Regressors) -> RealArray:

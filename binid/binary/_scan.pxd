@@ -1,5 +1,4 @@
 cimport cython
-cimport numpy as cnp
 
 from binid._likelihood cimport response_data, response_line, response_sums
 from binid._matrix cimport Matrix
@@ -31,5 +30,6 @@ cdef class Scan:
     cdef Step best_step(self) noexcept nogil
 
 
-cdef inline double *doubles(cnp.ndarray array) noexcept:
-    return <double *>cnp.PyArray_DATA(array)
+cdef inline double slope_information(const double *matrix) noexcept nogil:
+    """What is known of the slope when the height is not."""
+    return max(matrix[2] - matrix[1] * matrix[1] / matrix[0], 0)

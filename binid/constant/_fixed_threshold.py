@@ -14,7 +14,7 @@ from binid._counts import check_counts
 from binid._noise import Noise
 from binid._results import Estimate
 from binid._status import Status
-from binid._typing import FloatArray, Floats, IntArray
+from binid._typing import FloatArray, Floats, IntArray, RealArray
 
 # Binomial limits between two looks for Ctrl-C.
 _PIECE = 2**13
@@ -40,7 +40,7 @@ def _common_shape(**arrays: Any) -> tuple[int, ...]:
         raise ValueError(f"the arguments must broadcast together; got shapes {shapes}") from None
 
 
-def _variance_bound(noise: Noise, offset: FloatArray, trials: ArrayLike) -> FloatArray:
+def _variance_bound(noise: Noise, offset: FloatArray, trials: RealArray) -> FloatArray:
     """Eq. (7) at offset = threshold − value; infinite where the bits say nothing."""
     with np.errstate(all="ignore"):
         density = noise.pdf(offset)
@@ -140,7 +140,7 @@ def fixed_threshold(
     # Many channels share few counts, so the costly inverses are taken once for each.
     risk = (1 - confidence) / 2
     k, n, places = (ones, trials, ...) if risk.ndim or not ones.ndim else _distinct(ones, trials)
-    table = k, n, _lower_limits(k, n, risk), _lower_limits(n - k, n, risk)
+    table: list[RealArray] = [k, n, _lower_limits(k, n, risk), _lower_limits(n - k, n, risk)]
     if median.ndim:
         offsets = _offsets(distribution, *(column[places] for column in table))
     else:
