@@ -77,7 +77,7 @@ def regression_job(model: str, size: str) -> Job:
         },
         "logistic": {
             "scikit-learn newton-cholesky": lambda: scikit("newton-cholesky", 1e-5),
-            "scikit-learn lbfgs": lambda: scikit("lbfgs", 1e-7),
+            "scikit-learn lbfgs": lambda: scikit("lbfgs", 1e-6),
         },
     }
     return Job(

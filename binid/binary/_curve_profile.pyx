@@ -140,8 +140,12 @@ cdef int around_curve(Scan scan, const Question *question, Answer *answer) excep
     scan.sum(&line, True, &sums)
     cdef const double *matrix = sums.expected
     answer.stderr = scale * sqrt(matrix[2] / matrix[0] / slope_information(matrix))
-    # Near a slope that is known to a tenth, no other maximum competes.
-    cdef Peak peak = Peak(sums.log_likelihood, slope_information(matrix) > 100 * scale * scale)
+    # No other maximum competes with a slope that is known to a tenth and far better than a step.
+    cdef Peak peak = Peak(
+        sums.log_likelihood,
+        slope_information(matrix) > 100 * scale * scale
+        and sums.log_likelihood > scan.best_step().log_likelihood + 50,
+    )
     cdef double reach = min(question.critical * answer.stderr, scan.span + scale)
     find_end(scan, question, peak, line, -1, reach, reach, &answer.low)
     find_end(scan, question, peak, line, 1, reach, reach, &answer.high)

@@ -81,7 +81,7 @@ def test_maximum_and_errors_match_numpy(instruction_set, model, floor, lapse):
         lambda p: -log_likelihood((levels - p[0]) / p[1], ones[:, 0], trials, model, floor, lapse),
         [0, 1],
         method="Nelder-Mead",
-        options={"xatol": 1e-9, "fatol": 1e-12, "initial_simplex": [[0, 1], [1, 1], [0, 2]]},
+        options={"xatol": 1e-9, "fatol": 1e-12, "initial_simplex": [[0, 1], [0.3, 1], [0, 1.3]]},
     )
     assert_allclose([fit.location, fit.scale], best.x, atol=1e-6)
     z, reach = (levels - fit.location) / fit.scale, 1 - floor - lapse
