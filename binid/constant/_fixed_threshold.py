@@ -40,21 +40,22 @@ def _common_shape(**arrays: Any) -> tuple[int, ...]:
         raise ValueError(f"the arguments must broadcast together; got shapes {shapes}") from None
 
 
-def _variance_bound(noise: Noise, offset: FloatArray, trials: RealArray) -> FloatArray:
-    """Eq. (7) at offset = threshold − value; infinite where the bits say nothing."""
+def _variance_bound(
+    below: FloatArray, above: FloatArray, density: FloatArray, trials: RealArray
+) -> FloatArray:
+    """Eq. (7), from F, 1 − F and f at threshold − value; infinite where the bits say nothing."""
     with np.errstate(all="ignore"):
-        density = noise.pdf(offset)
-        bound = (noise.cdf(offset) / density) * (noise.sf(offset) / density) / trials
+        bound = (below / density) * (above / density) / trials
     return np.where((bound > 0) | (density == np.inf), bound, np.inf)
 
 
 def _distinct(ones: IntArray, trials: IntArray) -> tuple[IntArray, IntArray, IntArray]:
     """The distinct pairs of counts, and where each given pair stands among them."""
-    base = int(trials.max(initial=0)) + 1
+    base = int(trials.max()) + 1
     if base > 2**31:
         return ones.ravel(), trials.ravel(), np.arange(ones.size).reshape(ones.shape)
-    fewest = int(trials.min(initial=base - 1))
-    keys = np.asarray((trials - fewest) * base + ones)
+    fewest = int(trials.min())
+    keys = (trials - fewest) * base + ones
     if (base - fewest) * base <= 4 * keys.size:  # a table is quicker than a sort
         present = np.bincount(keys.ravel()) > 0
         distinct, places = np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
@@ -64,6 +65,8 @@ def _distinct(ones: IntArray, trials: IntArray) -> tuple[IntArray, IntArray, Int
 
 
 def _lower_limits(ones: IntArray, trials: IntArray, risk: FloatArray) -> FloatArray:
+    if ones.size * risk.size <= _PIECE:
+        return binomial_lower_limit(ones, trials, risk)
     arrays = np.broadcast_arrays(ones, trials, risk)
     limits = np.empty(arrays[0].shape)
     for start in range(0, limits.size, _PIECE):
@@ -81,12 +84,13 @@ def _offsets(
 ) -> tuple[FloatArray, ...]:
     """F⁻¹ of the share of ones, eq. (4), and of its limits, and the standard error."""
     mixed = (ones > 0) & (ones < trials)
-    offset = np.where(mixed, noise.ppf(np.where(mixed, ones / np.maximum(trials, 1), 0.5)), np.nan)
+    share = np.where(mixed, ones / np.maximum(trials, 1), 0.5)
+    offset = noise.ppf(share)
     # A share of 0 or 1 bounds nothing, even where the noise's support ends.
     least = np.where(ones > 0, noise.ppf(np.where(ones > 0, fewest_ones, 0.5)), -np.inf)
     most = np.where(ones < trials, noise.isf(np.where(ones < trials, fewest_zeros, 0.5)), np.inf)
-    variance = _variance_bound(noise, np.where(mixed, offset, 0), trials)
-    return offset, least, most, np.where(mixed, np.sqrt(variance), np.nan)
+    variance = _variance_bound(share, 1 - share, noise.pdf(offset), trials)
+    return np.where(mixed, offset, np.nan), least, most, np.where(mixed, np.sqrt(variance), np.nan)
 
 
 def fixed_threshold(
@@ -139,7 +143,7 @@ def fixed_threshold(
 
     # Many channels share few counts, so the costly inverses are taken once for each.
     risk = (1 - confidence) / 2
-    k, n, places = (ones, trials, ...) if risk.ndim or not ones.ndim else _distinct(ones, trials)
+    k, n, places = (ones, trials, ...) if risk.ndim or ones.size < 256 else _distinct(ones, trials)
     table: list[RealArray] = [k, n, _lower_limits(k, n, risk), _lower_limits(n - k, n, risk)]
     if median.ndim:
         offsets = _offsets(distribution, *(column[places] for column in table))
@@ -180,5 +184,8 @@ def cramer_rao(threshold: ArrayLike, value: ArrayLike, trials: ArrayLike, *, noi
     threshold, value = as_floats("threshold", threshold), as_floats("value", value)
     trials = as_floats("trials", trials, 0, ends="[)")
     _common_shape(threshold=threshold, value=value, trials=trials, noise=median)
-    bound = _variance_bound(distribution, threshold - value, trials)
+    with np.errstate(all="ignore"):
+        offset = threshold - value
+        below, above = distribution.cdf(offset), distribution.sf(offset)
+        bound = _variance_bound(below, above, distribution.pdf(offset), trials)
     return bound if bound.ndim else bound.item()

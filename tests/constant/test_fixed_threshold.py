@@ -47,18 +47,18 @@ def test_agreeing_bits_bound_one_side_even_for_bounded_noise():
     assert_array_equal(found.status, [Status.STUCK, Status.STUCK, Status.UNIDENTIFIED])
 
 
-@pytest.mark.parametrize("most", [3, 10**4, 10**12])
+@pytest.mark.parametrize("most", [3, 10**4, 10**10])
 @pytest.mark.parametrize("varied", ["nothing", "scale", "confidence"])
 def test_channels_equal_single_calls(most, varied):
     rng = np.random.default_rng(most)
-    trials = rng.integers(0, most, 12, endpoint=True)
+    trials = rng.integers(0, most, 9000, endpoint=True)
     ones = rng.binomial(trials, 0.4)
-    scale = rng.uniform(1, 2, 12) if varied == "scale" else 1.5
-    confidence = rng.uniform(0.5, 1, 12) if varied == "confidence" else 0.9
+    scale = rng.uniform(1, 2, 9000) if varied == "scale" else 1.5
+    confidence = rng.uniform(0.5, 1, 9000) if varied == "confidence" else 0.9
     found = fixed_threshold(
         [[0], [5]], ones, trials, noise=stats.norm(0, scale), confidence=confidence
     )
-    for i, (k, n, s, c) in enumerate(np.broadcast(ones, trials, scale, confidence)):
+    for i, (k, n, s, c) in list(enumerate(np.broadcast(ones, trials, scale, confidence)))[::499]:
         single = fixed_threshold(5, k, n, noise=stats.norm(0, s), confidence=c)
         for name in ("value", "low", "high", "stderr", "n", "status"):
             assert_allclose(getattr(found, name)[1, i], getattr(single, name), rtol=1e-13)
