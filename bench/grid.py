@@ -80,7 +80,9 @@ def keeps_promise(thresholds, epsilon, value, chosen):
         return 2 * (NORMAL.cdf(threshold - value) - 0.5) ** 2
 
     above = np.searchsorted(thresholds, value)
-    return loss(chosen) <= np.minimum(loss(thresholds[above - 1]), loss(thresholds[above])) + epsilon
+    return (
+        loss(chosen) <= np.minimum(loss(thresholds[above - 1]), loss(thresholds[above])) + epsilon
+    )
 
 
 def jobs():

@@ -2,13 +2,17 @@
 # of the bits under p falls to α times their likelihood under a prior fixed beforehand. For the
 # true p that ever happens with probability at most α, by Ville's inequality.
 
-from libc.math cimport exp, fabs, fmax, fmin, lgamma, log, log1p, sqrt
+from libc.math cimport INFINITY, exp, fabs, fmax, lgamma, log, log1p, sqrt
 
 
 cdef struct Evidence:
     double ones, zeros
     # A chance whose log-likelihood is no more than this is ruled out.
     double cutoff
+
+
+cdef inline double log_add(double a, double b) noexcept nogil:
+    return fmax(a, b) + log1p(exp(-fabs(a - b)))
 
 
 cdef inline double log_beta(double a, double b) noexcept nogil:
@@ -26,7 +30,7 @@ cdef inline Evidence weigh(
     """The sequence whose prior has ¾ of its mass about `spread` from ½, where it is sharpest."""
     cdef double near = log(0.75) + under_beta(ones, zeros, 0.125 / (spread * spread))
     cdef double far = log(0.25) + under_beta(ones, zeros, 0.5)
-    return Evidence(ones, zeros, fmax(near, far) + log1p(exp(-fabs(near - far))) + log_alpha)
+    return Evidence(ones, zeros, log_add(near, far) + log_alpha)
 
 
 cdef inline Evidence mirrored(Evidence evidence) noexcept nogil:
@@ -62,14 +66,14 @@ cdef inline double lower_limit(Evidence evidence) noexcept nogil:
     return 1 - upper_limit(mirrored(evidence))
 
 
-cdef inline double winnings(double hits, double misses) noexcept nogil:
-    """At least what a stake of 1 has become, spread over bets that hits are likelier than misses.
+cdef inline double log_winnings(double hits, double misses) noexcept nogil:
+    """The log of what a stake of 1 has become, spread over bets that hits outnumber misses.
 
     Bet k gets 1/((k + 1)(k + 2)) of it and is half as bold as the one before. Those too timid to
-    matter are left out.
+    matter are written off.
     """
-    cdef double total = 0, edge = 0.98, k = 0
+    cdef double total = -INFINITY, edge = 0.98, k = 0
     while edge * edge * (hits + misses) > 0.5:
-        total += exp(fmin(hits * log1p(edge) + misses * log1p(-edge), 500)) / ((k + 1) * (k + 2))
+        total = log_add(total, hits * log1p(edge) + misses * log1p(-edge) - log((k + 1) * (k + 2)))
         edge, k = edge / 2, k + 1
     return total

@@ -51,18 +51,21 @@ def _drive_here(search: "GridSearch", source: Source, threads: int, report: Repo
     pieces = _cut(channels, threads * turns)
     backup = np.empty_like(search._rows) if source.replayable else None
     steps = _PIECE_BITS // pieces[0].stop if source.replayable else 1
-    answers, silent = search._rows[:, PROGRESS_FIELDS.index("answers")], 0
+    answers, lacking = (search._rows[:, PROGRESS_FIELDS.index(n)] for n in ("answers", "lacking"))
+    silent = 0
     with open_pool(min(threads, len(pieces))) as pool:
-        while not search.done and source.remaining != 0 and silent < _PATIENCE:
+        while source.remaining != 0 and silent < _PATIENCE:
+            if not (pieces := [piece for piece in pieces if np.count_nonzero(lacking[piece])]):
+                break
             if source.in_python:  # it feels Ctrl-C by itself, so its blocks can stay whole
                 steps = min(search.ask()[1], 1 + MOST_ASKED // channels)
             steps = min(steps, source.remaining or steps)
-            before, started = answers.sum(), time.perf_counter()
-            report(_run_slab(search, source, pool, pieces, steps, backup))
-            pace = turns * _PIECE_SECONDS / (time.perf_counter() - started + 1e-9)
             # A recording may have longer gaps, but it has an end.
-            silent = 0 if source.replayable or answers.sum() > before else silent + steps
-            steps = max(1, int(steps * min(pace, 4)))
+            before = None if source.replayable else answers.sum()
+            taken, seconds = _run_slab(search, source, pool, pieces, steps, backup)
+            report(taken)
+            silent = 0 if before is None or answers.sum() > before else silent + taken
+            steps = max(1, int(steps * min(_PIECE_SECONDS / (seconds + 1e-9), 4)))
 
 
 def _run_slab(
@@ -72,26 +75,31 @@ def _run_slab(
     pieces: list[slice],
     steps: int,
     backup: IntArray | None,
-) -> int:
-    """A failed slab is undone if there is a `backup`; otherwise what it observed is kept."""
+) -> tuple[int, float]:
+    """The steps taken, and the seconds of the slowest piece.
+
+    A failed slab is undone if there is a `backup`; otherwise what it observed is kept.
+    """
     cursor, touched = source.cursor, []
 
-    def run_piece(piece: slice) -> int:
+    def run_piece(piece: slice) -> tuple[int, float]:
         if backup is not None:
             backup[piece] = search._rows[piece]
             touched.append((piece, backup[piece]))
-        return search._run_piece(source, piece.start, piece.stop - piece.start, steps)
+        started = time.perf_counter()
+        taken = search._run_piece(source, piece.start, piece.stop - piece.start, steps)
+        return taken, time.perf_counter() - started
 
     try:
-        taken = max(map_tasks(pool, run_piece, zip(pieces)))
-        search._move_on(source, taken)
+        taken, seconds = zip(*map_tasks(pool, run_piece, zip(pieces)), strict=True)
+        search._move_on(source, max(taken))
     except BaseException:
         if pool is not None:
             pool.shutdown(cancel_futures=True)
         for piece, rows in touched if source.cursor == cursor else ():
             search._rows[piece] = rows
         raise
-    return taken
+    return max(taken), max(seconds)
 
 
 def _drive_elsewhere(

@@ -128,11 +128,10 @@ class GridSearch(Blocks, Resumable):
         progress = progress_of(rows[0] if self.channels is None else rows)
         choice, low, high, n = (progress[name] for name in ("choice", "low", "high", "answers"))
         done, reversed_ = progress["lacking"] == 0, progress["reversed"] != 0
-        off_grid = ~reversed_ & ((high == 0) | (low == len(self._levels) - 1))
-        unanimous = (progress["ones"] == 0) | (progress["ones"] == n)
         voided = reversed_ | (low >= high)
+        off_grid = done & ~voided & ((high == 0) | (low == len(self._levels) - 1))
+        unanimous = (progress["ones"] == 0) | (progress["ones"] == n)
         chosen = ~reversed_ & (choice >= 0)
-        off_grid &= done & ~voided
         flags = {
             Status.UNFINISHED: ~done,
             Status.UNIDENTIFIED: choice < 0,
@@ -151,7 +150,7 @@ class GridSearch(Blocks, Resumable):
             low=threshold_at(low, ~voided & (low >= 0), -math.inf),
             high=threshold_at(high, ~voided & (high < len(self._levels)), math.inf),
             n=np.array(n),
-            status=sum(np.int64(flag) * holds for flag, holds in flags.items()),
+            status=np.array(sum(np.int64(flag) * holds for flag, holds in flags.items())),
             rounds=self._rounds(rows),
         )
 

@@ -83,7 +83,7 @@ class MedianElimination(EliminationLoop, GridSearch):
     def _prepare(self, epsilons: FloatArray, deltas: FloatArray) -> None:
         sizes = _round_sizes(len(self._levels))
         promises = list(zip(*self._promise.reshape(2, -1).tolist(), strict=True))
-        plans = {promise: _repetitions(*promise, sizes) for promise in set(promises)}
+        plans = {(eps, delta): _repetitions(eps, delta, sizes) for eps, delta in set(promises)}
         repetitions = np.array([plans[promise] for promise in promises], np.int64)
         self._first_seats = np.cumsum([0, *sizes])
         pairs = np.broadcast_to(repetitions, (len(deltas), len(sizes))).copy()

@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t
 
 from binid.grid._blocks cimport Blocks, Progress, prove_side
 from binid.grid._confidence cimport (
-    Evidence, is_below, lower_limit, mirrored, upper_limit, weigh, winnings,
+    Evidence, is_below, log_add, log_winnings, lower_limit, mirrored, upper_limit, weigh,
 )
 
 cnp.import_array()
@@ -39,7 +39,6 @@ cdef struct Search:
 cdef enum:
     NAT = 1 << 20
     SHORTEST_BLOCK = 4
-    FIRST_BLOCK = 12
     # More than `path_room` gives for any grid.
     MOST_PROBES = 160
 
@@ -95,18 +94,19 @@ cdef Evidence sequence(const Search *search, const Probe *probe) noexcept nogil:
 cdef void bound_value(const Search *search, int side) noexcept nogil:
     """Notes the levels that are proven to lie above the value (`side` 1) or below it (−1).
 
-    Each probe stakes a fixed part of a wealth on that side. If the value were not beyond a level,
-    the wealth from the probes on its inner side would reach 2/δ with chance at most δ/2.
+    Each probe stakes a fixed part of a wealth on lying on that side. Over the probes that do not,
+    the wealth ever reaches 2/δ with chance at most δ/2. If a level does not, nor do those further
+    in.
     """
     cdef const Probe *path = search.path
     cdef double gains[MOST_PROBES]
-    cdef double stake = fmin(2 / (log2(path[1].level) + 2), 0.5), hits, wealth
+    cdef double stake = fmin(2 / (log2(path[1].level) + 2), 0.5), hits, misses, wealth
     cdef Py_ssize_t depth = search.walk.depth, i, j
     for i in range(depth):
         hits = path[i].ones if side > 0 else path[i].answers - path[i].ones
-        gains[i] = 0
-        if 2 * hits > path[i].answers:
-            gains[i] = log1p(stake / (1 - stake) * winnings(hits, path[i].answers - hits))
+        misses, gains[i] = path[i].answers - hits, 0
+        if hits > misses:
+            gains[i] = log_add(0, log(stake / (1 - stake)) + log_winnings(hits, misses))
     for i in range(depth):
         # Every stake is written off, which covers the probes that have left the path.
         wealth = search.walk.opened * log1p(-stake)
@@ -135,7 +135,9 @@ cdef void observe(const Search *search, const Probe *probe) noexcept nogil:
         size *= 2
     search.walk.active, progress.level = probe - search.path, probe.level
     # Blocks end on multiples of their size, so that channels change thresholds together.
-    progress.lacking = size - progress.answers % size if probe.answers else <int64_t>FIRST_BLOCK
+    progress.lacking = size - progress.answers % size
+    if not probe.answers:  # the finer the tolerance, the more a good first hunch saves
+        progress.lacking = size * <int64_t>fmin(fmax(0.5 / search.tolerance, 3), 8)
 
 
 cdef void finish(const Search *search, const Probe *probe) noexcept nogil:
@@ -283,6 +285,7 @@ cdef class OrderedLoop(Blocks):
         if search.walk.depth == 1:
             open_probe(&search, 1, top, even_share(top, 3))
             return
+        # A probe that leans nowhere adds next to nothing, but the first is still to be counted.
         if score(probe) >= LEANING_SCORE or search.walk.opened == 2:
             bound_value(&search, 1)
             bound_value(&search, -1)

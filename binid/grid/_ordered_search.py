@@ -7,8 +7,8 @@ from binid.grid._blocks import PROGRESS_FIELDS
 from binid.grid._grid_search import GridSearch, progress_of
 from binid.grid._ordered_loop import OrderedLoop, path_room
 
-# After its progress, a row holds the depth, the active probe and what is left of δ. Then come
-# the level, the answers, the ones and the share of δ of each probe on its path.
+# After its progress, a row holds the depth, the active probe, the probes so far and what is left of
+# δ. Then come the level, the answers, the ones and the share of δ of each probe on its path.
 _PATH_START = len(PROGRESS_FIELDS) + 4
 _PROBE_SIZE = 4
 

@@ -10,7 +10,7 @@ enum {
     BYTE_SUMS = 255, /* how many bits a counter of one byte can add up */
     STRIDE = 2 * sizeof(vword),
     TILE = 1024,
-    FEWEST_COLUMNS = 8, /* for the vector to run across columns */
+    FEWEST_COLUMNS = 16, /* for the vector to run across columns */
 };
 
 INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
@@ -107,16 +107,56 @@ static int add_tile(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns, ptrdi
     return any;
 }
 
+/* A multiple of four rows. Adds nothing, and says so, unless each bit is 0 or 1 and none waits. */
+static int add_paired_rows(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns,
+                           ptrdiff_t row_stride, tally *tallies)
+{
+    uint8_t ones[TILE], rewards[TILE], seen[TILE], any = 0;
+    for (ptrdiff_t j = 0; j < columns; j++) {
+        if (tallies[j].unpaired >= 0) return 0;
+        ones[j] = rewards[j] = seen[j] = 0;
+    }
+    for (ptrdiff_t i = 0; i < rows; i += 4)
+        for (ptrdiff_t j = 0; j < columns; j++) {
+            const int8_t *bit = bits + i * row_stride + j;
+            int8_t a = bit[0], b = bit[row_stride];
+            int8_t c = bit[2 * row_stride], d = bit[3 * row_stride];
+            seen[j] |= a | b | c | d;
+            ones[j] += a + b + c + d;
+            rewards[j] += REWARD(a, b) + REWARD(c, d);
+        }
+    for (ptrdiff_t j = 0; j < columns; j++) any |= seen[j];
+    if (any > 1) return 0;
+    for (ptrdiff_t j = 0; j < columns; j++)
+        add_counters(tallies + j, -1, (int)rows, ones[j], rewards[j]);
+    return 1;
+}
+
+static int add_rows(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t row_stride,
+                    tally *tallies)
+{
+    int seen = 0;
+    for (ptrdiff_t top = 0, size; top < rows; top += size) {
+        ptrdiff_t left = rows - top;
+        size = left < 4 ? left : least(left, BYTE_SUMS) / 4 * 4;
+        if (top == 0 && tallies[0].unpaired >= 0) size = 1;
+        for (ptrdiff_t j = 0; j < columns; j += TILE) {
+            const int8_t *tile = bits + top * row_stride + j;
+            ptrdiff_t width = least(columns - j, TILE);
+            if (size < 4 || !add_paired_rows(tile, size, width, row_stride, tallies + j))
+                seen |= add_tile(tile, size, width, row_stride, tallies + j);
+        }
+    }
+    return seen;
+}
+
 static int add(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t row_stride,
                ptrdiff_t column_stride, tally *tallies)
 {
+    if (column_stride == 1 && columns >= FEWEST_COLUMNS)
+        return add_rows(bits, rows, columns, row_stride, tallies);
     int seen = 0;
-    if (column_stride == 1 && columns >= FEWEST_COLUMNS) {
-        for (ptrdiff_t i = 0; i < rows; i += BYTE_SUMS)
-            for (ptrdiff_t j = 0; j < columns; j += TILE)
-                seen |= add_tile(bits + i * row_stride + j, least(rows - i, BYTE_SUMS),
-                                 least(columns - j, TILE), row_stride, tallies + j);
-    } else if (row_stride == 1) {
+    if (row_stride == 1) {
         for (ptrdiff_t j = 0; j < columns; j++)
             seen |= add_line(bits + j * column_stride, rows, tallies + j);
     } else {
