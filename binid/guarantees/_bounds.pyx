@@ -124,7 +124,8 @@ cdef inline double crossing(const Problem *p, double tolerance) noexcept nogil:
         fall = fall * optimum + uniform * (n * p.rate - (p.size if p.sides else 0))
         total = uniform + optimum
         step = 2 * (total - 1) * total / ((total + 1) * fall)
-        if not fabs(step) > 4 * DBL_EPSILON:
+        # A total far below 1 is rounding in a huge exponent: n can get no closer.
+        if total < 0.5 or not fabs(step) > 4 * DBL_EPSILON:
             break
         n += n * step
         if (step * n) * (step * n) * p.rate < tolerance:
