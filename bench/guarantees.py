@@ -8,8 +8,9 @@ from scipy.optimize import brentq
 from scipy.special import lambertw
 
 from bench.harness import Job
-from binid import guarantees
+from binid import Ball, guarantees
 
+METHODS = ("erm", "truncated", "published")
 PROBLEMS = 100_000
 PEER_PROBLEMS = 2_000
 
@@ -57,7 +58,7 @@ def jobs():
     dim = np.rint(2 ** rng.uniform(0, 8, PROBLEMS)).astype(int)
     columns = epsilon, beta, rho, dim
     rows = list(zip(*(column[:PEER_PROBLEMS].tolist() for column in columns), strict=True))
-    for method in ("erm", "truncated", "published"):
+    for method in METHODS:
         solve = functools.partial(guarantees.sample_complexity, method=method)
         yield Job(
             f"sample_complexity, 100,000 problems, {method}",
@@ -76,3 +77,17 @@ def jobs():
             target=1,
             check=agree,
         )
+
+
+def report():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 8))
+    y = X @ np.full(8, 0.25) + 0.1 * rng.normal(size=len(X))
+    rho = guarantees.moment(X, y, constraint=Ball(1), confidence=0.95)
+    print(f"Gaussian least squares, 8 weights, noise deviation 0.1, ε = 0.01, ρ = {rho:.3g}\n")
+    print(f"| β | exact | {' | '.join(METHODS)} | erm / exact |\n" + "|---" * 6 + "|")
+    for beta in (0.05, 1e-3, 1e-6, 1e-9):
+        exact = guarantees.gaussian_sample_size(0.01, beta, 0.1**2, 8)
+        bounds = [guarantees.sample_complexity(0.01, beta, rho, 8, method=name) for name in METHODS]
+        cells = " | ".join(f"{size:.1e}" for size in (*bounds, bounds[0] / exact))
+        print(f"| {beta:g} | {exact} | {cells} |")

@@ -30,7 +30,8 @@ def as_whole(name: str, value: Any, most: float = math.inf) -> Floats:
     return operand
 
 
-def _require_broadcast(operands: dict[str, Floats]) -> None:
+def require_broadcast(operands: dict[str, Floats]) -> None:
+    """Raise, with their names and shapes, unless the operands broadcast."""
     try:
         np.broadcast(*operands.values())
     except ValueError:
@@ -51,7 +52,7 @@ def as_target(epsilon: Any, rho: Any, deficiency: Any) -> dict[str, Floats]:
     operands = {"epsilon": as_operand("epsilon", epsilon, 0), **as_scale(rho, deficiency)}
     epsilon, rho, deficiency = operands.values()
     if not type(epsilon) is type(rho) is type(deficiency) is float:
-        _require_broadcast(operands)
+        require_broadcast(operands)
     margin = epsilon - deficiency
     require("deficiency", deficiency, margin > 0, "below epsilon")
     require("epsilon - deficiency", margin, margin / 2 <= rho, "at most 2 * rho")
@@ -67,7 +68,7 @@ def elementwise(
     """
     if np.ndarray not in map(type, operands.values()):
         return float(formula(*operands.values()))
-    _require_broadcast(operands)
+    require_broadcast(operands)
     flags: Any = [["readonly", "contig", "aligned"]] * len(operands) + [["writeonly", "allocate"]]
     with np.nditer(
         [*operands.values(), None],

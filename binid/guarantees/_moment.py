@@ -1,0 +1,123 @@
+"""From data, a loss and a constraint set to the moment ρ, and from ρ to the truncated loss."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from binid._checks import as_float, require
+from binid._typing import FloatArray
+from binid.guarantees._operands import as_target
+from binid.linear import Ball, Box, Truncated
+from binid.linear._inputs import RegressorsLike, as_regressors, row_spans
+from binid.linear._lagged import as_signal
+from binid.linear._losses import Loss, PlainLoss, as_loss, loss_values
+from binid.linear._regions import as_region
+from binid.linear._risk import require_finite_data
+
+
+def _largest_losses(
+    X: RegressorsLike, y: ArrayLike, loss: Loss, constraint: Ball | Box
+) -> Iterator[FloatArray]:
+    """M, a block at a time. A row's residuals fill an interval, and the loss peaks at one end."""
+    rows, loss = as_regressors(X), as_loss(loss)
+    y = as_signal("y", y, rows.samples)
+    if isinstance(constraint, Box):
+        for end in (constraint.low, constraint.high):
+            require("constraint", end, np.isfinite(end), "a Box with finite ends")
+    elif not isinstance(constraint, Ball):
+        raise TypeError(
+            "constraint must be a Ball or a Box, since the loss has no bound over all weights;"
+            f" got {constraint!r}"
+        )
+    region = as_region(constraint, rows.dim, False)
+    require_finite_data(rows, y)
+    for start, stop in row_spans(rows):
+        block = rows.block(start, stop)
+        # In these units a row's norm neither overflows nor underflows.
+        unit = max(block.max(), -block.min()) or 1.0
+        lowest = y[start:stop] - unit * region.support(block / unit)
+        highest = y[start:stop] + unit * region.support(block / -unit)
+        largest = np.maximum(loss_values(loss, lowest), loss_values(loss, highest))
+        if not np.isfinite(largest).all():
+            row = start + np.argmin(np.isfinite(largest))
+            raise ValueError(f"loss must be finite over the constraint set; it is not in row {row}")
+        yield largest
+
+
+def dominating_function(
+    X: RegressorsLike, y: ArrayLike, *, constraint: Ball | Box, loss: Loss = "squared"
+) -> FloatArray:
+    """M: the largest loss that any weights in `constraint` give each complete row, eq. (12).
+
+    Parameters
+    ----------
+    X, y
+        As in `empirical_risk`. For an intercept add a column of ones, so that it is bounded too.
+    constraint
+        The weights that the fit may choose from: a `Ball`, or a `Box` with finite ends.
+    loss
+        As in `empirical_risk`. Your own function must not fall as the residual leaves zero.
+    """
+    return np.concatenate(list(_largest_losses(X, y, loss, constraint)))
+
+
+def moment(
+    X: RegressorsLike,
+    y: ArrayLike,
+    *,
+    constraint: Ball | Box,
+    loss: Loss = "squared",
+    confidence: float | None = None,
+) -> float:
+    """An estimate of ρ, the root mean square of `dominating_function`, eq. (13).
+
+    No sample can prove a moment: a tail that it has not met may raise ρ without limit.
+
+    Parameters
+    ----------
+    X, y, constraint, loss
+        As in `dominating_function`. For `method="truncated"` give the loss before truncation.
+    confidence
+        If given, return the large-sample upper confidence limit of ρ at this level, from 0.5 up.
+    """
+    if confidence is not None:
+        confidence = as_float("confidence", confidence, 0.5, 1, "[)")
+
+    # Sums of M² and M⁴ in units of the largest M so far, so that neither leaves a double's range.
+    n, unit, second, fourth = 0, 0.0, 0.0, 0.0
+    for largest in _largest_losses(X, y, loss, constraint):
+        if (peak := float(largest.max())) > unit:
+            second, fourth, unit = second * (unit / peak) ** 2, fourth * (unit / peak) ** 4, peak
+        squares = np.square(largest / (unit or 1))
+        n += len(squares)
+        second += float(squares.sum())
+        fourth += float(squares @ squares)
+    mean_square = second / n
+    if confidence is not None:
+        require("the number of rows", n, n > 1, "at least 2 for a confidence limit")
+        variance = max(fourth / n - mean_square**2, 0) / (n - 1)
+        mean_square += float(scipy.special.stdtrit(n - 1, confidence)) * math.sqrt(variance)
+    return unit * math.sqrt(mean_square)
+
+
+def truncated_loss(
+    epsilon: float, rho: float, *, loss: PlainLoss = "squared", deficiency: float = 0.0
+) -> Truncated:
+    """The loss to minimise for `method="truncated"` to hold: λ = (ε − δ) / 2ρ².
+
+    The guarantee is about the risk under `loss` itself. It covers a fit whose `.gap` is at most
+    `deficiency`.
+
+    Parameters
+    ----------
+    epsilon, rho, deficiency
+        As in `failure_probability`, but one number each.
+    loss
+        The loss that ε and ρ refer to.
+    """
+    target = as_target(epsilon, rho, deficiency)
+    epsilon, rho, deficiency = (as_float(name, value) for name, value in target.items())
+    return Truncated(loss, (epsilon - deficiency) / rho / 2 / rho)
