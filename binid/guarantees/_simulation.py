@@ -1,11 +1,12 @@
 """The probability of misidentification (6), by simulating the user's own problem."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
 import math
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor
 from typing import TypeAlias
 
@@ -30,7 +31,7 @@ Generate: TypeAlias = Callable[[int, np.random.Generator], Sample]
 
 # Entries of X in one task, and in all the tasks that are out at one time.
 _TASK_NUMBERS, _NUMBERS_IN_FLIGHT = 2**17, 2**25
-_MOST_TRIALS_PER_TASK, _MOST_TASKS = 16, 64
+_MOST_TRIALS_PER_TASK, _MOST_TASKS = 4, 256
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -82,7 +83,7 @@ def _fit_all(learner: Learner, samples: list[Sample]) -> list[SolutionSet]:
 
 def _fitted(
     learner: Learner, samples: Iterator[Sample], pool: Executor | None
-) -> Iterator[tuple[Sample, SolutionSet]]:
+) -> Generator[tuple[Sample, SolutionSet], None, None]:
     """Each sample with its solution set, in order, drawing only a bounded number ahead."""
     if pool is None:
         yield from ((sample, SolutionSet(learner, *sample)) for sample in samples)
@@ -177,16 +178,18 @@ def simulate_failure(
         for index, size in np.ndenumerate(n):
             generator = np.random.default_rng([key, int(size)])
             samples = (_draw(generate, int(size), generator) for _ in range(trials))
-            for trial, (sample, solutions) in enumerate(_fitted(learner, samples, pool)):
-                worst, ceiling[*index, trial] = solutions.worst_risk(*sample, risk)
-                if worst < best_risk - 0.01 * finest:
-                    raise ValueError(
-                        f"best_risk must be the least value of risk; got {best_risk!r},"
-                        f" but a fit has {worst!r}"
-                    )
-                found[*index, trial] = worst
-                status[index] |= solutions.status
-                advance(1)
+            # On an error or Ctrl-C, closing cancels the fits that the pool would wait for.
+            with contextlib.closing(_fitted(learner, samples, pool)) as fits:
+                for trial, (sample, solutions) in enumerate(fits):
+                    worst, ceiling[*index, trial] = solutions.worst_risk(*sample, risk)
+                    if worst < best_risk - 0.01 * finest:
+                        raise ValueError(
+                            f"best_risk must be the least value of risk; got {best_risk!r},"
+                            f" but a fit has {worst!r}"
+                        )
+                    found[*index, trial] = worst
+                    status[index] |= solutions.status
+                    advance(1)
 
     excess, allowed = found - best_risk, np.expand_dims(epsilon, -1)
     failures = np.count_nonzero(excess > allowed, axis=-1)
