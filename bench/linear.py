@@ -210,3 +210,35 @@ def jobs():
         yield quantile_fit("pinball 0.9", binid.Pinball(0.9), 0.9, colour)
         yield huber_fit(colour)
         yield from (nlms(taps, colour) for taps in (64, 256, 1024))
+
+
+def samples_to_converge(canceller, u, y, path):
+    """Until the weights are within −40 dB of the path."""
+    for start in range(0, len(u), 64):
+        canceller.update(u[start : start + 64], y[start : start + 64])
+        if np.linalg.norm(canceller.coef - path) < 0.01 * np.linalg.norm(path):
+            break
+    return canceller.n
+
+
+def report():
+    print("| FIR fit | largest difference from lstsq, relative | extra memory |\n|---|---|---|")
+    for colour, pole in COLOURS.items():
+        for n, taps in ((10**6, 64), (50_000, 512)):
+            u, y, _ = echo(taps, pole, n)
+            tracemalloc.start()
+            coef = binid.minimize_risk(binid.Lagged(u, taps), y).coef
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            rows = np.lib.stride_tricks.sliding_window_view(u, taps)[:, ::-1]
+            exact = np.linalg.lstsq(rows, y[taps - 1 :])[0]
+            difference = abs(coef - exact).max() / abs(exact).max()
+            print(f"| {n:,} × {taps}, {colour} | {difference:.0e} | {peak / 1e6:.1f} MB |")
+    print("\n| length of the path | samples to −40 dB | with no regularisation |\n|---|---|---|")
+    u, y, path = echo(256, 0, 20_000, noise=1e-3)
+    for gain in (0.1, 0.3, 1, 10, 30_000):
+        automatic, plain = (
+            samples_to_converge(binid.NLMS(256, regularization=given), u, gain * y, gain * path)
+            for given in (None, 0)
+        )
+        print(f"| {gain:,} | {automatic:,} | {plain:,} |")

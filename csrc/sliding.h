@@ -2,7 +2,8 @@
  *
  * One unaligned load per multiplication would halve the speed. Shifts that lie a whole vector apart
  * meet the same samples, so these steps take four such shifts together, and the compiler loads each
- * vector once. `direction` is a constant: -1 if shift i reads signal[j - i], +1 for signal[j + i]. */
+ * vector once. `direction` is a constant: -1 if shift i reads signal[j - i], +1 for signal[j + i].
+ */
 #ifndef BINID_SLIDING_H
 #define BINID_SLIDING_H
 
@@ -10,7 +11,8 @@
 
 #define SHIFTS (4 * WIDTH)
 #define UNROLLED _Pragma("GCC unroll 16")
-/* Keeps the compiler from carrying loads over to the next turn of a loop, where they would spill. */
+/* Keeps the compiler from carrying loads over to the next turn of a loop, where they would spill.
+ */
 #define FORGET(pointer) __asm__("" : "+r"(pointer))
 
 /* A load that the compiler shares between its uses, and does not repeat for each. */
@@ -59,13 +61,15 @@ INLINE void slide_combine(const int direction, const int vectors, const double *
                           ptrdiff_t count, const double *weights, double *out)
 {
     vdouble sums[8];
-    UNROLLED for (int j = 0; j < 8; j++) if (j < vectors) sums[j] = vload(out + j * WIDTH);
+    UNROLLED for (int j = 0; j < 8; j++)
+        if (j < vectors) sums[j] = vload(out + j * WIDTH);
     for (ptrdiff_t start = 0; start < count; start += SHIFTS)
 #pragma GCC unroll 1
         for (int phase = 0; phase < WIDTH; phase++) {
             const double *from = signal + direction * (start + phase);
             vdouble factors[4];
-            UNROLLED for (int i = 0; i < 4; i++) factors[i] = vsplat(weights[start + phase + i * WIDTH]);
+            UNROLLED for (int i = 0; i < 4; i++)
+                factors[i] = vsplat(weights[start + phase + i * WIDTH]);
             UNROLLED for (int at = -3; at < 11; at++)
                 UNROLLED for (int i = 0; i < 4; i++) {
                     int j = at - direction * i;
@@ -73,7 +77,8 @@ INLINE void slide_combine(const int direction, const int vectors, const double *
                         sums[j] = vfma_in_order(vload_once(from + at * WIDTH), factors[i], sums[j]);
                 }
         }
-    UNROLLED for (int j = 0; j < 8; j++) if (j < vectors) vstore(out + j * WIDTH, sums[j]);
+    UNROLLED for (int j = 0; j < 8; j++)
+        if (j < vectors) vstore(out + j * WIDTH, sums[j]);
 }
 
 /* out[i] += sum over j < length of vector[j] * signal[j + direction * i], for i < SHIFTS.
@@ -88,19 +93,23 @@ INLINE void slide_dot(const int direction, const double *signal, ptrdiff_t lengt
             const double *from = signal + start + direction * phase;
             FORGET(from);
             vdouble factors[4];
-            UNROLLED for (int j = 0; j < 4; j++) factors[j] = vload_once(vector + start + j * WIDTH);
+            UNROLLED for (int j = 0; j < 4; j++)
+                factors[j] = vload_once(vector + start + j * WIDTH);
             UNROLLED for (int at = -3; at < 7; at++)
                 UNROLLED for (int side = 0; side < 2; side++)
                     UNROLLED for (int i = 0; i < 4; i++) {
                         int j = at - direction * i;
                         if (j >= 0 && j < 4)
-                            sums[side][i] = vfma_in_order(vload_once(from + direction * side + at * WIDTH),
-                                                 factors[j], sums[side][i]);
+                            sums[side][i] =
+                                vfma_in_order(vload_once(from + direction * side + at * WIDTH),
+                                              factors[j], sums[side][i]);
                     }
         }
-        UNROLLED for (int i = 0; i < 4; i++) totals[i][phase] = sums[0][i], totals[i][phase + 1] = sums[1][i];
+        UNROLLED for (int i = 0; i < 4; i++)
+            totals[i][phase] = sums[0][i], totals[i][phase + 1] = sums[1][i];
     }
-    UNROLLED for (int i = 0; i < 4; i++) vstore(out + i * WIDTH, vload(out + i * WIDTH) + vsums(totals[i]));
+    UNROLLED for (int i = 0; i < 4; i++)
+        vstore(out + i * WIDTH, vload(out + i * WIDTH) + vsums(totals[i]));
 }
 
 #endif

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from binid._typing import FloatArray, Floats
+from binid.linear._inputs import spans
 from binid.linear._loops import extend_diagonals
 from binid.linear._problem import Problem
 from binid.linear._risk import require_finite_data
@@ -83,20 +84,37 @@ def solve_upper(triangle: FloatArray, vector: FloatArray, transposed: bool = Fal
     return solution
 
 
+def upper_factor(matrix: FloatArray) -> FloatArray | None:
+    """Cholesky's factor, if there is one. A large one is found in strips, to let Ctrl-C in."""
+    if len(matrix) <= 1536:
+        whole, failed = scipy.linalg.lapack.dpotrf(matrix.T)
+        return None if failed else whole
+    factor = np.zeros(matrix.shape, order="F")
+    for start, stop in spans(0, len(matrix), 128):
+        strip = matrix[start:stop, start:] - factor[:start, start:stop].T @ factor[:start, start:]
+        if (corner := upper_factor(strip[:, : stop - start])) is None:
+            return None
+        factor[start:stop, start:stop] = corner
+        factor[start:stop, stop:] = scipy.linalg.blas.dtrsm(
+            1, corner, strip[:, stop - start :], trans_a=1
+        )
+    return factor
+
+
 def cholesky(matrix: FloatArray, condition: float) -> tuple[FloatArray, float] | None:
     """The upper factor of a symmetric matrix and its condition, unless worse than `condition`."""
-    factor, failed = scipy.linalg.lapack.dpotrf(matrix.T)
-    if failed:
+    if (factor := upper_factor(matrix)) is None:
         return None
-    reciprocal = scipy.linalg.lapack.dpocon(factor, scipy.linalg.lapack.dlange("1", matrix.T))[0]
+    reciprocal = scipy.linalg.lapack.dpocon(
+        factor, scipy.linalg.norm(matrix, 1, check_finite=False)
+    )[0]
     return (factor, reciprocal**-0.5) if reciprocal * condition**2 > 1 else None
 
 
 def find_basis(problem: Problem) -> Basis:
     """By Cholesky's factor of XᵀX where that is accurate enough, and by QR elsewhere."""
     X = problem.X
-    gram = _lagged_gram(problem) if X.taps else sum(block.T @ block for block in problem.blocks())
-    assert isinstance(gram, np.ndarray)
+    gram = _lagged_gram(problem) if X.taps else _array_gram(problem)
     norms = np.sqrt(abs(np.diag(gram)))
     if not ((norms > SMALLEST) & (norms < LARGEST)).all():
         _require_usable_columns(problem)
@@ -106,8 +124,7 @@ def find_basis(problem: Problem) -> Basis:
         for lags in (scales[: X.taps], scales[X.taps : X.taps + X.poles]):
             lags[:] = lags.max(initial=0)
     scales[scales == 0] = 1
-    gram *= 1 / scales
-    gram *= 1 / scales[:, None]
+    gram *= 1 / scales[0] ** 2 if X.taps == X.dim else np.outer(1 / scales, 1 / scales)
     if found := cholesky(gram, GRAM_CONDITION):
         factor, condition = found
         factor *= scales
@@ -132,6 +149,13 @@ def require_usable_size(name: str, sizes: FloatArray) -> None:
             f"{name} must be rescaled, so that the largest entry of each column is between"
             f" {SMALLEST:g} and {LARGEST:g}; got {sizes[unusable][0]:g}"
         )
+
+
+def _array_gram(problem: Problem) -> FloatArray:
+    gram = np.zeros((problem.dim, problem.dim))
+    for block in problem.blocks():
+        gram += block.T @ block
+    return gram
 
 
 def _lagged_gram(problem: Problem) -> FloatArray:

@@ -110,7 +110,8 @@ cdef class Filter:
         cdef double *out = doubles(errors)
         cdef double *weights = aligned(doubles(scratch))
         # The oldest sample of each block's first row falls on a cache line too.
-        cdef double *inputs = weights + padded + 7 + past
+        cdef double *oldest = weights + padded + 7
+        cdef double *inputs = oldest + past
         cdef double targets[CHUNK]
         cdef double switches[CHUNK]
         cdef double found[CHUNK]
@@ -122,7 +123,7 @@ cdef class Filter:
         cdef Py_ssize_t chunk = min(CHUNK, (WORK_PER_CHECK // padded // BLOCK + 1) * BLOCK)
 
         memcpy(weights, saved_weights, padded * sizeof(double))
-        memcpy(inputs - past, saved_inputs, (past + BLOCK) * sizeof(double))
+        memcpy(oldest, saved_inputs, (past + BLOCK) * sizeof(double))
         memcpy(targets, saved_targets, BLOCK * sizeof(double))
         memcpy(switches, saved_targets + BLOCK, BLOCK * sizeof(double))
         with nogil:
@@ -144,12 +145,12 @@ cdef class Filter:
                     y_in.doubles + read if in_place else targets, switches,
                     out + read if in_place else found,
                 )
-                memmove(inputs - past, inputs - past + blocks * BLOCK, (past + rest) * sizeof(double))
+                memmove(oldest, oldest + blocks * BLOCK, (past + rest) * sizeof(double))
                 done += blocks
                 if fault < 0 and read + fresh == count:
                     memcpy(saved_weights, weights, padded * sizeof(double))
                     memset(inputs + rest, 0, (BLOCK - rest) * sizeof(double))
-                    memcpy(saved_inputs, inputs - past, (past + BLOCK) * sizeof(double))
+                    memcpy(saved_inputs, oldest, (past + BLOCK) * sizeof(double))
                     memset(saved_targets, 0, 2 * BLOCK * sizeof(double))
                     memcpy(saved_targets, targets + blocks * BLOCK, rest * sizeof(double))
                     memcpy(saved_targets + BLOCK, switches + blocks * BLOCK, rest * sizeof(double))

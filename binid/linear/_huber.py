@@ -28,9 +28,8 @@ class _Point:
     sides: NDArray[np.int8]
     pull: FloatArray
     total: float = 0.0
-    # The gap of the slopes predicted with the sides of the last point, and the steepest of them.
-    misfit: float = 0.0
-    steepest: float = 0.0
+    # Known only after a whole Newton step.
+    gap: float = math.inf
 
 
 def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
@@ -38,41 +37,52 @@ def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
     basis, region, count = task.basis, task.region, task.problem.count
     # With every row inside, the Hessian is the identity.
     hessian, inside = np.eye(basis.rank), np.ones(count, bool)
-    point, gap, detours = _visit(task, loss, coef, None), math.inf, 0
-    for _ in range(50):
-        if gap < task.deficiency * count:
-            return Solution(point.coef, gap / count, point.total / count)
+    point, detours = _visit(task, loss, coef), 0
+    for _ in range(40):
         hessian, inside = _hessian(task, hessian, inside, point.sides == 0), point.sides == 0
         found = cholesky(hessian, 1e4) if hessian.diagonal().min() > 1e-8 else None
         if found:
             step = region.step(basis, point.coef, point.pull, found[0])
-            noise = task.rounding(point.coef) + EPS * basis.condition * min(
-                loss.k, math.sqrt(point.total / count)
-            )
-            if (
-                gap <= EPS * noise * loss.k * count + noise**2
-                and step.size <= 16 * count * noise**2
-            ):
-                return Solution(point.coef, (gap + step.size) / count, point.total / count)
-            trial = _visit(task, loss, step.coef, point.sides)
-            if trial.total <= point.total * (1 + 8 * EPS) + count * noise**2:
-                share = loss.k / max(trial.steepest, loss.k)
-                gap = abs(share * trial.misfit + (1 - share) * trial.total) + step.imbalance
-                point = trial
+            slope = min(loss.k, math.sqrt(point.total / count))
+            noise = count * (task.rounding(point.coef) + EPS * basis.condition * slope) ** 2
+            if max(point.gap, step.size) <= 16 * noise:
+                gap = point.gap + step.size + step.imbalance
+                return Solution(point.coef, gap / count, point.total / count)
+            if trial := _search(task, loss, point, step.coef, noise):
+                inexact = 16 * basis.error * found[1] ** 2 / hessian.diagonal().max()
+                point, gap = trial, trial.gap + step.imbalance + inexact**2 * step.size
+                if gap < task.deficiency * count:
+                    return Solution(point.coef, gap / count, point.total / count)
                 continue
-        # Newton's step overshoots. That of reweighted least squares always descends.
+        # Newton's step is of no use here. That of reweighted least squares always descends.
         detours += 1
         found = cholesky(basis.gram(_reweighted(task, loss, point.coef)), 1e6)
-        if detours > 6 or not found:
+        if detours > 4 or not found:
             break
-        step = region.step(basis, point.coef, point.pull, found[0])
-        point, gap = _visit(task, loss, step.coef, None), math.inf
+        point = _visit(task, loss, region.step(basis, point.coef, point.pull, found[0]).coef)
     design = whole_design(task, point.coef)
     return interior_point(task, design, point.coef, -loss.k, loss.k, curvature=1.0)
 
 
-def _visit(task: Task, loss: Huber, coef: FloatArray, last: NDArray[np.int8] | None) -> _Point:
-    k, sums = loss.k, compiled(loss)
+def _search(
+    task: Task, loss: Huber, point: _Point, goal: FloatArray, noise: float
+) -> _Point | None:
+    """The first point on the way back from `goal` that is lower than `point`."""
+    trial = _visit(task, loss, goal, point.sides)
+    if trial.total <= point.total * (1 + 8 * EPS) + noise:
+        return trial
+    for share in (0.3, 0.06):
+        trial = _visit(task, loss, task.region.project(point.coef + share * (goal - point.coef)))
+        if trial.total < point.total:
+            return trial
+    return None
+
+
+def _visit(
+    task: Task, loss: Huber, coef: FloatArray, last: NDArray[np.int8] | None = None
+) -> _Point:
+    """The sums at `coef`. `last` are the sides under which Newton's step led there."""
+    k, sums, misfit, steepest = loss.k, compiled(loss), 0.0, loss.k
     point = _Point(coef, np.empty(task.problem.count, np.int8), np.zeros(len(coef)))
     for place, rows in task.problem:
         y, predictions = rows.y, rows.times(coef)
@@ -85,9 +95,11 @@ def _visit(task: Task, loss: Huber, coef: FloatArray, last: NDArray[np.int8] | N
         if last is not None and len(moved := (sides != last[place]).nonzero()[0]):
             r, true, side = residuals[moved], slopes[moved], last[place][moved]
             predicted = np.where(side, k * side, r)
-            point.misfit += (true - predicted) @ (r - (true + predicted) / 2)
-            point.steepest = max(point.steepest, abs(predicted).max())
+            misfit += (true - predicted) @ (r - (true + predicted) / 2)
+            steepest = max(steepest, abs(predicted).max())
     point.pull = task.basis.whiten(point.pull)
+    if last is not None:
+        point.gap = abs(k / steepest * misfit + (1 - k / steepest) * point.total)
     return point
 
 

@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
-import scipy
 
 from binid._typing import FloatArray, Floats
-from binid.linear._basis import EPS, solve_upper
+from binid.linear._basis import EPS, solve_upper, upper_factor
 from binid.linear._loops import Barrier
 from binid.linear._problem import Solution
 from binid.linear._regions import Step
@@ -145,7 +144,7 @@ def interior_point(
         imbalance = np.linalg.norm(design.weighted_sum(barrier.slopes) - balanced)
         charge = float(imbalance) * typical_size(residuals) / math.sqrt(count)
         if basis.rank < len(coef):
-            charge += abs(normal - balanced @ basis.factor) @ abs(coef) / count
+            charge += float(abs(normal - balanced @ basis.factor) @ abs(coef)) / count
         if gap + charge < best.gap:
             best = Solution(coef, gap + charge)
     return best
@@ -174,7 +173,6 @@ def _damped_root(gram: FloatArray) -> FloatArray | None:
     """Cholesky's factor, with the least damping it needs. Ties make the last systems singular."""
     for damping in (4 * EPS, 1e-13, 1e-10):
         gram.flat[:: len(gram) + 1] += damping * gram.diagonal().max()
-        root, failed = scipy.linalg.lapack.dpotrf(gram.T)
-        if not failed:
-            return np.asarray(root)
+        if (root := upper_factor(gram)) is not None:
+            return root
     return None

@@ -1,6 +1,7 @@
 """The regressors of FIR and ARX models."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from binid._checks import as_count, as_floats, as_real
@@ -119,6 +120,9 @@ class Lagged:
 
     def __matmul__(self, coef: ArrayLike) -> FloatArray:
         """The one-step prediction of every sample."""
+        if self.taps > 1024 and not self.poles and self.first < self.shape[0]:
+            echo: FloatArray = scipy.signal.oaconvolve(self.u.astype(float), self.to_ba(coef)[0])
+            return echo[: self.shape[0]]
         return self._regressors.times(self._as_coef(coef), 0, self.shape[0])
 
     def to_ba(self, coef: ArrayLike) -> tuple[FloatArray, FloatArray]:

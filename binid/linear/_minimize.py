@@ -156,11 +156,12 @@ def minimize_risk(
     if risk is None or problem.centred:
         risk = float(mean_losses(regressors, y, coef[None], loss)[0])
     if math.isfinite(gap):
-        gap = min(gap, risk)
+        gap = min(gap, abs(risk))
     # Ties under a constraint can stall an interior-point method a little short of rounding.
     stall = gap - deficiency if gap - deficiency < 1e-9 * risk else 0.0
     error = task.rounding(solution.coef)
     unfinished = not gap - deficiency <= max(_rounding(task, loss, risk, error), stall)
+    deficient = task.basis.rank < problem.dim
     return RiskMinimum(
         coef=coef[:dim],
         intercept=coef[-1] if regressors.intercept else 0.0,
@@ -173,7 +174,7 @@ def minimize_risk(
         constraint=constraint,
         deficiency=deficiency,
         fitted_intercept=regressors.intercept,
-        status=Status.UNFINISHED * unfinished | Status.NOT_UNIQUE * (task.basis.rank < problem.dim),
+        status=Status(Status.UNFINISHED * unfinished | Status.NOT_UNIQUE * deficient),
     )
 
 

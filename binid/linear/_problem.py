@@ -62,7 +62,7 @@ class Problem:
             return
         if not X.intercept:
             column = X.inputs.array.reshape(X.samples, -1)[:, anchor]
-            if not column.min() == column.max():
+            if column.min() != column.max():
                 return
         if X.taps:
             offsets[: X.taps] = offsets[0]

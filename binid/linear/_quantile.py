@@ -48,9 +48,9 @@ def fit_quantile(
     balance = math.sqrt(-low * high) / (high - low)
     sample_size = max((count * count * rank) ** (1 / 3) * 1.5, 5 * rank / balance**2)
     band_size = count * 2 * _BAND * balance * math.sqrt(rank / sample_size) + 10 * rank
-    most = min(
-        count / 2, max(HELD_NUMBERS / problem.dim, count / (4 if problem.X.taps else 2) ** 3)
-    )
+    # The rows set apart are built, so they must be few beside what the input itself takes.
+    stored = count * (8 if problem.X.taps else problem.dim / 8)
+    most = min(count / 2, max(HELD_NUMBERS, stored) / problem.dim)
     if count > 3000 and max(sample_size, band_size) < most:
         lengths = row_lengths(task)
         coef = _fit_sample(task, coef, low, high, weights, lengths, sample_size)

@@ -1,6 +1,7 @@
 from typing import Any, Self, final
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from binid._typing import FloatArray, RealArray
 
@@ -30,3 +31,6 @@ class Regressors:
     def weighted_sum(self, weights: ArrayLike, start: int, stop: int) -> FloatArray: ...
 
 def weighted_gram(columns: FloatArray, weights: FloatArray) -> FloatArray: ...
+def cross_spectrum(
+    leading: NDArray[np.complex128], lagging: NDArray[np.complex128]
+) -> NDArray[np.complex128]: ...

@@ -22,6 +22,7 @@ cdef extern from "products/kernels.h" nogil:
         line_product *dot
         line_product *combine
         line_product *gram
+        void (*cross)(const double *, const double *, Py_ssize_t, double *) noexcept nogil
     const products_kernels products_baseline, products_avx2
 
 cdef enum:
@@ -285,3 +286,16 @@ def weighted_gram(cnp.ndarray columns not None, weights):
         for k in range(i):
             out[i * dim + k] = out[k * dim + i]
     return gram
+
+
+def cross_spectrum(cnp.ndarray leading not None, cnp.ndarray lagging not None):
+    """The sum over rows of leading * conj(lagging), in one pass."""
+    cdef Py_ssize_t frames = len(leading), size = 2 * leading[0].size, frame
+    cdef cnp.ndarray first = as_vector(leading.view(float).reshape(-1), frames * size)
+    cdef cnp.ndarray second = as_vector(lagging.view(float).reshape(-1), frames * size)
+    cdef cnp.ndarray total = np.zeros(size)
+    for frame in range(frames):
+        kernels().cross(
+            doubles(first) + frame * size, doubles(second) + frame * size, size, doubles(total)
+        )
+    return total.view(complex)

@@ -1,5 +1,9 @@
 """The empirical risk: eq. (4) of Fozunbal, Hans and Schafer."""
 
+import itertools
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,7 +18,7 @@ from binid.linear._inputs import (
     spans,
 )
 from binid.linear._lagged import as_signal
-from binid.linear._losses import Loss, as_loss, compiled, loss_values, plain_loss
+from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
 from binid.linear._regressors import Regressors
 from binid.linear._rows import Rows, is_long_filter, rows_of, section, section_length
 
@@ -23,6 +27,8 @@ _TASK_WORK = 2**30
 _TASK_READS = 2**23
 # What a loss costs, in multiplications.
 _LOSS_WORK = 16
+
+_Summer: TypeAlias = Callable[[Regressors, RealArray, FloatArray, Loss], FloatArray]
 
 
 def empirical_risk(
@@ -92,31 +98,26 @@ def mean_losses(
     progress: bool = False,
 ) -> FloatArray:
     """`empirical_risk` of checked arguments."""
-    own_function = callable(plain_loss(loss))
-    if own_function or is_long_filter(X):
-        summer, length, group = _sums_by_predictions, section_length(X), 32
-        if own_function:
-            require_finite_data(X, y)
+    summer, length, group = _plan(X, len(candidates), loss)
+    if own_function := callable(plain_loss(loss)):
+        require_finite_data(X, y)
+    count = X.samples - X.first
+    if length >= count and group >= len(candidates) and progress is False:
+        risks = summer(X, y, candidates, loss) / count
     else:
-        group = min(len(candidates), max(_TASK_WORK // 1024 // X.dim, 48)) or 1
-        work = group * (X.dim + _LOSS_WORK)
-        summer, length = (
-            _fused_sums,
-            min(_TASK_WORK // work, _TASK_READS // (1 if X.taps else X.dim)),
-        )
-    groups = [slice(*ends) for ends in spans(0, len(candidates), group)]
-    row_spans = list(spans(X.first, X.samples, length))
-    tasks = ((*section(X, y, *ends), candidates[c], loss) for c in groups for ends in row_spans)
-    # Extended precision, where there is any, keeps the sum over many tasks exact enough.
-    totals, count = np.zeros(len(candidates), np.longdouble), len(groups) * len(row_spans)
-    with (
-        open_pool(1 if own_function or count == 1 else workers) as pool,
-        progress_bar(progress, count) as advance,
-    ):
-        for task, sums in enumerate(map_tasks(pool, summer, tasks)):
-            totals[groups[task // len(row_spans)]] += sums
-            advance(1)
-    risks = (totals / (X.samples - X.first)).astype(np.float64)
+        groups = [slice(*ends) for ends in spans(0, len(candidates), group)]
+        parts = list(itertools.product(groups, spans(X.first, X.samples, length)))
+        tasks = ((*section(X, y, *ends), candidates[chosen], loss) for chosen, ends in parts)
+        # Extended precision, where there is any, keeps the sum over many tasks exact enough.
+        totals = np.zeros(len(candidates), np.longdouble)
+        with (
+            open_pool(1 if own_function else workers) as pool,
+            progress_bar(progress, len(parts)) as advance,
+        ):
+            for (chosen, _), sums in zip(parts, map_tasks(pool, summer, tasks), strict=True):
+                totals[chosen] += sums
+                advance(1)
+        risks = (totals / count).astype(np.float64)
     if not np.isfinite(risks).all():
         require_finite_data(X, y)
         if np.isnan(risks).any():
@@ -128,6 +129,35 @@ def require_finite_data(X: Regressors, y: RealArray) -> None:
     """Raise for the first NaN or infinity in a complete row or its target."""
     require_finite_rows(X)
     require_finite("y", y, X.first)
+
+
+def _plan(X: Regressors, candidates: int, loss: Loss) -> tuple[_Summer, int, int]:
+    """How to sum, and how many rows and candidates make one task."""
+    if callable(plain_loss(loss)) or is_long_filter(X):
+        return _sums_by_predictions, section_length(X), 16
+    group = min(max(candidates, 1), max(_TASK_WORK // 1024 // X.dim, 48))
+    work = group * (X.dim + _LOSS_WORK * (4 if isinstance(loss, Truncated) else 1))
+    length = min(_TASK_WORK // work, _TASK_READS // (1 if X.taps else X.dim))
+    through_gram = loss == "squared" and min(group, X.samples - X.first) > 4 * (X.dim + 8)
+    return _squares_by_gram if through_gram else _fused_sums, length, group
+
+
+def _squares_by_gram(X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss) -> FloatArray:
+    """Expands the sum of squares around one candidate. Those that would cancel are summed anew."""
+    centre, gram = candidates[len(candidates) // 2], np.zeros((X.dim + 1, X.dim + 1))
+    with np.errstate(all="ignore"):
+        for start, stop in spans(X.first, X.samples, 1024):
+            block = np.empty((stop - start, X.dim + 1))
+            block[:, :-1], block[:, -1] = X.block(start, stop), y[start:stop]
+            block[:, -1] -= X.times(centre, start, stop)
+            gram += block.T @ block
+        moves = np.column_stack([centre - candidates, np.ones(len(candidates))])
+        sums: FloatArray = np.vecdot(moves @ gram, moves)
+        norms = np.sqrt(gram.diagonal())
+        doubtful = ~(100 * sums > (abs(moves) @ norms) ** 2) | (norms.min() < 1e-140)
+    if doubtful.any():
+        sums[doubtful] = _fused_sums(X, y, candidates[doubtful], loss)
+    return sums
 
 
 def _fused_sums(X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss) -> FloatArray:

@@ -4,11 +4,12 @@ import functools
 from collections.abc import Iterator
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from binid._typing import FloatArray, RealArray
 from binid.linear._inputs import BLOCK, spans
-from binid.linear._regressors import Regressors
+from binid.linear._regressors import Regressors, cross_spectrum
 
 # From here on, a product by FFT is quicker than the direct one.
 _LONG_FILTER = 150
@@ -127,12 +128,12 @@ class SpectralRows(Rows):
 
     @functools.cached_property
     def _spectra(self) -> NDArray[np.complex128]:
-        return np.fft.rfft(self._input_frames())
+        return scipy.fft.rfft(self._input_frames())
 
     def times(self, coef: FloatArray) -> FloatArray:
         X = self.X
-        product = self._spectra * np.fft.rfft(coef[: X.taps], self._frame)
-        frames = np.fft.irfft(product, self._frame)
+        product = self._spectra * scipy.fft.rfft(coef[: X.taps], self._frame)
+        frames = scipy.fft.irfft(product, self._frame)
         predictions: FloatArray = frames[:, self._overlap :].reshape(-1)[: self.count]
         if self._feedback is not None:
             predictions += self._feedback.times(coef[X.taps :][: X.poles], X.first, X.samples)
@@ -141,27 +142,24 @@ class SpectralRows(Rows):
         return predictions
 
     def weighted_sum(self, weights: RealArray) -> FloatArray:
-        frames, whole = np.zeros((self._frames, self._frame)), (self._frames - 1) * self._hop
+        frames, whole = np.empty((self._frames, self._frame)), (self._frames - 1) * self._hop
+        frames[:, : self._overlap] = frames[-1] = 0
         frames[:-1, self._overlap :] = weights[:whole].reshape(-1, self._hop)
         frames[-1, self._overlap :][: self.count - whole] = weights[whole:]
-        lags = _correlation(np.fft.rfft(frames), self._spectra, self._frame)
+        lags = _correlation(scipy.fft.rfft(frames), self._spectra, self._frame)
         return self._with_other_columns(lags[: self.X.taps], weights)
 
     def autocorrelation(self) -> FloatArray:
-        if self._frames * self._hop != self.count:
-            return super().autocorrelation()
         # Each frame's circular autocorrelation needs no further long transform. It also counts
         # the overlap at the head of the frame, against itself and the tail, so take that off.
         overlap, frames = self._overlap, self._input_frames()
-        parts = self._spectra.view(np.float64)
-        power = np.einsum("ij,ij->j", parts, parts)
-        circular = np.fft.irfft(power[::2] + power[1::2], self._frame)
+        circular = _correlation(self._spectra, self._spectra, self._frame)
         length = _power_of_two(2 * overlap + 1)
         seams = np.zeros((self._frames, length))
         seams[:, :overlap] = frames[:, :overlap]
-        heads = np.fft.rfft(seams)
+        heads = scipy.fft.rfft(seams)
         seams[:, -overlap:] = frames[:, -overlap:]
-        excess = _correlation(heads, np.fft.rfft(seams), length)
+        excess = _correlation(heads, scipy.fft.rfft(seams), length)
         lags = circular[: overlap + 1] - excess[: overlap + 1]
         return self._with_other_columns(lags, self.first_column())
 
@@ -177,8 +175,6 @@ class SpectralRows(Rows):
 def _correlation(
     leading: NDArray[np.complex128], lagging: NDArray[np.complex128], length: int
 ) -> FloatArray:
-    """The circular correlations of pairs of frames, summed. Overwrites `leading`."""
-    np.conjugate(leading, out=leading)
-    leading *= lagging
-    lags: FloatArray = np.fft.irfft(leading.sum(axis=0).conj(), length)
+    """The circular correlations of pairs of frames, summed."""
+    lags: FloatArray = scipy.fft.irfft(cross_spectrum(leading, lagging), length)
     return lags

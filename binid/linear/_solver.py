@@ -49,8 +49,8 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
         pull = basis.whiten(sums)
         step = task.region.step(basis, coef, pull)
         change, coef = step.coef - coef, step.coef
-        left = squares - (2 * pull @ step.move - step.size)
-        # An inexact basis leaves part of the step undone. Once steps stop shrinking, they are noise.
+        left = squares - (2 * float(pull @ step.move) - step.size)
+        # An inexact basis leaves part of a step undone. Steps that stop shrinking are noise.
         stalled, last_size = step.size > last_size / 4, step.size
         gap = step.imbalance + step.size * (1 if stalled else min(16 * basis.error, 1) ** 2)
         error = basis.error * np.linalg.norm(change * basis.norms)

@@ -1,4 +1,4 @@
-"""Truncated losses: a local minimum, and a lower bound from the residuals that the region allows."""
+"""Truncated losses: a local minimum, and a lower bound from the residuals a region allows."""
 
 import dataclasses
 import math
@@ -33,7 +33,7 @@ def fit_truncated(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
     usual = _OUTLYING * float(np.median(lengths[lengths > 0]))
     if lengths.max() > usual:
         origin = task.region.project(np.zeros(len(coef)))
-        if step := Descent(task, "squared").step(origin, weights=1.0 * (lengths <= usual)):
+        if step := Descent(task, "squared").step(origin, weights=(lengths <= usual).astype(float)):
             other = _descend(task, step.coef, loss)
             if descent.total(other) < descent.total(coef):
                 return _certify(task, other, loss)

@@ -1,5 +1,5 @@
-/* Within a block the weights are w + sum of gain[j] * x[j] over the samples j so far. So the error of
- * sample i is that under w, less the sum of gain[j] * (x[j] . x[i]). One correlation and one
+/* Within a block the weights are w + sum of gain[j] * x[j] over the samples j so far. So the error
+ * of sample i is that under w, less the sum of gain[j] * (x[j] . x[i]). One correlation and one
  * convolution then serve the whole block, and only a small triangle is left to do in turn. */
 #include "adaptive/kernels.h"
 #include "sliding.h"
@@ -32,7 +32,8 @@ static void review(const filter_settings *settings, filter_memory *memory, const
     vdouble sums[BLOCK / WIDTH] = {0}, length = {0};
     for (ptrdiff_t t = -settings->taps; t < 0; t++)
         EACH_VECTOR(at)
-            sums[at / WIDTH] = vfma(vsplat(u[t]), vload(u + t - (BLOCK - 1) + at), sums[at / WIDTH]);
+            sums[at / WIDTH] =
+                vfma(vsplat(u[t]), vload(u + t - (BLOCK - 1) + at), sums[at / WIDTH]);
     EACH_VECTOR(at) vstore(memory->correlations + at, sums[at / WIDTH]);
 
     /* Weights that merely follow noise do not predict it. If these do predict y, their best
@@ -86,21 +87,25 @@ INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
                 peak[lane] = memory->peak_energy;
             }
         vdouble size = settings->step * vload(adapt + at), miss = vload(misses + at);
-        if (settings->rule != RULE_LMS) size /= energy + share * peak + (floor + weight * miss * miss);
+        if (settings->rule != RULE_LMS)
+            size /= energy + share * peak + (floor + weight * miss * miss);
         vstore(sizes + at, size);
     }
 }
 
-/* From the errors under w to the true ones. Column by column, so that only one step lies between an error and the next. */
+/* From the errors under w to the true ones. Column by column, so that only one step lies between an
+ * error and the next. */
 INLINE void solve_triangle(double products[BLOCK][BLOCK], const double *sizes, double *errors,
                            double *gains)
 {
     double left[BLOCK];
     IN_ORDER();
-    UNROLLED for (int i = 0; i < BLOCK; i++) left[i] = errors[i];
+    UNROLLED for (int i = 0; i < BLOCK; i++)
+        left[i] = errors[i];
     UNROLLED for (int i = 0; i < BLOCK; i++) {
         double gain = sizes[i] * left[i];
-        UNROLLED for (int j = i + 1; j < BLOCK; j++) left[j] = fused(-gain, products[j][BLOCK - 1 - j + i], left[j]);
+        UNROLLED for (int j = i + 1; j < BLOCK; j++)
+            left[j] = fused(-gain, products[j][BLOCK - 1 - j + i], left[j]);
         errors[i] = left[i], gains[i] = gain;
         IN_ORDER();
     }
@@ -140,7 +145,7 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
                      const double *y, const double *adapt, double *errors)
 {
     const filter_settings settings = *given;
-    const ptrdiff_t padded = settings.padded, period = padded < 256 ? 32 : padded / 8;
+    const ptrdiff_t padded = settings.padded, period = padded < 128 ? 16 : padded / 8;
     ptrdiff_t until_review = (period - done % period) % period;
     for (ptrdiff_t block = 0; block < blocks; block++) {
         if (until_review-- == 0) {
@@ -148,9 +153,11 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
             until_review = period - 1;
         }
         const double *oldest = u - (padded - 1);
-        double products[BLOCK][BLOCK], energies[BLOCK], sizes[BLOCK], predictions[BLOCK] = {0}, gains[BLOCK];
+        double products[BLOCK][BLOCK], energies[BLOCK], sizes[BLOCK], gains[BLOCK];
+        double predictions[BLOCK] = {0};
         slide_correlations(memory, u, settings.taps, products, energies);
-        for (int i = 0; i < BLOCK; i += SHIFTS) slide_dot(1, oldest + i, padded, weights, predictions + i);
+        for (int i = 0; i < BLOCK; i += SHIFTS)
+            slide_dot(1, oldest + i, padded, weights, predictions + i);
         EACH_VECTOR(at) vstore(errors + at, vload(y + at) - vload(predictions + at));
         step_sizes(&settings, memory, energies, errors, adapt, sizes);
         solve_triangle(products, sizes, errors, gains);
@@ -162,7 +169,8 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
 
         double squares = take_note(&settings, memory, y, errors), limit = INFINITY;
         if (settings.rule == RULE_LMS && settings.step * memory->peak_energy > 2)
-            limit = DIVERGED * (memory->y_energy + memory->peak_energy * memory->start_energy) + 1e-290;
+            limit =
+                DIVERGED * (memory->y_energy + memory->peak_energy * memory->start_energy) + 1e-290;
         if (UNLIKELY(!(squares < limit)))
             for (int i = 0; i < (block == blocks - 1 ? last_count : BLOCK); i++)
                 if (!(errors[i] * errors[i] < limit)) return block * BLOCK + i;

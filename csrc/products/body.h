@@ -10,7 +10,8 @@ INLINE void dot_group(const int group, const double *lines, ptrdiff_t stride, pt
         for (int i = 0; i < group; i++)
             sums[i] = vfma(vload(lines + i * stride + j), vload(vector + j), sums[i]);
     if (group == 1) *out += vsum(sums[0]);
-    for (int i = 0; i + WIDTH <= group; i += WIDTH) vstore(out + i, vload(out + i) + vsums(sums + i));
+    for (int i = 0; i + WIDTH <= group; i += WIDTH)
+        vstore(out + i, vload(out + i) + vsums(sums + i));
     for (int j = 0; j < WIDTH - 1 && whole + j < length; j++)
         for (int i = 0; i < group; i++) out[i] += lines[i * stride + whole + j] * vector[whole + j];
 }
@@ -35,7 +36,8 @@ static void dot(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_
     ptrdiff_t slid = stride == -1 ? count - count % SHIFTS : 0, whole = length - length % SHIFTS;
     for (ptrdiff_t i = 0; i < slid; i += SHIFTS) slide_dot(-1, lines - i, whole, vector, out + i);
     if (whole < length) dot_lines(lines + whole, -1, slid, length - whole, vector + whole, out);
-    if (slid < count) dot_lines(lines + slid * stride, stride, count - slid, length, vector, out + slid);
+    if (slid < count)
+        dot_lines(lines + slid * stride, stride, count - slid, length, vector, out + slid);
 }
 
 INLINE void combine_group(const int group, const double *lines, ptrdiff_t stride, ptrdiff_t count,
@@ -74,7 +76,8 @@ static void gram(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff
     enum { CHUNK = 512 };
     double weighted[2][CHUNK];
     for (ptrdiff_t start = 0; start < length; start += CHUNK) {
-        ptrdiff_t size = length - start < CHUNK ? length - start : CHUNK, whole = size - size % WIDTH;
+        ptrdiff_t size = length - start < CHUNK ? length - start : CHUNK,
+                  whole = size - size % WIDTH;
         for (ptrdiff_t i = 0; i < count; i += 2) {
             /* A tile that overhangs the matrix repeats the last line, and drops those sums. */
             for (int a = 0; a < 2; a++) {
@@ -89,11 +92,13 @@ static void gram(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff
                 for (ptrdiff_t j = 0; j < whole; j += WIDTH)
                     for (int a = 0; a < 2; a++)
                         for (int b = 0; b < 4; b++)
-                            sums[a][b] = vfma(vload(weighted[a] + j), vload(others[b] + j), sums[a][b]);
+                            sums[a][b] =
+                                vfma(vload(weighted[a] + j), vload(others[b] + j), sums[a][b]);
                 for (int a = 0; a < 2; a++)
                     for (int b = 0; b < 4; b++) {
                         double sum = vsum(sums[a][b]);
-                        for (ptrdiff_t j = whole; j < size; j++) sum += weighted[a][j] * others[b][j];
+                        for (ptrdiff_t j = whole; j < size; j++)
+                            sum += weighted[a][j] * others[b][j];
                         if (i + a < count && k + b < count) out[(i + a) * count + k + b] += sum;
                     }
             }
@@ -101,4 +106,13 @@ static void gram(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff
     }
 }
 
-const products_kernels KERNEL_TABLE(products) = {dot, combine, gram};
+static void cross(const double *restrict a, const double *restrict b, ptrdiff_t length,
+                  double *restrict out)
+{
+    for (ptrdiff_t i = 0; i < length; i += 2) {
+        out[i] += a[i] * b[i] + a[i + 1] * b[i + 1];
+        out[i + 1] += a[i + 1] * b[i] - a[i] * b[i + 1];
+    }
+}
+
+const products_kernels KERNEL_TABLE(products) = {dot, combine, gram, cross};

@@ -15,9 +15,11 @@ typedef struct {
     line_product *dot;
     /* out[j] += sum over i of lines[i * stride + j] * vector[i] */
     line_product *combine;
-    /* out[i * count + k] += sum over j of lines[i * stride + j] * lines[k * stride + j] * vector[j],
-     * at least for k >= i */
+    /* out[i * count + k] += sum over j of lines[i * stride + j] * lines[k * stride + j] *
+     * vector[j], at least for k >= i */
     line_product *gram;
+    /* out += a * conj(b), for complex numbers that take `length` doubles in all */
+    void (*cross)(const double *a, const double *b, ptrdiff_t length, double *out);
 } products_kernels;
 
 extern const products_kernels products_baseline, products_avx2;

@@ -50,7 +50,8 @@ INLINE vdouble load_some(const double *from, ptrdiff_t count)
 {
     if (count >= WIDTH) return vload(from);
     vdouble x = {0};
-    EACH_LANE(lane) if (lane < count) x[lane] = from[lane];
+    EACH_LANE(lane)
+        if (lane < count) x[lane] = from[lane];
     return x;
 }
 
@@ -58,7 +59,8 @@ static void values(const loss_function *loss, const double *residuals, ptrdiff_t
 {
     for (ptrdiff_t i = 0; i < count; i += WIDTH) {
         vdouble value = any_loss(*loss, load_some(residuals + i, count - i));
-        EACH_LANE(lane) if (i + lane < count) out[i + lane] = value[lane];
+        EACH_LANE(lane)
+            if (i + lane < count) out[i + lane] = value[lane];
     }
 }
 
@@ -73,7 +75,8 @@ static double sum(const loss_function *loss, const double *y, const double *pred
         total += sum_of_four(loss->kind, *loss, r);
     }
     for (; i < count; i += WIDTH)
-        total += any_loss(*loss, load_some(y + i, count - i) - load_some(predictions + i, count - i));
+        total +=
+            any_loss(*loss, load_some(y + i, count - i) - load_some(predictions + i, count - i));
     return vsum(total);
 }
 
@@ -87,7 +90,8 @@ INLINE void residual_tile(const int rows, const double *x, const double *y, ptrd
     for (ptrdiff_t j = 0; j < dim; j++)
         for (int i = 0; i < rows; i++)
             for (int c = 0; c < 3; c++)
-                r[c][i] = vfma(vsplat(x[i * dim + j]), vload(negated + j * PANEL + c * WIDTH), r[c][i]);
+                r[c][i] =
+                    vfma(vsplat(x[i * dim + j]), vload(negated + j * PANEL + c * WIDTH), r[c][i]);
 }
 
 INLINE void add_tiles(const loss_kind kind, loss_function loss, const double *x, const double *y,
@@ -113,9 +117,12 @@ static void panel_sums(const loss_function *loss, const double *x, const double 
         double *out = sums + first;
         /* A constant kind, and no call, keep the tile in registers. */
         if (loss->lam) add_tiles(loss->kind, *loss, x, y, whole, dim, weights, out);
-        else if (loss->kind == LOSS_SQUARED) add_tiles(LOSS_SQUARED, plain, x, y, whole, dim, weights, out);
-        else if (loss->kind == LOSS_ABSOLUTE) add_tiles(LOSS_ABSOLUTE, plain, x, y, whole, dim, weights, out);
-        else if (loss->kind == LOSS_HUBER) add_tiles(LOSS_HUBER, plain, x, y, whole, dim, weights, out);
+        else if (loss->kind == LOSS_SQUARED)
+            add_tiles(LOSS_SQUARED, plain, x, y, whole, dim, weights, out);
+        else if (loss->kind == LOSS_ABSOLUTE)
+            add_tiles(LOSS_ABSOLUTE, plain, x, y, whole, dim, weights, out);
+        else if (loss->kind == LOSS_HUBER)
+            add_tiles(LOSS_HUBER, plain, x, y, whole, dim, weights, out);
         else add_tiles(LOSS_PINBALL, plain, x, y, whole, dim, weights, out);
         for (ptrdiff_t i = whole; i < rows; i++) {
             vdouble r[3][4];

@@ -18,7 +18,8 @@ enum { PANEL = 12 };
 
 typedef struct {
     /* out[i] = loss(residuals[i]) */
-    void (*values)(const loss_function *loss, const double *residuals, ptrdiff_t count, double *out);
+    void (*values)(const loss_function *loss, const double *residuals, ptrdiff_t count,
+                   double *out);
     /* The sum of loss(y[i] - predictions[i]). */
     double (*sum)(const loss_function *loss, const double *y, const double *predictions,
                   ptrdiff_t count);

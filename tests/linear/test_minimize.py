@@ -150,6 +150,12 @@ def test_rows_too_many_to_hold_are_streamed(monkeypatch):
     assert_allclose(minimize_risk(X, y, loss="absolute").coef, held.coef, rtol=1e-9)
 
 
+def test_thousands_of_taps():
+    u, path = np.split(np.random.default_rng(0).normal(size=11_600), [10_000])
+    X = Lagged(u, 1600)
+    assert_allclose(minimize_risk(X, X @ path).coef, path, atol=1e-12)
+
+
 def test_a_long_fir_fit_needs_little_memory():
     u, y = np.random.default_rng(0).normal(size=(2, 10**6))
     tracemalloc.start()

@@ -27,7 +27,6 @@ def test_nist(name, digits, intercept, table, instruction_set):
         X = rows["x"][:, None].astype(float) ** np.arange(len(expected))
     fit = minimize_risk(X[:, int(intercept) :], rows["y"], intercept=intercept)
     found = np.r_[fit.intercept, fit.coef] if intercept else fit.coef
-    print(name, intercept, -np.log10(abs(found / expected - 1).max() + 1e-16))
     assert_allclose(found, expected, rtol=10.0**-digits)
     assert fit.ok
 

@@ -58,6 +58,11 @@ def test_prediction_agrees_with_lfilter():
     assert_array_equal(scipy.signal.lfilter(*lagged.to_ba(coef), u), y)
 
 
+def test_prediction_with_a_long_filter():
+    u, coef = whole_numbers(3000), whole_numbers(1100)
+    assert_allclose(Lagged(u, 1100, delay=1) @ coef, np.convolve(u, [0, *coef])[:3000], atol=1e-8)
+
+
 def test_only_samples_in_complete_rows_must_be_finite():
     u = np.r_[np.ones(9), np.nan]
     require_finite_rows(as_regressors(Lagged(u, 2, delay=1)))

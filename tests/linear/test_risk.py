@@ -1,4 +1,5 @@
 import concurrent.futures
+import ctypes
 import pickle
 import tracemalloc
 
@@ -7,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from binid import Huber, Lagged, Pinball, Truncated, empirical_risk
+from binid.linear import _sums
 
 PLAIN = ["squared", "absolute", Huber(0.7), Pinball(0.2), np.cosh]
 LOSSES = PLAIN + [Truncated(loss, 0.3) for loss in PLAIN]
@@ -51,7 +53,11 @@ def test_long_sums_do_not_drift():
 def test_a_near_perfect_fit_does_not_cancel():
     X = np.random.default_rng(0).integers(-99, 99, (5000, 4)).astype(float)
     y = X @ [1, 2, 3, 4] + 2.0**-30
-    assert_array_equal(empirical_risk(X, y, np.tile([1, 2, 3, 4], (100, 1))), 2.0**-60)
+    candidates = np.random.default_rng(1).normal(size=(100, 4))
+    candidates[3] = 1, 2, 3, 4
+    risks = empirical_risk(X, y, candidates)
+    assert risks[3] == 2.0**-60
+    assert_allclose(risks, np.mean((y - candidates @ X.T) ** 2, axis=1), 1e-13)
 
 
 def test_truncation_of_huge_and_tiny_losses(instruction_set, plain_risk):
@@ -110,3 +116,20 @@ def test_bad_numbers_are_located(loss, bad):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_sum_over_plain_pointers(plain_risk, instruction_set):
+    class LossFunction(ctypes.Structure):
+        _fields_ = (("kind", ctypes.c_int), ("k", ctypes.c_double), ("lam", ctypes.c_double))
+
+    capsule, python = _sums.__pyx_capi__["loss_sum"], ctypes.pythonapi
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", python))
+    address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", python)
+    )(capsule, name(capsule))
+    arguments = [LossFunction, *[np.ctypeslib.ndpointer(float)] * 3, *[ctypes.c_ssize_t] * 2]
+    loss_sum = ctypes.CFUNCTYPE(ctypes.c_double, *arguments)(address)
+    rng = np.random.default_rng(0)
+    X, y, coef = rng.normal(size=(2501, 7)), rng.normal(size=2501), rng.normal(size=7)
+    expected = 2501 * plain_risk(X, y, coef, Truncated(Huber(0.7), 0.3))
+    assert_allclose(loss_sum(LossFunction(2, 0.7, 0.3), X, y, coef, 2501, 7), expected, 1e-13)
