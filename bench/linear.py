@@ -187,12 +187,33 @@ def textbook_nlms(u, y, taps, step, regularization):
     return errors
 
 
+@numba.njit(fastmath=True)
+def fused_nlms(u, y, taps, step, regularization):
+    """Each update shares its pass over the weights with the next prediction."""
+    padded = np.concatenate((np.zeros(taps), u))
+    weights, errors, energy, gain = np.zeros(taps), np.empty(len(u)), 0.0, 0.0
+    for t in range(len(u)):
+        last, x = padded[t : t + taps], padded[t + 1 : t + 1 + taps]
+        energy += u[t] ** 2 - padded[t] ** 2
+        prediction = 0.0
+        for j in range(taps):
+            weight = weights[j] + gain * last[j]
+            weights[j] = weight
+            prediction += weight * x[j]
+        errors[t] = y[t] - prediction
+        gain = errors[t] * (step / (energy + regularization))
+    return errors
+
+
 def nlms(taps, colour):
     u, y, _ = echo(taps, COLOURS[colour])
     return Job(
         f"NLMS, 1e6 samples, {taps} taps, {colour}",
         lambda: binid.NLMS(taps).update(u, y),
-        {"numba": lambda: textbook_nlms(u, y, taps, 0.5, 1e-6)},
+        {
+            "numba": lambda: textbook_nlms(u, y, taps, 0.5, 1e-6),
+            "numba, fused": lambda: fused_nlms(u, y, taps, 0.5, 1e-6),
+        },
         2,
         lambda ours, theirs: ours[-(10**5) :].std() < 1.05 * theirs[-(10**5) :].std(),
     )

@@ -10,6 +10,7 @@ from binid._typing import FloatArray, Floats
 from binid.linear._inputs import spans
 from binid.linear._loops import extend_diagonals
 from binid.linear._problem import Problem
+from binid.linear._regressors import plain_gram
 from binid.linear._risk import require_finite_data
 
 EPS = float(np.finfo(np.float64).eps)
@@ -69,10 +70,9 @@ class Basis:
         for block, weights in parts:
             columns = block if afterwards else block @ self.inverse
             if isinstance(weights, float):
-                total += weights * (columns.T @ columns)
+                total += weights * plain_gram(columns)
             elif weights.min() >= 0:
-                columns = columns * np.sqrt(weights)[:, None]
-                total += columns.T @ columns
+                total += plain_gram(columns * np.sqrt(weights)[:, None])
             else:
                 total += (columns.T * weights) @ columns
         return self.inverse.T @ total @ self.inverse if afterwards else total
@@ -154,7 +154,7 @@ def require_usable_size(name: str, sizes: FloatArray) -> None:
 def _array_gram(problem: Problem) -> FloatArray:
     gram = np.zeros((problem.dim, problem.dim))
     for block in problem.blocks():
-        gram += block.T @ block
+        gram += plain_gram(block)
     return gram
 
 

@@ -15,6 +15,7 @@ import numpy as np
 cnp.import_array()
 
 cdef extern from "products/kernels.h" nogil:
+    enum: LEAST_SQUARED
     ctypedef void line_product(
         const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, double *
     ) noexcept nogil
@@ -22,6 +23,7 @@ cdef extern from "products/kernels.h" nogil:
         line_product *dot
         line_product *combine
         line_product *gram
+        void (*square)(const double *, Py_ssize_t, Py_ssize_t, double *) noexcept nogil
         void (*cross)(const double *, const double *, Py_ssize_t, double *) noexcept nogil
     const products_kernels products_baseline, products_avx2
 
@@ -273,7 +275,7 @@ cdef class Regressors:
 def weighted_gram(cnp.ndarray columns not None, weights):
     """(columns * weights) @ columns.T, without the temporary. BLAS is slower for few columns."""
     cdef cnp.ndarray vector = as_vector(weights, -1)
-    cdef Py_ssize_t dim = len(columns), rows = vector.shape[0], row = 0, count, i, k
+    cdef Py_ssize_t dim = len(columns), rows = vector.shape[0], row = 0, count
     cdef cnp.ndarray entries = as_vector(columns.reshape(-1), dim * rows)
     cdef cnp.ndarray gram = np.zeros((dim, dim))
     cdef double *out = doubles(gram)
@@ -282,10 +284,27 @@ def weighted_gram(cnp.ndarray columns not None, weights):
         kernels().gram(doubles(entries) + row, rows, dim, count, doubles(vector) + row, out)
         PyErr_CheckSignals()
         row += count
+    return mirrored(gram)
+
+
+def plain_gram(cnp.ndarray block not None):
+    """block.T @ block. BLAS is slower for a few columns side by side."""
+    if not (block.ndim == 2 and LEAST_SQUARED <= block.shape[1] <= 32 and block.flags.c_contiguous):
+        return block.T @ block
+    cdef Py_ssize_t rows = block.shape[0], dim = block.shape[1], row
+    cdef cnp.ndarray entries = as_vector(block.reshape(-1), -1), gram = np.zeros((dim, dim))
+    for row from 0 <= row < rows by 128:
+        kernels().square(doubles(entries) + row * dim, min(128, rows - row), dim, doubles(gram))
+    return mirrored(gram)
+
+
+cdef mirrored(cnp.ndarray upper):
+    cdef Py_ssize_t dim = upper.shape[0], i, k
+    cdef double *entries = doubles(upper)
     for i in range(dim):
         for k in range(i):
-            out[i * dim + k] = out[k * dim + i]
-    return gram
+            entries[i * dim + k] = entries[k * dim + i]
+    return upper
 
 
 def cross_spectrum(cnp.ndarray leading not None, cnp.ndarray lagging not None):

@@ -19,7 +19,7 @@ from binid.linear._inputs import (
 )
 from binid.linear._lagged import as_signal
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
-from binid.linear._regressors import Regressors
+from binid.linear._regressors import Regressors, plain_gram
 from binid.linear._rows import Rows, is_long_filter, rows_of, section, section_length
 
 # One task takes a few hundredths of a second: this many multiplications, or numbers read.
@@ -150,7 +150,7 @@ def _squares_by_gram(X: Regressors, y: RealArray, candidates: FloatArray, loss: 
             block = np.empty((stop - start, X.dim + 1))
             block[:, :-1], block[:, -1] = X.block(start, stop), y[start:stop]
             block[:, -1] -= X.times(centre, start, stop)
-            gram += block.T @ block
+            gram += plain_gram(block)
         moves = np.column_stack([centre - candidates, np.ones(len(candidates))])
         sums: FloatArray = np.vecdot(moves @ gram, moves)
         norms = np.sqrt(gram.diagonal())

@@ -106,6 +106,29 @@ static void gram(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff
     }
 }
 
+static void square(const double *lines, ptrdiff_t count, ptrdiff_t length, double *out)
+{
+    enum { DOWN = 4, ACROSS = 2 * WIDTH };
+    for (ptrdiff_t j = 0; j < length; j += DOWN)
+        for (ptrdiff_t k = j; k < length; k += ACROSS) {
+            /* A tile that would overhang the matrix moves back, and drops the sums it repeats. */
+            ptrdiff_t top = j + DOWN <= length ? j : length - DOWN;
+            ptrdiff_t left = k + ACROSS <= length ? k : length - ACROSS;
+            vdouble sums[DOWN][2] = {0};
+            for (ptrdiff_t i = 0; i < count; i++)
+                UNROLLED for (int a = 0; a < DOWN; a++)
+                    UNROLLED for (int b = 0; b < 2; b++)
+                        sums[a][b] = vfma(vsplat(lines[i * length + top + a]),
+                                          vload(lines + i * length + left + b * WIDTH), sums[a][b]);
+            double tile[DOWN][ACROSS];
+            UNROLLED for (int a = 0; a < DOWN; a++)
+                vstore(tile[a], sums[a][0]), vstore(tile[a] + WIDTH, sums[a][1]);
+            for (ptrdiff_t a = j - top; a < DOWN; a++)
+                for (ptrdiff_t b = k - left; b < ACROSS; b++)
+                    out[(top + a) * length + left + b] += tile[a][b];
+        }
+}
+
 static void cross(const double *restrict a, const double *restrict b, ptrdiff_t length,
                   double *restrict out)
 {
@@ -115,4 +138,4 @@ static void cross(const double *restrict a, const double *restrict b, ptrdiff_t 
     }
 }
 
-const products_kernels KERNEL_TABLE(products) = {dot, combine, gram, cross};
+const products_kernels KERNEL_TABLE(products) = {dot, combine, gram, square, cross};

@@ -7,6 +7,8 @@
 
 #include <stddef.h>
 
+enum { LEAST_SQUARED = 8 };
+
 typedef void line_product(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
                           const double *vector, double *out);
 
@@ -18,6 +20,9 @@ typedef struct {
     /* out[i * count + k] += sum over j of lines[i * stride + j] * lines[k * stride + j] *
      * vector[j], at least for k >= i */
     line_product *gram;
+    /* out[j * length + k] += sum over i of lines[i * length + j] * lines[i * length + k], at least
+     * for k >= j. `length` is at least LEAST_SQUARED. */
+    void (*square)(const double *lines, ptrdiff_t count, ptrdiff_t length, double *out);
     /* out += a * conj(b), for complex numbers that take `length` doubles in all */
     void (*cross)(const double *a, const double *b, ptrdiff_t length, double *out);
 } products_kernels;

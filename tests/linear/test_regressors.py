@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from binid import Lagged
 from binid.linear._inputs import as_regressors, require_finite_rows
+from binid.linear._regressors import plain_gram, weighted_gram
 
 FORMS = {
     "double": lambda a: a,
@@ -48,6 +49,13 @@ def test_lagged(form, instruction_set):
         lagged = Lagged(form(u), taps, delay=delay, output=form(output), poles=poles)
         assert lagged.first == max(delay + taps - 1, poles)
         assert_acts_as(as_regressors(lagged, True), np.column_stack([*columns, np.ones(1300)]))
+
+
+@pytest.mark.parametrize("dim", [1, 7, 8, 9, 14, 19, 32, 33])
+def test_gram_matrices(dim, instruction_set):
+    block, weights = whole_numbers(651, dim), whole_numbers(651)
+    assert_array_equal(plain_gram(block), block.T @ block)
+    assert_array_equal(weighted_gram(block.T, weights), (block.T * weights) @ block)
 
 
 def test_prediction_agrees_with_lfilter():
