@@ -1,12 +1,13 @@
 """Build every Cython module under binid/. Each names its C kernels in a `# distutils:` line."""
 
+import os
 from glob import glob
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-modules = Extension(
+MODULES = Extension(
     "*",
     ["binid/**/*.pyx"],
     include_dirs=["csrc", numpy.get_include()],
@@ -16,20 +17,25 @@ modules = Extension(
     extra_compile_args=["-O3", "-g0", "-Wall", "-ffp-contract=off", "-fno-math-errno"],
 )
 
-setup(
-    ext_modules=cythonize(
-        [modules],
-        build_dir="build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "auto_pickle": False,
-            "binding": False,
-            "boundscheck": False,
-            "cdivision": True,
-            "embedsignature": True,
-            "embedsignature.format": "clinic",
-            "wraparound": False,
-        },
-    ),
-    options={"build_ext": {"parallel": True}},
-)
+DIRECTIVES = {
+    "language_level": 3,
+    "auto_pickle": False,
+    "autotestdict": False,
+    "binding": False,
+    "boundscheck": False,
+    "cdivision": True,
+    "embedsignature": True,
+    "embedsignature.format": "clinic",
+    "wraparound": False,
+}
+
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(
+        ext_modules=cythonize(
+            [MODULES],
+            build_dir="build/cython",
+            compiler_directives=DIRECTIVES,
+            nthreads=os.cpu_count(),
+        ),
+        options={"build_ext": {"parallel": True}},
+    )

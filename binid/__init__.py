@@ -1,6 +1,7 @@
 """Identify values and linear systems from one-bit observations."""
 
 from binid._cpu import instruction_set, instruction_sets, use_instruction_set
+from binid._include import get_include
 from binid._results import Estimate, History
 from binid._status import Status
 from binid.binary import *
