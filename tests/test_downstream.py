@@ -17,7 +17,9 @@ import binid
 def downstream(tmp_path_factory):
     folder = tmp_path_factory.mktemp("downstream")
     shutil.copytree(Path(__file__).with_name("downstream_package"), folder, dirs_exist_ok=True)
-    subprocess.run([sys.executable, "setup.py", "build_ext", "--inplace"], cwd=folder, check=True)
+    # binid is imported before the move, in case it is only built in the current folder.
+    build = f"import binid, os, runpy; os.chdir({str(folder)!r}); runpy.run_path('setup.py')"
+    subprocess.run([sys.executable, "-c", build, "build_ext", "--inplace"], check=True)
     spec = importlib.machinery.PathFinder.find_spec("downstream", [str(folder)])
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -5,4 +5,6 @@ from setuptools import setup
 
 import binid
 
-setup(name="downstream", ext_modules=cythonize("downstream.pyx", include_path=[binid.get_include()]))
+setup(
+    name="downstream", ext_modules=cythonize("downstream.pyx", include_path=[binid.get_include()])
+)

@@ -1,0 +1,321 @@
+"""Pictures of results. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+This module needs matplotlib, which the `plot` extra installs.
+"""
+
+import operator
+from typing import Any, Protocol
+
+import matplotlib.pyplot as plt
+import numpy as np
+import scipy
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from binid._binomial import binomial_interval
+from binid._checks import as_count, as_float, as_floats, per_channel, require
+from binid._results import Estimate, History
+from binid._typing import FloatArray, IntArray, RealArray
+from binid.binary import CurveFit
+from binid.grid import Selection
+
+__all__ = ["curve", "elimination", "ensemble", "taps", "trajectory"]
+
+_BAND_OPACITY = 0.25
+# More than a figure has pixels across.
+_POINTS = 2000
+
+
+class Weights(Protocol):
+    """Any fit of a linear system."""
+
+    @property
+    def coef(self) -> FloatArray: ...
+
+
+def trajectory(
+    estimate: Estimate,
+    *,
+    channel: int | None = None,
+    truth: float | None = None,
+    label: str = "estimate",
+    ax: Axes | None = None,
+) -> Axes:
+    """The estimate after each step, inside the band of its interval.
+
+    The band runs off the axes where an end is infinite, and is absent where both are.
+
+    Parameters
+    ----------
+    estimate
+        From a run with `record=`.
+    channel
+        Which to draw, if the run has several.
+    truth
+        The true value, if it is known.
+    label
+        The line's name in the legend.
+    ax
+        The axes to draw on.
+    """
+    history = _history(estimate)
+    columns = _channel_picker(history.values.shape[1:], channel)
+    values, low, high = (rows.T[columns] for rows in (history.values, history.low, history.high))
+    truth = None if truth is None else as_float("truth", truth)
+    rows = _visible_rows(len(values))
+    steps = (rows + 1) * history.every
+
+    ax = _axes(ax, "step", "value")
+    (line,) = ax.plot(steps, values[rows], label=label)
+    _band(ax, steps, low[rows], high[rows], line.get_color())
+    return _finish_steps(ax, truth)
+
+
+def ensemble(
+    estimate: Estimate,
+    *,
+    truth: ArrayLike | None = None,
+    label: str = "mean ± sd",
+    ax: Axes | None = None,
+) -> Axes:
+    """A Monte Carlo study: the mean of the channels, their standard deviation, and the first one.
+
+    Parameters
+    ----------
+    estimate
+        From a run with `channels=` and `record=`.
+    truth
+        The true value, if it is known. With one per channel, the errors are drawn.
+    label
+        The mean's name in the legend.
+    ax
+        The axes to draw on.
+    """
+    history = _history(estimate)
+    if history.values.ndim != 2:
+        raise ValueError("estimate must come from a run with channels=; use trajectory for one")
+    rows = _visible_rows(len(history.values))
+    steps, offsets, level = (rows + 1) * history.every, np.zeros(()), None
+    if truth is not None:
+        truths = per_channel("truth", as_floats("truth", truth), history.values.shape[1])
+        offsets, level = (truths, 0.0) if truths.ndim else (offsets, float(truths))
+    mean, deviation, first = np.array([_summary(history.values[row] - offsets) for row in rows]).T
+
+    ax = _axes(ax, "step", "error" if offsets.ndim else "value")
+    (line,) = ax.plot(steps, mean, label=label)
+    ax.plot(steps, first, color=line.get_color(), linewidth=0.6)
+    _band(ax, steps, mean - deviation, mean + deviation, line.get_color())
+    return _finish_steps(ax, level)
+
+
+def elimination(
+    selection: Selection, *, channel: int | None = None, ax: Axes | None = None
+) -> Axes:
+    """A bar for each threshold that lasts as long as it does in median elimination.
+
+    The chosen one is dark. This is the chart of Figure 2 of Csáji and Weyer.
+
+    Parameters
+    ----------
+    selection
+        From `MedianElimination`, after at least one round.
+    channel
+        Which to draw, if the search has several.
+    ax
+        The axes to draw on.
+    """
+    _require_type("selection", selection, Selection)
+    columns = _channel_picker(np.shape(selection.index), channel)
+    rounds = [played for played in selection.rounds if played.survivors.T[columns][0] >= 0]
+    if not rounds:
+        raise ValueError("selection must hold a finished round of MedianElimination; it has none")
+    indices, levels = rounds[0].survivors.T[columns], rounds[0].thresholds.T[columns]
+    lengths = np.zeros(len(levels))
+    for played in rounds:
+        pairs = np.broadcast_to(played.repetitions, np.shape(selection.index))[columns]
+        lengths += pairs * np.isin(indices, played.survivors.T[columns])
+    chosen = indices == np.asarray(selection.index)[columns]
+    gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
+    heights = 0.75 * np.minimum(gaps[:-1], gaps[1:])
+    corners = np.stack(
+        [np.outer(lengths, [0, 1, 1, 0]), np.outer(heights, [-0.5, -0.5, 0.5, 0.5])], axis=-1
+    )
+    corners[..., 1] += levels[:, np.newaxis]
+
+    ax = _axes(ax, "pairs of observations at each threshold", "threshold")
+    for label, shade, bars in ("others", "0.72", ~chosen), ("chosen", "0.25", chosen):
+        # The outline keeps a bar of a fine grid visible.
+        outlined = PolyCollection(list(corners[bars]), color=shade, linewidth=0.5, label=label)
+        outlined.sticky_edges.x[:] = [0]
+        ax.add_collection(outlined)
+    ax.autoscale_view()
+    ax.legend()
+    return ax
+
+
+def curve(
+    fit: CurveFit,
+    *,
+    channel: int | None = None,
+    bins: int = 30,
+    confidence: float = 0.95,
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A fitted response curve over the observed shares of ones, with their exact intervals.
+
+    Parameters
+    ----------
+    fit
+        From `fit_curve`.
+    channel
+        Which to draw, if the fit has several.
+    bins
+        With more levels than this, neighbours are pooled into as many points.
+    confidence
+        Of each error bar.
+    label
+        The curve's name in the legend; by default that of its model.
+    ax
+        The axes to draw on.
+    """
+    _require_type("fit", fit, CurveFit)
+    bins, confidence = as_count("bins", bins, 1), as_float("confidence", confidence, 0, 1)
+    if columns := _channel_picker(fit.ones.shape[1:], channel):
+        fit = fit.channel(*columns)
+    tried = fit.trials > 0
+    if not tried.any():
+        raise ValueError("fit must hold a trial in this channel; it has none")
+    levels = fit.thresholds[tried]
+    ones, trials = (counts[tried].astype(np.float64) for counts in (fit.ones, fit.trials))
+    grid = np.linspace(levels[0], levels[-1], _POINTS)
+    starts = np.unique(np.arange(bins) * len(levels) // bins)
+    moments, ones, trials = (np.add.reduceat(x, starts) for x in (levels * trials, ones, trials))
+    shares = ones / trials
+    errors = abs(np.array(binomial_interval(ones, trials, confidence)) - shares)
+
+    ax = _axes(ax, "threshold", "probability of a 1")
+    (line,) = ax.plot(grid, fit.probability(grid), label=label or f"{fit.model} fit")
+    _error_bars(ax, moments / trials, shares, errors, color=line.get_color(), alpha=0.7)
+    ax.set_ylim(-0.04, 1.04)
+    ax.legend()
+    return ax
+
+
+def taps(
+    fit: Weights,
+    *,
+    truth: ArrayLike | None = None,
+    confidence: float = 0.95,
+    label: str = "estimate",
+    ax: Axes | None = None,
+) -> Axes:
+    """The weights of a linear system, with error bars if the fit has standard errors.
+
+    A weight whose standard error is infinite gets a dotted line across the axes.
+
+    Parameters
+    ----------
+    fit
+        Anything with `.coef`, and perhaps `.stderr`.
+    truth
+        The true weights, if they are known.
+    confidence
+        The large-sample coverage of each bar by itself.
+    label
+        The weights' name in the legend.
+    ax
+        The axes to draw on.
+    """
+    if np.ndim(getattr(fit, "coef", 0)) != 1:
+        raise TypeError(f"fit must have a vector of weights as .coef; got {type(fit).__name__}")
+    coef, places = fit.coef, np.arange(len(fit.coef))
+    critical = -scipy.special.ndtri((1 - as_float("confidence", confidence, 0, 1)) / 2)
+    errors = critical * getattr(fit, "stderr", np.full(len(coef), np.nan))
+    truths = None if truth is None else as_floats("truth", truth)
+    if truths is not None and truths.shape != coef.shape:
+        raise ValueError(f"truth must have shape {coef.shape}; got {truths.shape}")
+
+    ax = _axes(ax, "tap", "weight")
+    ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+    color = _error_bars(ax, places, coef, np.where(np.isinf(errors), np.nan, errors), label=label)
+    unbounded = places[np.isinf(errors)]
+    ax.vlines(unbounded, 0, 1, color, "dotted", transform=ax.get_xaxis_transform())
+    if truths is not None:
+        ax.plot(places, truths, "k_", markersize=9, label="truth")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend()
+    return ax
+
+
+def _require_type(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a binid.{kind.__name__}; got {type(value).__name__}")
+
+
+def _history(estimate: Estimate) -> History:
+    _require_type("estimate", estimate, Estimate)
+    if estimate.history is None or not len(estimate.history.values):
+        raise ValueError("estimate must hold recorded steps; pass record=True to the estimator")
+    return estimate.history
+
+
+def _channel_picker(shape: tuple[int, ...], channel: int | None) -> tuple[int, ...]:
+    """The index of one channel in a field of `shape`, which is () for a scalar result."""
+    count = shape[0] if shape else 1
+    if channel is None and count > 1:
+        raise ValueError(f"channel must say which of the {count} channels to draw; got None")
+    index = operator.index(channel or 0)
+    require("channel", index, -count <= index < count, f"one of the {count} channels")
+    return (index,) if shape else ()
+
+
+def _visible_rows(count: int) -> IntArray:
+    """Enough rows of a long history to fill a linear axis or a logarithmic one."""
+    steps = np.concatenate([np.linspace(1, count, _POINTS), np.geomspace(1, count, _POINTS)])
+    return np.unique(steps.round().astype(np.int64)) - 1
+
+
+def _summary(values: FloatArray) -> tuple[float, float, float]:
+    """The mean and deviation of the channels that have a value, and the value of the first."""
+    known = values[np.isfinite(values)]
+    return (known.mean(), known.std(), values[0]) if len(known) else (np.nan, np.nan, np.nan)
+
+
+def _axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+    if ax is None:
+        _, ax = plt.subplots(layout="constrained")
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    return ax
+
+
+def _band(ax: Axes, steps: IntArray, low: FloatArray, high: FloatArray, color: Any) -> None:
+    ends = np.concatenate([low, high])
+    finite = ends[np.isfinite(ends)]
+    if not len(finite):
+        return
+    # An infinite end is drawn far off, and must not stretch the axes.
+    far, limits = 100 * (np.ptp(finite) or 1), ax.dataLim.frozen()
+    lower, upper = np.clip([low, high], finite.min() - far, finite.max() + far)
+    proven = np.isfinite(low) | np.isfinite(high)
+    ax.fill_between(steps, lower, upper, proven, color=color, alpha=_BAND_OPACITY, linewidth=0)
+    ax.dataLim.set(limits)
+    ax.update_datalim([(steps[0], finite.min()), (steps[-1], finite.max())])
+
+
+def _finish_steps(ax: Axes, truth: float | None) -> Axes:
+    ax.set_xscale("log")
+    if truth is not None:
+        named = "truth" in ax.get_legend_handles_labels()[1]
+        ax.axhline(
+            truth, color="k", linestyle="--", linewidth=0.8, label=None if named else "truth"
+        )
+    ax.legend(loc="upper right")
+    return ax
+
+
+def _error_bars(ax: Axes, x: RealArray, y: FloatArray, errors: FloatArray, **style: Any) -> Any:
+    """Returns their colour."""
+    return ax.errorbar(x, y, errors, fmt="o", markersize=3.5, linewidth=1, **style)[0].get_color()
