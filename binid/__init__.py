@@ -7,6 +7,7 @@ from binid._status import Status
 from binid.binary import *
 from binid.constant import *
 from binid.constant._robbins_monro import RobbinsMonro
+from binid.constant._self_tuning import SelfTuning, estimate
 from binid.grid import *
 from binid.linear import *
 from binid.sensors import *

@@ -86,6 +86,13 @@ INLINE vdouble vfma(vdouble a, vdouble b, vdouble c)
 #endif
 }
 
+/* The vector that starts `lanes` lanes into a and runs on into b. `lanes` is a constant. */
+#if WIDTH == 4
+#define vshift_in(a, b, lanes) __builtin_shufflevector(a, b, lanes, lanes + 1, lanes + 2, lanes + 3)
+#else
+#define vshift_in(a, b, lanes) __builtin_shufflevector(a, b, lanes, lanes + 1)
+#endif
+
 INLINE double vsum(vdouble x)
 {
     double sum = 0;

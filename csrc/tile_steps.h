@@ -63,12 +63,6 @@ INLINE vdouble told_bits(const tile *work, ptrdiff_t lane)
     return bits;
 }
 
-INLINE vdouble applied_thresholds(const tile *work, ptrdiff_t lane, vdouble asked)
-{
-    if (work->applied) EACH_LANE(i) if (lane + i < work->lanes) asked[i] = work->applied[lane + i];
-    return asked;
-}
-
 /* Where the history stands: the tile's next step to keep, and the row that it goes to. */
 typedef struct {
     int64_t step, row;
@@ -81,21 +75,21 @@ INLINE history_cursor first_kept(const tile *work)
     return (history_cursor){every - 1 - work->tick % every, work->tick / every};
 }
 
-INLINE void keep(const tile *work, history_cursor *next, ptrdiff_t lane, vdouble threshold,
-                 vmask answered, vmask ones, vdouble value, vdouble low, vdouble high)
+/* Moves the cursor on, and returns the place in the history of the tile's lane 0. */
+INLINE ptrdiff_t next_row(const tile *work, history_cursor *kept)
+{
+    kept->step += work->history.every;
+    return kept->row++ * work->history.channels + work->channel;
+}
+
+INLINE void keep(const tile *work, ptrdiff_t at, double threshold, int bit, double value,
+                 double low, double high)
 {
     const history_rows *rows = &work->history;
-    ptrdiff_t at = next->row++ * rows->channels + work->channel + lane;
-    next->step += rows->every;
-    EACH_LANE(i) if (lane + i < work->lanes) {
-        rows->thresholds[at + i] = threshold[i];
-        rows->bits[at + i] = (int8_t)((ones[i] & 1) | ~answered[i]);
-        rows->values[at + i] = value[i];
-        if (rows->low) {
-            rows->low[at + i] = low[i];
-            rows->high[at + i] = high[i];
-        }
-    }
+    rows->thresholds[at] = threshold;
+    rows->bits[at] = (int8_t)bit;
+    rows->values[at] = value;
+    if (rows->low) rows->low[at] = low, rows->high[at] = high;
 }
 
 #endif

@@ -15,7 +15,7 @@ from binid._state import Resumable, SavedState, State, pack_state
 from binid._typing import FloatArray, RealArray
 from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
 from binid.constant._recorder import Recorder
-from binid.constant._stepper import COMMON_FIELDS, GROUP, Stepper
+from binid.constant._stepper import COMMON, GROUP, Stepper
 from binid.sensors._source import Source
 
 # A run goes in slabs of steps that take about this long, cut by channel into pieces. Ctrl-C is
@@ -28,6 +28,7 @@ _EXECUTOR_PARTS = 16
 class Sequential(Stepper, Resumable):
     """An estimator that moves one threshold per channel, a step at a time."""
 
+    # A group holds these named fields lane by lane, and then the rest channel by channel.
     _fields: ClassVar[dict[str, int]]
     _field_count: ClassVar[int]
     _has_intervals: ClassVar[bool]
@@ -46,7 +47,7 @@ class Sequential(Stepper, Resumable):
             values = per_channel(name, np.asarray(option), channels)
             if values.ndim:  # spare lanes copy a real one, so that their arithmetic stays tame
                 values = np.resize(values, (len(cells), GROUP))
-            cells[:, (COMMON_FIELDS | self._fields)[name]] = values
+            cells[:, (COMMON | self._fields)[name]] = values
         self._adopt(cells, channels, record)
 
     def _adopt(self, cells: FloatArray, channels: int | None, record: bool | int) -> None:
@@ -57,8 +58,15 @@ class Sequential(Stepper, Resumable):
 
     def _field(self, cells: FloatArray, name: str) -> FloatArray:
         """One field of every channel: (channels,), or 0-d for a scalar estimator."""
-        values = cells[:, (COMMON_FIELDS | self._fields)[name]].flatten()
+        values = cells[:, (COMMON | self._fields)[name]].flatten()
         return values[0, ...] if self.channels is None else values[: self.channels]
+
+    @classmethod
+    def _by_channel(cls, cells: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Views of the named fields and of the rest, each as (groups, lanes, fields)."""
+        named = len(COMMON) + len(cls._fields)
+        rest = cells[:, named:].reshape(len(cells), GROUP, cls._field_count - named)
+        return cells[:, :named].swapaxes(1, 2), rest
 
     def _reserve(self, steps: int) -> None:
         self._recorder.grow(self._ticks, steps)
@@ -69,13 +77,13 @@ class Sequential(Stepper, Resumable):
     def state(self) -> State:
         """Everything needed to go on, history included, as a flat dict fit for `numpy.savez`."""
         cells, ticks = self._snapshot()
-        fields = cells.swapaxes(1, 2).reshape(-1, self._field_count)[: self.channels or 1]
+        fields = np.concatenate(self._by_channel(cells), axis=2).reshape(-1, self._field_count)
         return pack_state(
             self._kind(),
             channels=self.channels or 0,
             steps=ticks,
             record=self._recorder.every,
-            fields=fields,
+            fields=fields[: self.channels or 1],
             **{f"history_{name}": rows for name, rows in self._recorder.filled(ticks).items()},
         )
 
@@ -86,14 +94,17 @@ class Sequential(Stepper, Resumable):
         channels, ticks, every = map(saved.integer, ("channels", "steps", "record"))
         saved.require(min(channels, ticks, every) >= 0, "a count is negative")
         fields = saved.array("fields", np.float64, (channels or 1, cls._field_count))
-        counts = fields[:, COMMON_FIELDS["count"]]
+        counts = fields[:, COMMON["count"]]
         saved.require((counts >= 0) & (counts < 2**53), "a count is out of range")
         saved.require(
-            np.isfinite(fields[:, COMMON_FIELDS["threshold"]]), "a threshold is not finite"
+            np.isfinite(fields[:, COMMON["threshold"]]), "a threshold is not finite"
         )
         grouped = np.resize(fields, (-(-len(fields) // GROUP), GROUP, cls._field_count))
+        cells = np.empty((len(grouped), cls._field_count, GROUP))
+        named, rest = cls._by_channel(cells)
+        named[:], rest[:] = np.split(grouped, [named.shape[2]], axis=2)
         estimator = cls.__new__(cls)
-        estimator._adopt(grouped.swapaxes(1, 2).copy(), channels or None, every)
+        estimator._adopt(cells, channels or None, every)
         recorder = estimator._recorder
         recorder.arrays = {
             name: saved.array(f"history_{name}", empty.dtype, (recorder.rows(ticks), len(fields)))

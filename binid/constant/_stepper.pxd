@@ -5,7 +5,7 @@ from binid.sensors._source cimport LANES, brackets
 
 
 cdef extern from "tile.h" nogil:
-    enum: THRESHOLD, COUNT, INVERTED, FINISHED
+    enum: THRESHOLD, COUNT, INVERTED, FINISHED, COMMON_FIELDS
 
     ctypedef struct history_rows:
         double *thresholds
@@ -64,6 +64,8 @@ cdef class Stepper:
         const double *applied,
     ) noexcept nogil
     cdef int require_free(self) except -1
+    cdef int require_readable(self) except -1
+    cdef bint all_finished(self, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil
     cdef int hold(self) except -1
     cdef int take_answers(self, bit, threshold) except -1
     cdef object thresholds(self)

@@ -8,7 +8,7 @@ from binid._typing import FloatArray, IntArray
 from binid.sensors._source import Source
 
 GROUP: int
-COMMON_FIELDS: dict[str, int]
+COMMON: dict[str, int]
 
 @disjoint_base
 class Stepper:

@@ -13,7 +13,7 @@ from binid.sensors._source cimport BRACKET_SCRATCH, NO_ANSWER, TILE_SAMPLES, Sou
 cnp.import_array()
 
 GROUP = LANES
-COMMON_FIELDS = {"threshold": THRESHOLD, "count": COUNT, "inverted": INVERTED, "finished": FINISHED}
+COMMON = {"threshold": THRESHOLD, "count": COUNT, "inverted": INVERTED, "finished": FINISHED}
 
 
 cdef void *data(array) noexcept:
@@ -62,10 +62,13 @@ cdef class Stepper:
     def __exit__(self, *_):
         self.holder = 0
 
+    cdef int require_readable(self) except -1:
+        """A sensor may look at the estimator from inside a run."""
+        return 0 if self.holder == <unsigned long>PyThread_get_thread_ident() else self.require_free()
+
     def _snapshot(self):
-        """A copy of the state and the steps taken. A sensor may look from inside a run."""
-        if self.holder != <unsigned long>PyThread_get_thread_ident():
-            self.require_free()
+        """A copy of the state, and the steps taken."""
+        self.require_readable()
         cells = cnp.PyArray_EMPTY(3, self._cells.shape, cnp.NPY_DOUBLE, 0)
         # Not NumPy's copy, which lets other threads in.
         memcpy(data(cells), self.memory, cnp.PyArray_NBYTES(self._cells))
@@ -82,6 +85,13 @@ cdef class Stepper:
         for channel in range(self.count):
             out[channel] = self.cell(channel, THRESHOLD)[0]
         return thresholds
+
+    cdef bint all_finished(self, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil:
+        cdef Py_ssize_t lane
+        for lane in range(lanes):
+            if not self.cell(channel + lane, FINISHED)[0]:
+                return False
+        return True
 
     cdef void prepare(self, int64_t tick, Py_ssize_t steps, span_notes *notes) noexcept nogil:
         pass
@@ -102,7 +112,7 @@ cdef class Stepper:
             work.channel, work.lanes = channel + start, min(lanes - start, <Py_ssize_t>SPAN)
             work.state = self.cell(work.channel, 0)
             work.bits = bits + start
-            work.applied = NULL if applied == NULL else applied + start
+            work.applied = applied if applied == NULL else applied + start
             self.advance(&work, &notes)
             start += SPAN
 
@@ -188,14 +198,6 @@ cdef bint run_by_step(
     return True
 
 
-cdef bint all_finished(Stepper estimator, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil:
-    cdef Py_ssize_t lane
-    for lane in range(lanes):
-        if not estimator.cell(channel + lane, FINISHED)[0]:
-            return False
-    return True
-
-
 cdef bint run_by_tile(
     Stepper estimator, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
     double *counts, int64_t *taken,
@@ -222,7 +224,7 @@ cdef bint run_by_tile(
             work.channel, work.lanes = channel + left, min(width, lanes - left)
             work.tick, work.steps = notes.tick + top, min(height, span - top)
             work.state = estimator.cell(work.channel, 0)
-            if work.history.every or not all_finished(estimator, work.channel, work.lanes):
+            if work.history.every or not estimator.all_finished(work.channel, work.lanes):
                 if not advance_on(estimator, source, &work, &notes, scratch):
                     return False
             if by_rows:

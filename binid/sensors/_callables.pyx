@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 import re
 
 from binid.sensors._answers cimport as_answer, as_answers
-from binid.sensors._source cimport NO_ANSWER, Source
+from binid.sensors._source cimport NO_ANSWER, BuiltIn, Source
 
 cnp.import_array()
 
@@ -76,7 +76,9 @@ cdef class PythonSource(Source):
 
     def __init__(self, sensor, channels):
         self.sensor = sensor
-        self.sample = getattr(sensor, "sample", None)
+        # The `sample` that a subclass of a built-in sensor inherits would bypass its `__call__`.
+        if getattr(type(sensor), "sample", None) is not BuiltIn.sample:
+            self.sample = getattr(sensor, "sample", None)
         self.shape = () if channels is None else (channels,)
         self.in_python = True
 

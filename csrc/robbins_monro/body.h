@@ -62,9 +62,13 @@ INLINE void advance_vector(const tile *work, const brackets *signal, schedule pl
         count += vwhere(answered, vsplat(1));
         pinned = vselect(answered & ((next <= low) | (next >= high)), count, pinned);
 
-        if (!(form & PLAIN) && t == kept.step)
-            keep(work, &kept, lane, applied_thresholds(work, lane, iterate), answered,
-                 ones ^ (if_zero > 0), next, next, next);
+        if (!(form & PLAIN) && t == kept.step) {
+            ptrdiff_t at = next_row(work, &kept) + lane;
+            vmask bits = ((ones ^ (if_zero > 0)) & 1) | ~answered;
+            EACH_LANE(i) if (real >> i & 1)
+                keep(work, at + i, work->applied ? work->applied[lane + i] : iterate[i],
+                     (int)bits[i], next[i], -INFINITY, INFINITY);
+        }
         iterate = next;
     }
     vstore(FIELD(state, THRESHOLD), iterate);

@@ -1,0 +1,170 @@
+/* The opening: interacting probit filters, one per noise scale, weighted by how well each has
+ * predicted the bits. The window of scales slides, so no noise is too small for it. */
+#include "self_tuning/curve.h"
+#include "self_tuning/kernels.h"
+
+#define EACH_FILTER(j) for (int j = 0; j < FILTERS; j += WIDTH)
+#define WIDEST_SCALE 4.0
+
+static const double HALVINGS[FILTERS] = {0x1p0,  0x1p-1, 0x1p-2,  0x1p-3,  0x1p-4,  0x1p-5,
+                                         0x1p-6, 0x1p-7, 0x1p-8,  0x1p-9,  0x1p-10, 0x1p-11,
+                                         0x1p-12, 0x1p-13, 0x1p-14, 0x1p-15};
+
+/* A sum over filters in LANES parts, which rounds alike at every vector width. */
+typedef struct {
+    vdouble part[LANES / WIDTH];
+} filter_sum;
+
+INLINE void add_at(filter_sum *sum, int j, vdouble x) { sum->part[j % LANES / WIDTH] += x; }
+
+INLINE double total_of(filter_sum sum)
+{
+    double part[LANES];
+    memcpy(part, &sum, sizeof part);
+    return (part[0] + part[2]) + (part[1] + part[3]);
+}
+
+/* A continuous log2 that is exact at powers of two and straight between them, and its inverse. */
+INLINE vdouble rough_log2(vdouble x)
+{
+    return (vdouble)((vword)x >> 12 | 0x4330000000000000) * 0x1p-40 - (0x1p12 + 1023);
+}
+
+INLINE double rough_exp2(double x)
+{
+    uint64_t bits = (uint64_t)(int64_t)((x + 1023) * 0x1p52);
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+static void open_bank(filter_bank *bank, const response *link)
+{
+    bank->top_scale = WIDEST_SCALE / 2;
+    for (int j = 0; j < FILTERS; j++) {
+        double scale = bank->top_scale * HALVINGS[j];
+        bank->weight[j] = (j < 2 ? P(0, 0.1) : 1) * (1 + P(1, 0) / (1 + P(2,0.02) * P(2,0.02) / (scale * scale)));
+        if (j > 2 && scale < link->least_scale) bank->weight[j] = 1e-9;
+        bank->mean[j] = 0.5;
+        bank->variance[j] = P(3, 0.09);
+    }
+}
+
+/* Moment matching of each belief after a bit at `position`. Returns the chance that the bank gave
+ * to a 1. A small chance of any answer being wild keeps heavy tails from ruining a filter. */
+INLINE double weigh_bit(filter_bank *bank, const response *link, double position, int bit)
+{
+    const double wild = P(4, 0.02), sign = bit ? 1 : -1, span = link->span * (1 - wild);
+    const double base = (1 - wild) * (bit ? link->floor : 1 - link->floor - link->span) +
+                        wild * (bit ? link->target : 1 - link->target);
+    filter_sum before = {0}, after = {0};
+    EACH_FILTER(j) {
+        vdouble scale = bank->top_scale * vload(HALVINGS + j), mean = vload(bank->mean + j);
+        vdouble variance = vload(bank->variance + j), weight = vload(bank->weight + j);
+        vdouble precision = 1 / vsqrt(variance + scale * scale);
+        vdouble z = sign * (position - mean + link->shift * scale) * precision;
+        curve_point point = curve_at(z, P(22, 0.15));
+        vdouble chance = base + span * point.height, scaled = span / chance;
+        vdouble ratio = scaled * point.slope, pull = variance * precision;
+        vdouble firmness = vmin(ratio * ratio - scaled * point.bend, vsplat(0.9));
+        vstore(bank->mean + j, mean - sign * pull * ratio);
+        vstore(bank->variance + j, variance - P(24, 1) * pull * pull * firmness);
+        vstore(bank->weight + j, weight * chance);
+        add_at(&before, j, weight);
+        add_at(&after, j, weight * chance);
+    }
+    double total = total_of(after), chance = total / total_of(before), normalise = 1 / total;
+    EACH_FILTER(j) vstore(bank->weight + j, vload(bank->weight + j) * normalise);
+    return bit ? chance : 1 - chance;
+}
+
+/* The vector of filters next to those at j; a filter at the end is its own neighbour. */
+INLINE vdouble wider(const double *x, int j)
+{
+    vdouble here = vload(x + j), before = j ? vload(x + j - WIDTH) : vsplat(x[0]);
+    return vshift_in(before, here, WIDTH - 1);
+}
+
+INLINE vdouble narrower(const double *x, int j)
+{
+    vdouble after = j + WIDTH < FILTERS ? vload(x + j + WIDTH) : vsplat(x[FILTERS - 1]);
+    return vshift_in(vload(x + j), after, 1);
+}
+
+/* Each filter takes a little weight and belief from its neighbours. That revives one that an
+ * outlier led astray, and lets the scale follow the noise's slope near the value. */
+INLINE void mingle(filter_bank *bank)
+{
+    filter_bank old;
+    EACH_FILTER(j) {
+        vstore(old.weight + j, vload(bank->weight + j));
+        vstore(old.mean + j, vload(bank->mean + j));
+        vstore(old.variance + j, vload(bank->variance + j));
+    }
+#pragma GCC unroll 8
+    EACH_FILTER(j) {
+        vdouble own = vload(old.weight + j) + 1e-30, mean = vload(old.mean + j);
+        vdouble up = P(5, 0.01) * wider(old.weight, j), down = P(6, 0.01) * narrower(old.weight, j);
+        vdouble weight = own + up + down, share = 1 / weight;
+        vdouble to_up = wider(old.mean, j) - mean, to_down = narrower(old.mean, j) - mean;
+        vdouble move = (up * to_up + down * to_down) * share;
+        vdouble second = own * vload(old.variance + j) +
+                         up * (wider(old.variance, j) + to_up * to_up) +
+                         down * (narrower(old.variance, j) + to_down * to_down);
+        vstore(bank->weight + j, weight);
+        vstore(bank->mean + j, mean + move);
+        vstore(bank->variance + j, vclamp(second * share - move * move, vsplat(1e-40), vsplat(16)));
+    }
+}
+
+static void slide(filter_bank *bank, const response *link)
+{
+    enum { LAST = FILTERS - 1 };
+    double least = bank->top_scale * HALVINGS[LAST];
+    double *columns[] = {bank->weight, bank->mean, bank->variance};
+    if (bank->weight[0] > 0.2 && bank->top_scale < WIDEST_SCALE) {
+        for (int i = 0; i < 3; i++) memmove(columns[i] + 1, columns[i], LAST * sizeof(double));
+        bank->top_scale *= 2;
+        bank->variance[0] *= 4;
+        bank->weight[0] *= 0.25;
+    } else if (bank->variance[LAST] < P(7, 9) * least * least && least > link->least_scale &&
+               bank->weight[LAST] > 0.02 + 10 * bank->weight[0]) {
+        for (int i = 0; i < 3; i++) memmove(columns[i], columns[i] + 1, LAST * sizeof(double));
+        bank->top_scale /= 2;
+    }
+}
+
+typedef struct {
+    double value, error, scale;
+} bank_summary;
+
+/* Geometric means of the errors and scales, which halve the doubt about the scale much as a
+ * bisection would. The value favours filters that are sure of it to within `reach`. */
+INLINE bank_summary summarise(const filter_bank *bank, double reach)
+{
+    filter_sum weights = {0}, log_variances = {0}, log_scales = {0}, trusts = {0}, values = {0};
+    EACH_FILTER(j) {
+        vdouble weight = vload(bank->weight + j), variance = vload(bank->variance + j);
+        vdouble trust = weight / (variance + P(8, 1) * reach * reach);
+        add_at(&weights, j, weight);
+        add_at(&log_variances, j, weight * rough_log2(variance));
+        add_at(&log_scales, j, weight * rough_log2(vload(HALVINGS + j)));
+        add_at(&trusts, j, trust);
+        add_at(&values, j, trust * (vload(bank->mean + j) - bank->mean[FILTERS / 2]));
+    }
+    double share = 1 / total_of(weights);
+    return (bank_summary){bank->mean[FILTERS / 2] + total_of(values) / total_of(trusts),
+                          rough_exp2(0.5 * share * total_of(log_variances)),
+                          bank->top_scale * rough_exp2(share * total_of(log_scales))};
+}
+
+/* The whole mixture's root-mean-square distance from `value`. */
+static double bank_error(const filter_bank *bank, double value)
+{
+    double weights = 0, squares = 0;
+    for (int j = 0; j < FILTERS; j++) {
+        double miss = bank->mean[j] - value;
+        weights += bank->weight[j];
+        squares += bank->weight[j] * (bank->variance[j] + miss * miss);
+    }
+    return sqrt(squares / weights);
+}

@@ -1,0 +1,29 @@
+/* The response that the estimator works with. It follows the normal distribution function to half
+ * a percent, has somewhat heavier tails, and costs a fifth as much. Nothing proven rests on it. */
+#ifndef BINID_SELF_TUNING_CURVE_H
+#define BINID_SELF_TUNING_CURVE_H
+
+#include "simd.h"
+
+INLINE double at_least(double x, double least) { return x > least ? x : least; }
+INLINE double at_most(double x, double most) { return x < most ? x : most; }
+
+INLINE double between(double x, double least, double most)
+{
+    return at_most(at_least(x, least), most);
+}
+
+typedef struct {
+    vdouble height, slope, bend;
+} curve_point;
+
+INLINE curve_point curve_at(vdouble z, double cubic)
+{
+    const double linear = 0.8;
+    vdouble warp = z * (linear + cubic * z * z), rate = linear + 3 * cubic * z * z;
+    vdouble root = 1 / vsqrt(1 + warp * warp), square = root * root, half_cube = 0.5 * root * square;
+    return (curve_point){0.5 + 0.5 * warp * root, half_cube * rate,
+                         half_cube * (6 * cubic * z - 3 * warp * square * rate * rate)};
+}
+
+#endif

@@ -1,0 +1,94 @@
+/* Self-tuning estimation of one quantile per channel. Everything here is a double, so that a
+ * channel's state can be saved as plain numbers.
+ *
+ * A channel probes to either side of its estimate, choosing the side at random. It opens with a
+ * bank of filters, one per noise scale, and once the scale has settled goes on with one line
+ * through the bits. Beside these, and owing them nothing, bets prove the interval. Positions are
+ * in widths of the range from its low end; the probes and the interval are in the user's units. */
+#ifndef BINID_SELF_TUNING_H
+#define BINID_SELF_TUNING_H
+
+#include "tile.h"
+
+enum { FILTERS = 16, WEALTH_CELLS = 32, MEMORIES = 4 };
+
+/* The chance of a 1 is floor + span × Φ((position − value) / scale + shift), and `target` at the
+ * value. `least_scale` is the finest noise that the thresholds can resolve. */
+typedef struct {
+    double floor, span, shift, target, least_scale;
+} response;
+
+/* Filter j believes in a noise scale of top_scale / 2^j, and holds a normal belief in the value. */
+typedef struct {
+    double weight[FILTERS], mean[FILTERS], variance[FILTERS], top_scale;
+} filter_bank;
+
+/* A weighted regression of probit on position: its weight, centroid, spread and slope. */
+typedef struct {
+    double weight, position, probit, spread, slope;
+} probit_line;
+
+/* Cell j is (edge[j], edge[j + 1]]. Values outside all `cells` cells are refuted. */
+typedef struct {
+    double edge[WEALTH_CELLS + 1], log_wealth[WEALTH_CELLS], cells, log_goal;
+} betting_book;
+
+/* Products of each residual with the one before, and of sums of four with fading sums before. */
+typedef struct {
+    double previous, lag_products, lag_squares, four;
+    double memory[MEMORIES], products[MEMORIES], squares[MEMORIES];
+} correlations;
+
+typedef struct {
+    double trials, ones;
+} tally;
+
+/* One of the two thresholds of a block, with the line's prediction for the level really applied. */
+typedef struct {
+    double asked, applied, chance, density;
+    tally seen;
+} probe;
+
+/* As the user gave them; 0 for no resolution or no tolerance. */
+typedef struct {
+    double low, high, resolution, tolerance, confidence, quantile, floor, lapse;
+} tuner_options;
+
+typedef struct {
+    tuner_options given;
+    double stream;
+    response link;
+    double value, error, scale, reach; /* as of the last block; probes lie `reach` from the value */
+    double block_start, block_end;     /* counts; 0 while the bank is at work */
+    double streak;                     /* the last ones in a row, or minus the zeros, by blocks */
+    probe probes[2];
+    tally ends[2], total;
+    probit_line line;
+    correlations residuals;
+    betting_book book;
+    filter_bank bank;
+} tuner;
+
+/* In a group, the tuners of its LANES channels follow the common fields, one after another. */
+enum { SELF_TUNING_FIELDS = COMMON_FIELDS + sizeof(tuner) / sizeof(double) };
+
+/* What `report` tells of a channel. The last five are evidence: standard scores or nats. */
+typedef struct {
+    double value, error, low, high, scale;
+    double beyond; /* the estimate lies outside the range, and `value` at its end */
+    double stuck, outside, reversed, correlated, contradicted;
+} findings;
+
+typedef struct {
+    /* Sets up a channel of zeros, and returns its first threshold. */
+    double (*start)(tuner *channel, const tuner_options *given, uint64_t key, ptrdiff_t index);
+    /* Takes one bit, made at `applied`, after `count` others. Returns the next threshold. */
+    double (*tell)(tuner *channel, double count, double applied, int bit, double *finished);
+    /* Nonzero when the sensor failed. */
+    int (*advance)(const tile *work);
+    void (*report)(const tuner *channel, findings *out);
+} self_tuning_kernels;
+
+extern const self_tuning_kernels self_tuning_baseline, self_tuning_avx2;
+
+#endif
