@@ -1,6 +1,7 @@
 # distutils: sources = csrc/robbins_monro/baseline.c csrc/robbins_monro/avx2.c
 """The step sizes and the per-sample loop of the stochastic approximation."""
 
+cimport cython
 from libc.float cimport DBL_MAX
 from libc.math cimport NAN, pow
 from libc.stdint cimport int64_t
@@ -138,6 +139,7 @@ cdef class RobbinsMonroLoop(Stepper):
         plan.quantiles = NULL if self.given_quantiles is None else &notes.quantiles[start]
         return kernels().advance(work, &plan)
 
+    @cython.always_allow_keywords(False)
     def ask(self):
         """The threshold to apply next: a float, or one per channel."""
         if self.single and not self.holder:

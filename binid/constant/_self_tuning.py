@@ -82,8 +82,12 @@ class SelfTuning(SelfTuningLoop, Sequential):
         low, high = as_bounds(bounds, channels)
         require("bounds", high, high / 2 - low / 2 < 1e307, "less than 2e307 apart")
         options = {
-            "resolution": np.zeros(()) if resolution is None else as_floats("resolution", resolution, 0),
-            "tolerance": np.zeros(()) if tolerance is None else as_floats("tolerance", tolerance, 0),
+            "resolution": np.zeros(())
+            if resolution is None
+            else as_floats("resolution", resolution, 0),
+            "tolerance": np.zeros(())
+            if tolerance is None
+            else as_floats("tolerance", tolerance, 0),
             "confidence": as_floats("confidence", confidence, 0, 1),
             "quantile": as_floats("quantile", quantile, 1e-6, 1 - 1e-6, "[]"),
             "floor": as_floats("floor", floor, 0, 1, "[)"),
@@ -137,7 +141,9 @@ class SelfTuning(SelfTuningLoop, Sequential):
             high=high,
             stderr=stderr,
             n=n,
-            confidence=confidence[0] if np.ndim(confidence) and not np.ptp(confidence) else confidence,
+            confidence=confidence[0]
+            if np.ndim(confidence) and not np.ptp(confidence)
+            else confidence,
             status=status,
             history=self._recorder.history(ticks),
         )

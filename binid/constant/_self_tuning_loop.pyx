@@ -1,6 +1,7 @@
 # distutils: sources = csrc/self_tuning/baseline.c csrc/self_tuning/avx2.c
 """The per-sample loop of the self-tuning estimator, and the status of each channel."""
 
+cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, isfinite, sqrt
 from libc.stdint cimport int64_t, uint64_t
@@ -132,6 +133,7 @@ cdef class SelfTuningLoop(Stepper):
         self.require_readable()
         return self.all_finished(0, self.count)
 
+    @cython.always_allow_keywords(False)
     def ask(self):
         """The threshold to apply next: a float, or one per channel."""
         if self.single and not self.holder:

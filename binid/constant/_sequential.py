@@ -96,9 +96,7 @@ class Sequential(Stepper, Resumable):
         fields = saved.array("fields", np.float64, (channels or 1, cls._field_count))
         counts = fields[:, COMMON["count"]]
         saved.require((counts >= 0) & (counts < 2**53), "a count is out of range")
-        saved.require(
-            np.isfinite(fields[:, COMMON["threshold"]]), "a threshold is not finite"
-        )
+        saved.require(np.isfinite(fields[:, COMMON["threshold"]]), "a threshold is not finite")
         grouped = np.resize(fields, (-(-len(fields) // GROUP), GROUP, cls._field_count))
         cells = np.empty((len(grouped), cls._field_count, GROUP))
         named, rest = cls._by_channel(cells)

@@ -2,50 +2,60 @@
 #include "robbins_monro/rule.h"
 #include "tile_steps.h"
 
-/* Constant arguments of `advance_vector`, so that each use compiles to a loop of its own. */
+/* Constant arguments, so that each use of a function compiles to a loop of its own. */
 enum {
     TOLD = 1,  /* one step of answers, which may be missing */
-    PLAIN = 2  /* no history, no gain per channel and no quantile per step */
+    EXACT = 2, /* each bracket is one sample */
+    ALONE = 4  /* no other vector hides the latency, so work out both outcomes ahead of the bit */
 };
 
-/* Steps from `t` for as long as neither a bound nor the sensor is needed; returns where it stopped.
- * Both outcomes are ready when the bit is, so a step waits for one addition and one choice. */
-INLINE ptrdiff_t coast(const brackets *signal, const double *steps, ptrdiff_t t, ptrdiff_t stop,
-                       ptrdiff_t lane, int real, vdouble *iterate, vdouble down, vdouble up, vdouble low,
-                       vdouble high)
+enum { STINT = 8 };
+
+/* A stint of steps without a branch, on the bet that it needs neither a bound nor the sensor.
+ * Returns whether that held; if not, nothing has changed. */
+INLINE int glide(double *state, const brackets *signal, const double *steps, int form,
+                 ptrdiff_t start, ptrdiff_t lane, int real)
 {
-    for (; t < stop; t++) {
-        vmask sure, ones = bracketed(signal, t, lane, *iterate, &sure);
+    vdouble iterate = vload(FIELD(state, THRESHOLD)), least = iterate, most = iterate, sum = {0};
+    vdouble if_zero = vload(FIELD(state, INVERTED)), quantile = vload(FIELD(state, QUANTILE));
+    vdouble down = quantile - (1 - if_zero), up = quantile - if_zero;
+    vmask valid = ~(vmask){0};
+#pragma GCC unroll 8
+    for (ptrdiff_t t = start; t < start + STINT; t++) {
+        vmask sure, ones = bracketed(signal, t, lane, iterate, &sure);
+        if (form & EXACT)
+            sum += vload(signal->upper + t * signal->stride + lane); /* to catch a NaN */
+        else
+            valid &= sure;
         vdouble step = vsplat(steps[t]);
-        vdouble next = vselect(ones, moved(*iterate, step, down), moved(*iterate, step, up));
-        if (UNLIKELY(~vbits(sure & (next > low) & (next < high)) & real)) break;
-        *iterate = next;
+        iterate = form & ALONE ? vselect(ones, moved(iterate, step, down), moved(iterate, step, up))
+                               : moved(iterate, step, vselect(ones, down, up));
+        least = vmin(least, iterate), most = vmax(most, iterate);
     }
-    return t;
+    valid &= (sum == sum) & (least > vload(FIELD(state, LOW))) & (most < vload(FIELD(state, HIGH)));
+    if (UNLIKELY(~vbits(valid) & real)) return 0;
+    vstore(FIELD(state, THRESHOLD), iterate);
+    vstore(FIELD(state, COUNT), vload(FIELD(state, COUNT)) + (double)STINT);
+    return 1;
 }
 
-INLINE void advance_vector(const tile *work, const brackets *signal, schedule plan, int form,
-                           ptrdiff_t lane, history_cursor kept, int *failed)
+/* Steps of one vector, with everything that a step can need. Nonzero when the sensor failed. */
+INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrdiff_t stop,
+                ptrdiff_t lane, history_cursor kept)
 {
+    const brackets signal = work->signal;
     double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
     vdouble iterate = vload(FIELD(state, THRESHOLD)), count = vload(FIELD(state, COUNT));
     vdouble low = vload(FIELD(state, LOW)), high = vload(FIELD(state, HIGH));
     vdouble quantile = vload(FIELD(state, QUANTILE)), pinned = vload(FIELD(state, LAST_PINNED));
     /* The bit that a raw 0 stands for, and a raw 1. */
     vdouble if_zero = vload(FIELD(state, INVERTED)), if_one = 1 - if_zero;
-    int real = real_lanes(work, lane);
+    int real = real_lanes(work, lane), failed = 0;
 
-    for (ptrdiff_t t = 0, stop = form & TOLD ? 1 : work->steps; t < stop; t++) {
-        if (form & PLAIN) {
-            ptrdiff_t from = t;
-            t = coast(signal, plan.steps, t, stop, lane, real, &iterate, quantile - if_one,
-                      quantile - if_zero, low, high);
-            count += (double)(t - from);
-            if (t == stop) break;
-        }
+    for (ptrdiff_t t = start; t < stop; t++) {
         vdouble step = form & TOLD ? vload(plan.steps + lane) : vsplat(plan.steps[t]);
-        if (!(form & PLAIN) && plan.divide) step = vload(FIELD(state, GAIN)) / step;
-        if (!(form & PLAIN) && plan.quantiles)
+        if (plan.divide) step = vload(FIELD(state, GAIN)) / step;
+        if (plan.quantiles)
             quantile = form & TOLD ? vload(plan.quantiles + lane) : vsplat(plan.quantiles[t]);
 
         vmask answered = ~(vmask){0}, ones;
@@ -53,16 +63,16 @@ INLINE void advance_vector(const tile *work, const brackets *signal, schedule pl
             vdouble bits = told_bits(work, lane);
             answered = bits >= 0, ones = bits > 0;
         } else {
-            ones = observe(work, signal, t, lane, real, iterate, failed);
+            ones = observe(work, &signal, t, lane, real, iterate, &failed);
         }
 
-        vdouble surprise = vselect(ones, quantile - if_one, quantile - if_zero);
-        vdouble next = next_iterate(iterate, step, surprise, low, high);
+        vdouble next = vselect(ones, next_iterate(iterate, step, quantile - if_one, low, high),
+                               next_iterate(iterate, step, quantile - if_zero, low, high));
         if (form & TOLD) next = vselect(answered, next, iterate);
         count += vwhere(answered, vsplat(1));
         pinned = vselect(answered & ((next <= low) | (next >= high)), count, pinned);
 
-        if (!(form & PLAIN) && t == kept.step) {
+        if (t == kept.step) {
             ptrdiff_t at = next_row(work, &kept) + lane;
             vmask bits = ((ones ^ (if_zero > 0)) & 1) | ~answered;
             EACH_LANE(i) if (real >> i & 1)
@@ -74,23 +84,49 @@ INLINE void advance_vector(const tile *work, const brackets *signal, schedule pl
     vstore(FIELD(state, THRESHOLD), iterate);
     vstore(FIELD(state, COUNT), count);
     vstore(FIELD(state, LAST_PINNED), pinned);
+    return failed;
 }
 
-INLINE int advance_tile(const tile *work, schedule plan, int form)
+static __attribute__((noinline)) int walk_on_sensor(const tile *work, const schedule *plan,
+                                                    ptrdiff_t start, ptrdiff_t stop, ptrdiff_t lane,
+                                                    history_cursor kept)
+{
+    return walk(work, *plan, 0, start, stop, lane, kept);
+}
+
+/* Stint by stint across the tile, so that the processor overlaps neighbouring vectors. */
+INLINE int advance_on_sensor(const tile *work, const schedule *plan, int form)
 {
     const brackets signal = work->signal;
-    const history_cursor first = first_kept(work);
-    int failed = 0;
-    for (ptrdiff_t lane = 0; lane < work->lanes && !failed; lane += WIDTH)
-        advance_vector(work, &signal, plan, form, lane, first, &failed);
-    return failed;
+    const ptrdiff_t lanes = form & ALONE ? 1 : work->lanes;
+    history_cursor kept = first_kept(work);
+    for (ptrdiff_t start = 0; start < work->steps; start += STINT) {
+        ptrdiff_t stop = start + STINT < work->steps ? start + STINT : work->steps;
+        int plain = stop == start + STINT && !plan->divide && !plan->quantiles &&
+                    (kept.step < 0 || kept.step >= stop);
+        for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH) {
+            double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
+            if (plain && glide(state, &signal, plan->steps, form, start, lane, real_lanes(work, lane)))
+                continue;
+            if (walk_on_sensor(work, plan, start, stop, lane, kept)) return 1;
+        }
+        while (kept.step >= 0 && kept.step < stop) next_row(work, &kept);
+    }
+    return 0;
 }
 
 static int advance(const tile *work, const schedule *plan)
 {
-    if (work->bits) return advance_tile(work, *plan, TOLD);
-    int plain = !work->history.every && !plan->divide && !plan->quantiles;
-    return plain ? advance_tile(work, *plan, PLAIN) : advance_tile(work, *plan, 0);
+    if (work->bits) {
+        const history_cursor kept = first_kept(work);
+        for (ptrdiff_t lane = 0; lane < work->lanes; lane += WIDTH)
+            walk(work, *plan, TOLD, 0, 1, lane, kept);
+        return 0;
+    }
+    int exact = work->signal.lower == work->signal.upper;
+    if (work->lanes <= WIDTH)
+        return exact ? advance_on_sensor(work, plan, ALONE | EXACT) : advance_on_sensor(work, plan, ALONE);
+    return exact ? advance_on_sensor(work, plan, EXACT) : advance_on_sensor(work, plan, 0);
 }
 
 static void harmonic(double gain, double count, ptrdiff_t length, double *steps)

@@ -37,15 +37,18 @@ INLINE double rough_exp2(double x)
     return x;
 }
 
-static void open_bank(filter_bank *bank, const response *link)
+#define GUESS(link, plain, guessed) ((plain) + (link)->guessing * ((guessed) - (plain)))
+
+static void open_bank(filter_bank *bank, const response *link, double top_scale, double value,
+                      double error)
 {
-    bank->top_scale = WIDEST_SCALE / 2;
+    bank->top_scale = top_scale;
     for (int j = 0; j < FILTERS; j++) {
-        double scale = bank->top_scale * HALVINGS[j];
-        bank->weight[j] = (j < 2 ? P(0, 0.1) : 1) * (1 + P(1, 0) / (1 + P(2,0.02) * P(2,0.02) / (scale * scale)));
+        double scale = top_scale * HALVINGS[j], usual = GUESS(link, P(2, 0.02), P(42, 0.007)) / scale;
+        bank->weight[j] = (j < 2 ? P(0, 0.1) : 1) * (1 + GUESS(link, P(1, 0), P(43, 23)) / (1 + usual * usual));
         if (j > 2 && scale < link->least_scale) bank->weight[j] = 1e-9;
-        bank->mean[j] = 0.5;
-        bank->variance[j] = P(3, 0.09);
+        bank->mean[j] = value;
+        bank->variance[j] = error * error;
     }
 }
 
@@ -53,7 +56,7 @@ static void open_bank(filter_bank *bank, const response *link)
  * to a 1. A small chance of any answer being wild keeps heavy tails from ruining a filter. */
 INLINE double weigh_bit(filter_bank *bank, const response *link, double position, int bit)
 {
-    const double wild = P(4, 0.02), sign = bit ? 1 : -1, span = link->span * (1 - wild);
+    const double wild = GUESS(link, P(4, 0.02), P(44, 0.2)), sign = bit ? 1 : -1, span = link->span * (1 - wild);
     const double base = (1 - wild) * (bit ? link->floor : 1 - link->floor - link->span) +
                         wild * (bit ? link->target : 1 - link->target);
     filter_sum before = {0}, after = {0};
@@ -67,7 +70,7 @@ INLINE double weigh_bit(filter_bank *bank, const response *link, double position
         vdouble ratio = scaled * point.slope, pull = variance * precision;
         vdouble firmness = vmin(ratio * ratio - scaled * point.bend, vsplat(0.9));
         vstore(bank->mean + j, mean - sign * pull * ratio);
-        vstore(bank->variance + j, variance - P(24, 1) * pull * pull * firmness);
+        vstore(bank->variance + j, variance - pull * pull * firmness);
         vstore(bank->weight + j, weight * chance);
         add_at(&before, j, weight);
         add_at(&after, j, weight * chance);
@@ -92,7 +95,7 @@ INLINE vdouble narrower(const double *x, int j)
 
 /* Each filter takes a little weight and belief from its neighbours. That revives one that an
  * outlier led astray, and lets the scale follow the noise's slope near the value. */
-INLINE void mingle(filter_bank *bank)
+INLINE void mingle(filter_bank *bank, const response *link)
 {
     filter_bank old;
     EACH_FILTER(j) {
@@ -103,7 +106,7 @@ INLINE void mingle(filter_bank *bank)
 #pragma GCC unroll 8
     EACH_FILTER(j) {
         vdouble own = vload(old.weight + j) + 1e-30, mean = vload(old.mean + j);
-        vdouble up = P(5, 0.01) * wider(old.weight, j), down = P(6, 0.01) * narrower(old.weight, j);
+        vdouble up = GUESS(link, P(5, 0.01), P(46, 0.005)) * wider(old.weight, j), down = GUESS(link, P(6, 0.01), P(45, 1e-4)) * narrower(old.weight, j);
         vdouble weight = own + up + down, share = 1 / weight;
         vdouble to_up = wider(old.mean, j) - mean, to_down = narrower(old.mean, j) - mean;
         vdouble move = (up * to_up + down * to_down) * share;

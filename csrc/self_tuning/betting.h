@@ -74,7 +74,7 @@ INLINE void settle(betting_book *book, double threshold, double predicted, doubl
     vdouble logs = vlog(odds);
     vdouble gain = vsplat(seen.ones * logs[0] + (seen.trials - seen.ones) * logs[1]);
     int cells = cell_count(book), on_ones = stake > target;
-    for (int j = 0; j < cells; j += WIDTH) {
+    for (int j = 0; j < (cells + LANES - 1) / LANES * LANES; j += WIDTH) {
         vmask doubts = on_ones ? vload(book->edge + j) >= threshold
                                : vload(book->edge + j + 1) <= threshold;
         vdouble wealth = vload(book->log_wealth + j) + vwhere(doubts, gain);

@@ -45,7 +45,14 @@ INLINE double reach_for(double error, double scale, double errors)
 
 static void place_probes(tuner *c, int64_t count)
 {
-    double centre = between(c->value, 0, 1), at[2] = {centre - c->reach, centre + c->reach};
+    /* Where guesses give ones, zeros tell more, and they are worth most a little above the value. */
+    double lean = (2 * c->link.floor + c->link.span - 1) * P(26, 0.5) * c->error;
+    double centre = between(c->value, 0, 1), at[2];
+    for (int side = 0; side < 2; side++) {
+        /* A side with no bound yet is probed further out, where bets win sooner. */
+        int open = c->block_end && isinf(c->book.edge[side ? cell_count(&c->book) : 0]);
+        at[side] = centre + lean + (side ? 1 : -1) * (open ? P(28, 1.5) : 1) * c->reach;
+    }
     /* A value that seems to lie outside is checked at the near end, and now and then at the far one,
      * which is the only place where reversed polarity shows. */
     if (c->value != centre && c->ends[centre > 0].trials >= 4) {
@@ -89,15 +96,15 @@ static void begin_block(tuner *c, int64_t count)
     c->value = crossing(&c->line);
     c->error = crossing_error(&c->line);
     c->scale = 1 / c->line.slope;
-    c->reach = at_least(reach_for(c->error, c->scale * P(21, 1), P(12, 3.6)), 2 * c->link.least_scale);
+    c->reach = at_least(reach_for(c->error, c->scale * P(21, 1), P(12, 3.6)), 4 * c->link.least_scale);
+    c->block_start = (double)count;
+    c->block_end = (double)(count + 1 + count / 12);
     place_probes(c, count);
     for (int side = 0; side < 2; side++) {
         c->probes[side].applied = c->probes[side].asked;
         c->probes[side].seen = (tally){0, 0};
     }
     predict_probes(c);
-    c->block_start = (double)count;
-    c->block_end = (double)(count + 1 + count / 12);
 }
 
 INLINE void count_bits(tuner *c, double threshold, tally seen)
@@ -127,6 +134,14 @@ INLINE double streak_after(double streak, tally seen)
     return seen.ones ? 0 : at_most(streak, 0) - seen.trials;
 }
 
+INLINE void consult_bank(tuner *c, int64_t count)
+{
+    bank_summary summary = summarise(&c->bank, c->reach);
+    c->value = summary.value, c->error = summary.error, c->scale = summary.scale;
+    c->reach = at_least(reach_for(c->error, c->scale, P(11, 4)) * GUESS(&c->link, 1, count < 100 ? P(41, 0.3) : 1), 4 * c->link.least_scale);
+    place_probes(c, count);
+}
+
 static void end_block(tuner *c, int64_t count)
 {
     for (int side = 0; side < 2; side++) {
@@ -140,14 +155,13 @@ static void end_block(tuner *c, int64_t count)
     c->streak = streak_after(c->streak, block_tally(c));
     c->line = line_so_far(c);
     begin_block(c, count);
-}
-
-INLINE void consult_bank(tuner *c, int64_t count)
-{
-    bank_summary summary = summarise(&c->bank, c->reach);
-    c->value = summary.value, c->error = summary.error, c->scale = summary.scale;
-    c->reach = at_least(reach_for(c->error, c->scale, P(11, 4) * (1 + P(23, 0) * count / 100)), 2 * c->link.least_scale);
-    place_probes(c, count);
+    /* The line cannot follow noise that dies away, or an atom at the value. The bank can. */
+    c->widest_scale = at_least(c->widest_scale, c->scale);
+    if (c->scale < P(34, 0.3) * c->widest_scale) {
+        open_bank(&c->bank, &c->link, 8 * c->widest_scale, c->value, 2 * c->error);
+        c->opened = (double)count, c->block_start = c->block_end = 0;
+        consult_bank(c, count);
+    }
 }
 
 static void opening_step(tuner *c, int64_t count, double applied, int bit)
@@ -159,11 +173,14 @@ static void opening_step(tuner *c, int64_t count, double applied, int bit)
     settle(&c->book, applied, chance, c->link.target, seen);
     drop_refuted(&c->book);
     count_bits(c, applied, seen);
-    note_residual(&c->residuals, count++, bit - chance);
-    mingle(&c->bank);
+    note_step(&c->checks, count, 0, 0, bit - chance, 1);
+    count++;
+    mingle(&c->bank, &c->link);
     slide(&c->bank, &c->link);
     consult_bank(c, count);
-    if (count >= 600 || (count >= P(19, 128) && c->scale > P(13, 6.5) * c->error)) {
+    double age = count - c->opened;
+    if (age >= 128 && (c->scale > P(13, 6.5) * c->error || c->scale < 4 * c->link.least_scale || age >= 4000)) {
+        c->widest_scale = 0;
         c->line = first_line(c->value, c->error, c->scale);
         begin_block(c, count);
     }
@@ -218,12 +235,13 @@ static double start(tuner *c, const tuner_options *given, uint64_t key, ptrdiff_
         c->given.high = at_most(given->low + codes * given->resolution, given->high);
     }
     double span = 1 - given->floor - given->lapse;
-    double rounding = 0x1p-53 * at_least(fabs(given->low), fabs(given->high));
+    double rounding = 0x1p-51 * at_least(fabs(given->low), fabs(given->high));
     c->link = (response){given->floor, span, shift_for(given->quantile),
                          given->floor + given->quantile * span,
-                         at_least(given->resolution / 8, rounding) / width_of(c)};
+                         at_least(given->resolution / 8, rounding) / width_of(c),
+                         at_most(2 * (1 - span), 1)};
     c->stream = (double)(channel_stream(key, index) >> 11);
-    open_bank(&c->bank, &c->link);
+    open_bank(&c->bank, &c->link, 2, 0.5, sqrt(GUESS(&c->link, P(3, 0.09), P(40, 0.056))));
     open_book(&c->book, given->confidence);
     consult_bank(c, 0);
     return c->probes[side_of(c, 0)].asked;
@@ -232,26 +250,22 @@ static double start(tuner *c, const tuner_options *given, uint64_t key, ptrdiff_
 static double tell(tuner *c, double observations, double applied, int bit, double *finished)
 {
     int64_t count = (int64_t)observations;
+    probe *at = c->probes + side_of(c, count);
+    int settled = 0;
+    if (UNLIKELY(c->block_end && applied != at->applied)) { /* a probe holds one level only */
+        if ((settled = at->seen.trials > 0)) end_block(c, count);
+        at->applied = applied;
+        if (c->block_end) predict_probes(c);
+    }
     if (!c->block_end) {
         opening_step(c, count, applied, bit);
-        *finished = has_finished(c);
+        settled = 1;
     } else {
-        probe *at = c->probes + side_of(c, count);
-        if (UNLIKELY(applied != at->applied)) { /* a probe holds bits from one level only */
-            if (at->seen.trials) {
-                end_block(c, count);
-                c->block_end = observations + 1;
-            }
-            at->applied = applied;
-            predict_probes(c);
-        }
         add_to(&at->seen, (tally){1, bit});
-        note_residual(&c->residuals, count, bit - at->chance);
-        if (count + 1 >= c->block_end) {
-            end_block(c, count + 1);
-            *finished = has_finished(c);
-        }
+        note_step(&c->checks, count, at != c->probes, bit - c->link.target, bit - at->chance, 0);
+        if ((settled |= count + 1 >= c->block_end)) end_block(c, count + 1);
     }
+    if (settled) *finished = has_finished(c);
     return c->probes[side_of(c, count + 1)].asked;
 }
 
@@ -263,7 +277,8 @@ static int tell_within_block(tuner *c, int64_t count, const brackets *sensor, pt
     const double levels[] = {c->probes[0].asked, c->probes[1].asked};
     const double residuals[] = {-c->probes[0].chance, 1 - c->probes[0].chance,
                                 -c->probes[1].chance, 1 - c->probes[1].chance};
-    correlations sums = c->residuals;
+    const double surpluses[] = {-c->link.target, 1 - c->link.target};
+    steadiness sums = c->checks;
     while (t < stop) {
         int steps = (int)(64 - (count & 63) < stop - t ? 64 - (count & 63) : stop - t);
         uint64_t sides = sides_around(c, count) >> (count & 63) & ~0ull >> (64 - steps), ones = 0;
@@ -272,14 +287,14 @@ static int tell_within_block(tuner *c, int64_t count, const brackets *sensor, pt
             if (UNLIKELY(bit == SENSOR_ERROR)) return 1;
             bit ^= inverted;
             ones |= (uint64_t)bit << i;
-            note_residual(&sums, count + i, residuals[2 * side + bit]);
+            note_step(&sums, count + i, side, surpluses[bit], residuals[2 * side + bit], 0);
         }
         int upper = __builtin_popcountll(sides);
         add_to(&c->probes[0].seen, (tally){steps - upper, __builtin_popcountll(ones & ~sides)});
         add_to(&c->probes[1].seen, (tally){upper, __builtin_popcountll(ones & sides)});
         t += steps, count += steps;
     }
-    c->residuals = sums;
+    c->checks = sums;
     return 0;
 }
 
@@ -348,8 +363,8 @@ static void report(const tuner *channel, findings *out)
     out->low = c.book.edge[0];
     out->high = c.book.edge[cell_count(&c.book)];
     out->outside = evidence_outside(&c);
-    out->correlated = correlation_score(&c.residuals, target);
-    out->contradicted = c.book.cells ? fabs(threshold_at(&c, position) - out->value) / out->error : INFINITY;
+    out->correlated = unsteadiness(&c.checks, target);
+    out->contradicted = c.book.cells ? fabs(threshold_at(&c, position) - out->value) / (out->error + 8 * width * c.link.least_scale) : INFINITY;
 
     /* A healthy opening can give a long run of one answer, but not at the end of the range. */
     double streak = streak_after(c.streak, block_tally(&c));

@@ -15,7 +15,7 @@ enum { FILTERS = 16, WEALTH_CELLS = 32, MEMORIES = 4 };
 /* The chance of a 1 is floor + span × Φ((position − value) / scale + shift), and `target` at the
  * value. `least_scale` is the finest noise that the thresholds can resolve. */
 typedef struct {
-    double floor, span, shift, target, least_scale;
+    double floor, span, shift, target, least_scale, guessing;
 } response;
 
 /* Filter j believes in a noise scale of top_scale / 2^j, and holds a normal belief in the value. */
@@ -33,11 +33,16 @@ typedef struct {
     double edge[WEALTH_CELLS + 1], log_wealth[WEALTH_CELLS], cells, log_goal;
 } betting_book;
 
-/* Products of each residual with the one before, and of sums of four with fading sums before. */
+/* Sums of predictable stakes times outcomes, with those of the stakes and the products squared. */
 typedef struct {
-    double previous, lag_products, lag_squares, four;
-    double memory[MEMORIES], products[MEMORIES], squares[MEMORIES];
-} correlations;
+    double previous, mean, four, products, squares, outcomes;
+} neighbour_sums;
+
+typedef struct {
+    neighbour_sums fast;
+    double surplus[2], memory[2][MEMORIES];
+    double products[MEMORIES], squares[MEMORIES], outcomes[MEMORIES];
+} steadiness;
 
 typedef struct {
     double trials, ones;
@@ -60,11 +65,12 @@ typedef struct {
     response link;
     double value, error, scale, reach; /* as of the last block; probes lie `reach` from the value */
     double block_start, block_end;     /* counts; 0 while the bank is at work */
+    double opened, widest_scale;       /* when the bank last began, and the line's peak since */
     double streak;                     /* the last ones in a row, or minus the zeros, by blocks */
     probe probes[2];
     tally ends[2], total;
     probit_line line;
-    correlations residuals;
+    steadiness checks;
     betting_book book;
     filter_bank bank;
 } tuner;

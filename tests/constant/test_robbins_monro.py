@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.io import wavfile
+
+import binid
+
+
+def plain_loop(signal, start, steps, quantiles, low=-np.inf, high=np.inf):
+    value, values = start, []
+    for sample, step, quantile in zip(signal, steps, quantiles, strict=True):
+        value = np.clip(value + step * (quantile - (sample <= value)), low, high)
+        values.append(value)
+    return np.array(values)
+
+
+def test_a_real_recording(data):
+    speech = wavfile.read(data / "systems" / "speech_8k.wav")[1]
+    estimator = binid.RobbinsMonro(0, gain=20000, quantile=0.9, record=True)
+    result = estimator.run(binid.RecordedSensor(speech), len(speech))
+    steps = 20000 / np.arange(1, len(speech) + 1)
+    assert np.array_equal(
+        result.history.values, plain_loop(speech, 0.0, steps, [0.9] * len(speech))
+    )
+    assert result.value == pytest.approx(1302.37285608758, abs=1e-11)
+
+
+@given(
+    channels=st.sampled_from([1, 2, 5, 40, 300]),
+    power=st.sampled_from([0, 0.7, 1]),
+    varied=st.sets(st.sampled_from(["gain", "power", "quantile", "bounds"])),
+    record=st.booleans(),
+)
+def test_matches_a_plain_loop(channels, power, varied, record):
+    rng = np.random.default_rng(channels)
+    signal, spread = rng.standard_t(2, (120, channels)), rng.uniform(0.5, 1, channels)
+    gain, power, quantile, high = (
+        option * (spread if name in varied else np.float64(1))
+        for name, option in (("gain", 3), ("power", power), ("quantile", 0.8), ("bounds", 1.1))
+    )
+    result = binid.RobbinsMonro(
+        0.1,
+        gain=gain,
+        power=power,
+        quantile=quantile,
+        bounds=(-0.4, high),
+        channels=channels,
+        record=record,
+    ).run(binid.RecordedSensor(signal), 120)
+    powers = np.broadcast_to(power, channels).tolist()
+    steps = gain / np.array([[(t + 1.0) ** p for p in powers] for t in range(120)])
+    expected = plain_loop(signal, 0.1, steps, [quantile] * 120, -0.4, high)
+    assert np.array_equal(result.value, expected[-1])
+    if record:
+        assert np.array_equal(result.history.values, expected)
+        assert np.array_equal(result.history.thresholds[1:], expected[:-1])
+        assert np.array_equal(result.history.bits, signal <= result.history.thresholds)
+
+
+@pytest.mark.parametrize("shape", [(), (2100,), (2100, 1), (1, 5), (2100, 5)])
+def test_steps_and_quantiles_given_by_time(instruction_set, shape):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(2100, 5))
+    step, quantile = rng.uniform(0, 0.1, shape), rng.uniform(0.1, 0.9, shape)
+    steps, quantiles = (
+        np.broadcast_to(x[:, None] if x.ndim == 1 else x, signal.shape) for x in (step, quantile)
+    )
+    expected = plain_loop(signal, 0.0, steps, quantiles)[-1]
+    result = binid.RobbinsMonro(0, channels=5).run(
+        binid.RecordedSensor(signal), 2100, step=step, quantile=quantile
+    )
+    assert np.array_equal(result.value, expected)
+    many, one = binid.RobbinsMonro(0, channels=5), binid.RobbinsMonro(0)
+    for row, size, level in zip(signal, steps, quantiles, strict=True):
+        many.tell(row <= many.ask(), step=size, quantile=level)
+        one.tell(row[0] <= one.ask(), step=size[0], quantile=level[0])
+    assert np.array_equal(many.ask(), expected)
+    assert one.ask() == expected[0]
+
+
+@pytest.mark.parametrize(
+    ("noise", "at_1e3", "at_1e5"),
+    [
+        (stats.norm(), 0.130, 0.0052),
+        (stats.laplace(scale=2), 0.639, 0.076),
+        (stats.uniform(-10, 20), 2.55, 1.61),
+    ],
+)
+def test_the_error_of_the_papers_experiment(noise, at_1e3, at_1e5):
+    sensor = binid.SimulatedSensor(2**0.5, noise, rng=0)
+    estimator = binid.RobbinsMonro(7, gain=2, bounds=(1, 7), channels=1000)
+    for steps, expected in ((1000, at_1e3), (99_000, at_1e5)):
+        error = estimator.run(sensor, steps).value - 2**0.5
+        assert np.sqrt(np.mean(error**2)) == pytest.approx(expected, rel=0.1)
+
+
+def test_converges_when_the_noise_scale_follows_the_past():
+    rng, noise = np.random.default_rng(0), np.zeros((20_000, 50))
+    for t in range(1, len(noise)):
+        scale = 0.3 + 0.5 * np.minimum(np.abs(noise[t - 1]), 5) + (t // 3000) % 2
+        noise[t] = scale * rng.standard_t(1 + t % 5, 50)
+    estimator, sensor = binid.RobbinsMonro(-5, gain=6, channels=50), binid.RecordedSensor(2 + noise)
+    early, late = (np.abs(estimator.run(sensor, n).value - 2).mean() for n in (200, 19_800))
+    assert late < 0.02 < early / 2
+
+
+def test_a_constant_step_tracks_a_drifting_value():
+    value = np.sin(np.arange(20_000) / 2000)
+    sensor = binid.SimulatedSensor(value[:, None], stats.norm(), scale=0.1, rng=0)
+    result = binid.RobbinsMonro(0, gain=0.01, power=0, record=10).run(sensor, len(value))
+    assert np.abs(result.history.values - value[9::10]).max() < 0.1
+
+
+def test_the_status_tells_of_a_pinned_iterate():
+    sensor = binid.SimulatedSensor([-0.5, 0.2, 0.5, 9.0], stats.norm(), rng=0)
+    result = binid.RobbinsMonro(0, gain=3, bounds=(0, 1), channels=4).run(sensor, 10_000)
+    assert result.status.tolist() == [binid.Status.AT_BOUND, 0, 0, binid.Status.AT_BOUND]
+    assert result.value[3] == 1
+
+
+def test_rounding_the_threshold_does_not_stall_the_iterate():
+    estimator = binid.RobbinsMonro(0, gain=3, record=True)
+    for sample in np.random.default_rng(0).normal(1.23, 1, 20_000):
+        applied = round(estimator.ask(), 1)
+        estimator.tell(sample <= applied, threshold=applied)
+    result = estimator.result()
+    assert result.value == pytest.approx(1.23, abs=0.06)
+    assert result.history.thresholds[-1] == applied
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"bounds": (1, -1)}, "low below high"),
+        ({"bounds": (1, 2)}, "start must be within"),
+        ({"bounds": 3}, "pair"),
+        ({"gain": -1}, "gain must be"),
+        ({"power": 2}, "power must be"),
+        ({"quantile": 1}, "quantile must be"),
+        ({"gain": [1, 2]}, "channels="),
+        ({"gain": [1, 2], "channels": 3}, r"shape \(3,\)"),
+        ({"channels": 0}, "channels must be"),
+        ({"channels": 10**13}, "memory"),
+        ({"record": -1}, "record must be"),
+        ({"inverted": 2}, "inverted must be"),
+    ],
+)
+def test_bad_options(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        binid.RobbinsMonro(0, **arguments)
+
+
+@pytest.mark.parametrize("step", [-0.1, [0.1, np.nan, 0.1], [0.1, 0.1], np.ones((3, 2))])
+def test_bad_steps(step):
+    estimator = binid.RobbinsMonro(0)
+    with pytest.raises(ValueError, match="step must"):
+        estimator.run(lambda _: 1, 3, step=step)
+    with pytest.raises(ValueError, match="step must"):
+        estimator.tell(1, step=step)
+    assert estimator.result().n == 0
