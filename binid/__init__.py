@@ -5,6 +5,7 @@ from binid._include import get_include
 from binid._results import Estimate, History
 from binid._status import Status
 from binid.binary import *
+from binid.binary._dynamic import *
 from binid.constant import *
 from binid.constant._robbins_monro import RobbinsMonro
 from binid.constant._self_tuning import SelfTuning, estimate

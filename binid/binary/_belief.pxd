@@ -1,0 +1,68 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+
+cdef extern from "belief/kernels.h" nogil:
+    enum: PADDING, VIEWS
+
+    ctypedef struct forecast:
+        double mean, shift, variance
+
+
+cdef extern from "random.h" nogil:
+    uint64_t channel_stream(uint64_t key, uint64_t channel)
+    uint64_t random_word(uint64_t stream, uint64_t counter)
+
+
+# How hard a batch pulled on the weights, and that pull's mean and variance if all is well.
+cdef struct surprise:
+    double seen, mean, variance
+
+
+# Rows come in the user's units, padded with zeros to `width`.
+@cython.final
+cdef class Belief:
+    cdef readonly Py_ssize_t dim, width
+    # The standard deviation of a weight that nothing is known about.
+    cdef readonly double vague
+    # The whole state. The pointers below lead into it.
+    cdef readonly object cells
+    # What each column is multiplied by to be of order 1; 0 until it has had a value.
+    cdef double *units
+    cdef double *mean
+    # The covariance is factorᵀ factor, which stays positive over any range of scales.
+    cdef double *factor
+    # A few draws of the error, which give a row's variance roughly in O(dim).
+    cdef double *draws
+    # The diagonal of the information taken in.
+    cdef double *energy
+    # The batch that waits to be merged: its information, and its gradient at `anchor`.
+    cdef double *gram
+    cdef double *gradient
+    cdef double *anchor
+
+    cdef object workspace
+    cdef double *lens
+    cdef double *row
+    cdef double *whitened
+    cdef double *gain
+    cdef double *lower
+
+    cdef void look(self, const double *rows, Py_ssize_t count, forecast *out) noexcept nogil
+    cdef void gather(
+        self, double *rows, Py_ssize_t count, const double *roots, double *pulls
+    ) noexcept nogil
+    cdef surprise merge(self) noexcept nogil
+    cdef void redraw(self, uint64_t stream) noexcept nogil
+    cdef bint outgrown_by(self, const double *row) noexcept nogil
+    cdef void fit_units(self, const double *row) noexcept nogil
+    cdef double select(self, const double *row) noexcept nogil
+    cdef void update(self, double variance, double step, double kept) noexcept nogil
+    cdef void add_energy(self, double weight) noexcept nogil
+    cdef void widen(self, double ratio) noexcept nogil
+    cdef double collinearity(self) noexcept nogil
+    cdef double variance_of(self, Py_ssize_t column) noexcept nogil
+    cdef void focus(self) noexcept nogil
+
+
+cdef void normal(double z, double *pdf, double *cdf) noexcept nogil

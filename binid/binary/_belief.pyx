@@ -1,0 +1,304 @@
+# distutils: sources = csrc/belief/baseline.c csrc/belief/avx2.c
+"""A Gaussian belief about weights, which takes rows one at a time or in batches."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport fabs, sqrt
+from libc.string cimport memcpy, memset
+
+from binid._cpu cimport use_avx2
+
+import numpy as np
+
+cnp.import_array()
+
+cdef extern from "belief/kernels.h" nogil:
+    ctypedef struct belief_kernels:
+        void (*look)(
+            const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, forecast *
+        ) noexcept nogil
+        void (*gather)(
+            double *, Py_ssize_t, Py_ssize_t, const double *, const double *, double *, double *,
+            double *,
+        ) noexcept nogil
+        void (*dot)(
+            const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, double *
+        ) noexcept nogil
+        void (*combine)(
+            const double *, Py_ssize_t, Py_ssize_t, double, const double *, double *
+        ) noexcept nogil
+        void (*add_outer)(
+            double *, Py_ssize_t, Py_ssize_t, double, const double *, const double *
+        ) noexcept nogil
+        void (*normal)(double, double *, double *) noexcept nogil
+    const belief_kernels belief_baseline, belief_avx2
+
+cdef enum:
+    DRAWS = VIEWS - 2
+
+# A value this many times its column's unit may set a new one.
+cdef double OUTGROWN = 1e3
+# Values below this count as zero, since their reciprocals would overflow.
+cdef double TINY = 1e-290
+
+
+cdef inline const belief_kernels *kernels() noexcept nogil:
+    return &belief_avx2 if use_avx2() else &belief_baseline
+
+
+cdef void normal(double z, double *pdf, double *cdf) noexcept nogil:
+    kernels().normal(z, pdf, cdf)
+
+
+cdef inline void scale(double *values, Py_ssize_t count, double ratio) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        values[i] *= ratio
+
+
+def aligned_zeros(Py_ssize_t count):
+    """Doubles that start on a cache line, so that no vector straddles two."""
+    spare = np.zeros(count + 7)
+    cdef Py_ssize_t start = (-<size_t>cnp.PyArray_DATA(spare) % 64) // 8
+    return spare[start : start + count]
+
+
+@cython.final
+cdef class Belief:
+    """Starts at zero with standard deviation `vague`, in units that the first rows set."""
+
+    def __cinit__(self, Py_ssize_t dim, double vague):
+        cdef Py_ssize_t width = (dim + PADDING - 1) // PADDING * PADDING, j
+        self.dim, self.width, self.vague = dim, width, vague
+        self.cells = aligned_zeros((5 + DRAWS + 2 * width) * width)
+        self.units = <double *>cnp.PyArray_DATA(self.cells)
+        self.mean = self.units + width
+        self.anchor = self.mean + width
+        self.energy = self.anchor + width
+        self.draws = self.energy + width
+        self.factor = self.draws + DRAWS * width
+        self.gradient = self.factor + width * width
+        self.gram = self.gradient + width
+        self.workspace = aligned_zeros((VIEWS + 3 + width) * width)
+        self.lens = <double *>cnp.PyArray_DATA(self.workspace)
+        self.row = self.lens + VIEWS * width
+        self.whitened = self.row + width
+        self.gain = self.whitened + width
+        self.lower = self.gain + width
+        for j in range(dim):
+            self.factor[j * width + j] = vague
+
+    def moments(self):
+        """The mean, the covariance's factor and the units, as views. The batch is not in them."""
+        lines = self.cells.reshape(-1, self.width)[:, : self.dim]
+        return lines[1], lines[4 + DRAWS :][: self.dim], lines[0]
+
+    cdef void focus(self) noexcept nogil:
+        """Brings the lens up to date. A column without a unit shows as a huge variance."""
+        cdef Py_ssize_t j, k
+        cdef double unit
+        cdef double *views
+        for j in range(self.dim):
+            unit, views = self.units[j], self.lens + j * VIEWS
+            views[0] = unit * self.mean[j]
+            views[1] = unit * (self.mean[j] - self.anchor[j])
+            for k in range(DRAWS):
+                views[2 + k] = unit * self.draws[k * self.width + j] if unit else 1e300
+
+    cdef void look(self, const double *rows, Py_ssize_t count, forecast *out) noexcept nogil:
+        """Each row's prediction, how far that is from the anchor's, and its rough variance."""
+        kernels().look(rows, self.width, count, self.dim, self.lens, out)
+
+    cdef void gather(
+        self, double *rows, Py_ssize_t count, const double *roots, double *pulls
+    ) noexcept nogil:
+        """Adds rows to the batch: each has error 1/root, and lies pull/root above the anchor."""
+        kernels().gather(
+            rows, self.width, count, self.units, roots, pulls, self.gram, self.gradient
+        )
+
+    cdef surprise merge(self) noexcept nogil:
+        """Takes the batch in. With F the factor and LLᵀ = I + F gram Fᵀ, the new one is L⁻¹F."""
+        cdef const belief_kernels *k = kernels()
+        cdef Py_ssize_t dim = self.dim, width = self.width, i, j
+        cdef double *line
+        cdef double *sums = self.gain
+        cdef double *step = self.whitened
+        cdef double pivot
+        cdef surprise pull = surprise(0, 0, 0)
+        for i in range(dim):
+            self.energy[i] += self.gram[i * width + i]
+            self.row[i] = self.mean[i] - self.anchor[i]
+            for j in range(i):
+                self.gram[j * width + i] = self.gram[i * width + j]
+        k.combine(self.gram, width, dim, -1, self.row, self.gradient)
+        doubt_size(self)
+        k.dot(self.factor, width, dim, width, self.gradient, step)
+
+        memset(self.lower, 0, width * width * sizeof(double))
+        for j in range(dim):
+            line = self.factor + j * width
+            memset(self.row, 0, width * sizeof(double))
+            k.combine(self.gram, width, dim, 1, line, self.row)
+            k.dot(line, width, dim - j, width, self.row, sums)
+            pull.mean += sums[0]
+            pull.variance += 2 * sums[0] * sums[0]
+            for i in range(1, dim - j):
+                pull.variance += 4 * sums[i] * sums[i]
+
+            k.dot(
+                self.lower + j * width, width, dim - j, (j + PADDING - 1) // PADDING * PADDING,
+                self.lower + j * width, self.row,
+            )
+            # Only rounding can take a pivot below 1.
+            pivot = sqrt(max(1 + sums[0] - self.row[0], 1.0))
+            for i in range(1, dim - j):
+                self.lower[(j + i) * width + j] = (sums[i] - self.row[i]) / pivot
+            k.combine(self.factor, width, j, -1, self.lower + j * width, line)
+            scale(line, width, 1 / pivot)
+            for i in range(j):
+                step[j] -= self.lower[j * width + i] * step[i]
+            step[j] /= pivot
+            pull.seen += step[j] * step[j]
+
+        k.combine(self.factor, width, dim, 1, step, self.mean)
+        memcpy(self.anchor, self.mean, width * sizeof(double))
+        memset(self.gradient, 0, (1 + width) * width * sizeof(double))
+        return pull
+
+    cdef void redraw(self, uint64_t stream) noexcept nogil:
+        """Fresh draws of the error, scaled so that their squares add up to a variance."""
+        cdef Py_ssize_t draw, i
+        memset(self.draws, 0, DRAWS * self.width * sizeof(double))
+        for draw in range(DRAWS):
+            for i in range(self.dim):
+                self.gain[i] = (random_word(stream, draw * self.dim + i) & 1) - 0.5
+            kernels().combine(
+                self.factor, self.width, self.dim, 2 / sqrt(DRAWS), self.gain,
+                self.draws + draw * self.width,
+            )
+        self.focus()
+
+    cdef double variance_of(self, Py_ssize_t column) noexcept nogil:
+        cdef double total = 0
+        cdef Py_ssize_t i
+        for i in range(self.dim):
+            total += self.factor[i * self.width + column] * self.factor[i * self.width + column]
+        return total
+
+    cdef bint outgrown_by(self, const double *row) noexcept nogil:
+        """Whether `fit_units` has anything to do."""
+        cdef Py_ssize_t j
+        for j in range(self.dim):
+            if outgrows(self, row[j], j):
+                return True
+        return False
+
+    cdef void fit_units(self, const double *row) noexcept nogil:
+        """Makes the row's values the units of the columns that they outgrow. Merge first."""
+        cdef Py_ssize_t i, j
+        cdef double growth
+        for j in range(self.dim):
+            if not outgrows(self, row[j], j):
+                continue
+            if self.units[j]:
+                growth = min(fabs(row[j]) * self.units[j], self.vague / sqrt(self.variance_of(j)))
+                self.mean[j] *= growth
+                self.anchor[j] *= growth
+                self.energy[j] /= growth * growth
+                for i in range(DRAWS + self.dim):  # the factor follows the draws
+                    self.draws[i * self.width + j] *= growth
+            self.units[j] = 1 / fabs(row[j])
+        self.focus()
+
+    cdef double select(self, const double *row) noexcept nogil:
+        """The exact variance of the row's prediction. `update` then refers to this row."""
+        cdef Py_ssize_t j
+        for j in range(self.width):
+            self.row[j] = row[j] * self.units[j]
+        return whiten(self)
+
+    cdef void update(self, double variance, double step, double kept) noexcept nogil:
+        """Moves the row's prediction by `step` variances and keeps a share of its variance.
+
+        This is Potter's update of the factor.
+        """
+        cdef const belief_kernels *k = kernels()
+        cdef double along[DRAWS]
+        cdef double shrink = (sqrt(kept) - 1) / variance
+        memset(self.gain, 0, self.width * sizeof(double))
+        k.combine(self.factor, self.width, self.dim, 1, self.whitened, self.gain)
+        k.add_outer(self.mean, self.width, 1, 1, &step, self.gain)
+        k.add_outer(self.factor, self.width, self.dim, shrink, self.whitened, self.gain)
+        k.dot(self.draws, self.width, DRAWS, self.width, self.row, along)
+        k.add_outer(self.draws, self.width, DRAWS, shrink, along, self.gain)
+        self.focus()
+
+    cdef void add_energy(self, double weight) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.dim):
+            self.energy[j] += weight * self.row[j] * self.row[j]
+
+    cdef void widen(self, double ratio) noexcept nogil:
+        """Multiplies every standard deviation by `ratio`, but takes none far beyond `vague`."""
+        cdef Py_ssize_t width = self.width, j
+        cdef double variance, most = self.vague * self.vague
+        scale(self.draws, (DRAWS + width) * width, ratio)
+        scale(self.gradient, (1 + width) * width, 1 / (ratio * ratio))
+        scale(self.energy, width, 1 / (ratio * ratio))
+        for j in range(self.dim):
+            if self.variance_of(j) > 100 * most:
+                memset(self.row, 0, width * sizeof(double))
+                self.row[j] = 1
+                variance = whiten(self)
+                self.update(variance, 0, most / variance)
+        self.focus()
+
+    cdef double collinearity(self) noexcept nogil:
+        """The sum of the variance inflation factors: what a batch's rounding is multiplied by."""
+        cdef Py_ssize_t i, j
+        cdef double total = 0
+        cdef const double *line
+        memset(self.gain, 0, self.width * sizeof(double))
+        for i in range(self.dim):
+            line = self.factor + i * self.width
+            for j in range(self.dim):
+                self.gain[j] += line[j] * line[j]
+        for j in range(self.dim):
+            total += self.gain[j] * self.energy[j]
+        return total
+
+
+cdef inline bint outgrows(Belief belief, double value, Py_ssize_t column) noexcept nogil:
+    """A column's first value sets its unit, and so does a far larger one if its weight may be 0."""
+    if belief.units[column] == 0:
+        return fabs(value) > TINY
+    return (
+        fabs(value) * belief.units[column] > OUTGROWN
+        and belief.mean[column] * belief.mean[column] < 25 * belief.variance_of(column)
+    )
+
+
+cdef void doubt_size(Belief belief) noexcept nogil:
+    """Widens the belief along its mean if the batch pulls that way harder than chance allows.
+
+    Thresholds in a narrow range tell the weights' direction long before their size, and meanwhile
+    the prior holds the size too small.
+    """
+    cdef Py_ssize_t width = belief.width
+    cdef double pull, information, variance
+    memset(belief.row, 0, width * sizeof(double))
+    kernels().combine(belief.gram, width, belief.dim, 1, belief.mean, belief.row)
+    kernels().dot(belief.mean, width, 1, width, belief.row, &information)
+    kernels().dot(belief.mean, width, 1, width, belief.gradient, &pull)
+    variance = whiten(belief)
+    if information > 0 and variance > 0 and pull * pull > 10 * (information + variance):
+        belief.update(variance, 0, min((pull * pull - information) / variance, 100.0))
+
+
+cdef inline double whiten(Belief belief) noexcept nogil:
+    cdef double variance
+    cdef Py_ssize_t width = belief.width
+    kernels().dot(belief.factor, width, belief.dim, width, belief.row, belief.whitened)
+    kernels().dot(belief.whitened, width, 1, width, belief.whitened, &variance)
+    return variance

@@ -1,0 +1,236 @@
+"""Regression through one comparator whose threshold follows the prediction."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from binid._checks import as_bounds, as_count, as_flag
+from binid._memory import require_room
+from binid._seeds import Seed, draw_key
+from binid._state import Resumable, SavedState, State, pack_state
+from binid._status import Status
+from binid._workers import progress_bar
+from binid.binary._delay_line import DelayLine
+from binid.binary._regression_loop import RegressionLoop
+from binid.binary._system import SystemEstimate
+from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
+from binid.linear._lagged import Lagged
+from binid.linear._regressors import Regressors
+from binid.sensors._adapt import Sensor, as_source
+from binid.sensors._source import Source
+
+_KIND = "SelfTuningRegression"
+# Ctrl-C is felt between slabs of rows that take about this long.
+_SLAB_SECONDS = 0.02
+_VOIDS_WEIGHTS = Status.STUCK | Status.OUT_OF_RANGE | Status.REVERSED | Status.UNIDENTIFIED
+
+
+class SelfTuningRegression(RegressionLoop, Resumable):
+    """Finds the weights in `bit = 1[x·coef + noise <= threshold]`, choosing each threshold.
+
+    The threshold follows the prediction. The noise needs a median of zero and a density there;
+    its shape and size, and the units of x, need not be known, and there is no gain to tune.
+
+    Parameters
+    ----------
+    dim
+        The number of weights. Time per sample and memory grow as its square.
+    bounds
+        The comparator's range (low, high). Samples predicted to lie outside it are left out.
+    intercept
+        Whether to fit a constant too, such as the comparator's offset.
+    inverted
+        Whether the sensor gives 1 for a signal above the threshold.
+    rng
+        A seed or a `numpy.random.Generator`, for the side of the prediction that is probed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = binid.Lagged(rng.normal(size=20_000), 2)
+    >>> sensor = binid.RecordedSensor(X @ [0.5, -0.3] + rng.laplace(0, 0.1, 20_000))
+    >>> binid.SelfTuningRegression(2, (-3, 3), rng=0).run(X, sensor).coef.round(2)
+    array([ 0.5, -0.3])
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        bounds: tuple[float, float],
+        *,
+        intercept: bool = False,
+        inverted: bool = False,
+        rng: Seed = None,
+    ) -> None:
+        low, high = as_bounds(bounds, None)
+        self._set_up(
+            as_count("dim", dim, 1),
+            float(low),
+            float(high),
+            draw_key(rng, "regression"),
+            as_flag("intercept", intercept),
+            as_flag("inverted", inverted),
+        )
+
+    def _set_up(
+        self, dim: int, low: float, high: float, key: int, intercept: bool, inverted: bool
+    ) -> None:
+        require_room(f"dim={dim}", 64.0 * dim * dim, "use fewer weights")
+        self._bind(dim, low, high, key, intercept, inverted)
+        self._settings = dim, low, high, key, intercept, inverted
+        self._dim, self._intercept, self._half_range = dim, intercept, high / 2 - low / 2
+        self._line = DelayLine()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(dim={self._dim}, n={self._tallies['answers']:.0f})"
+
+    def run(
+        self,
+        X: RegressorsLike,
+        sensor: Sensor,
+        *,
+        follows: bool | None = None,
+        progress: bool = False,
+    ) -> SystemEstimate:
+        """Take one step of `sensor` for each sample of `X`, and return the result so far.
+
+        Parameters
+        ----------
+        X
+            An (n, dim) array or `Lagged`. Samples without a complete row take their step, and
+            their bits are left out.
+        sensor
+            A callable from a threshold to a bit, a `scipy.LowLevelCallable` or a built-in sensor.
+        follows
+            Whether this `Lagged` goes on where the last one stopped, which then completes its
+            first rows. By default it does if a built-in sensor's cursor is where that run left it.
+        progress
+            Whether to show a progress bar, which needs tqdm.
+        """
+        if isinstance(X, Lagged):  # even one too short for a row, which the next may complete
+            rows = Regressors(X.u, self._intercept, X.taps, X.delay, X.output, X.poles)
+        else:
+            rows = as_regressors(X, self._intercept)
+        if (columns := rows.dim - rows.intercept) != self._dim:
+            raise ValueError(f"X must have dim={self._dim} columns; got {columns}")
+        source = as_source(sensor, None)
+        with self, source, progress_bar(progress, rows.samples) as report:
+            source._require_steps(rows.samples)
+            line, start = self._line.before(rows, source, follows), source.cursor
+            try:
+                seam, first = line.seam(rows)
+                self._drive(seam, first, source, report)
+                self._drive(rows, seam.samples - first, source, report)
+            finally:
+                self._line = line.after(rows, source.cursor - start, source)
+        return self.result()
+
+    def _drive(
+        self, X: Regressors, row: int, source: Source, report: Callable[[int], object]
+    ) -> None:
+        # A row taken singly costs several times as much as one in a batch, and may come any time.
+        most = 1 + 10**8 // (X.dim + 16) ** 2
+        slab = most if source.has_brackets else 1
+        while row < X.samples:
+            slab, started = min(slab, X.samples - row), time.perf_counter()
+            if not self._advance(X, source, row, row + slab):
+                require_finite_rows(X)
+            report(slab)
+            row += slab
+            pace = _SLAB_SECONDS / (time.perf_counter() - started + 1e-9)
+            slab = min(1 + int(slab * min(pace, 8)), most)
+
+    def result(self) -> SystemEstimate:
+        """The weights so far, with standard errors. No interval is proven.
+
+        `OUT_OF_RANGE` means that the noise is wider than the bounds, or that some weight shows
+        only in samples outside them.
+        """
+        final = RegressionLoop()
+        final._bind(*self._settings)
+        with self:
+            final._belief.cells[:] = self._belief.cells
+            final._tallies, line = self._tallies, self._line
+        final._finish()
+        tallies, (mean, factor, units) = final._tallies, final._belief.moments()
+        spread = np.linalg.norm(factor, axis=0)
+        status = _diagnose(tallies)
+        if not status & _VOIDS_WEIGHTS and spread.max() > 1e-2 * final._belief.vague:
+            status |= Status.NOT_UNIQUE
+        spread *= tallies["scale"] / tallies["assumed_scale"]
+        coef = mean * units * self._half_range
+        stderr = np.where(units == 0, math.inf, spread * units * self._half_range)
+        if status & _VOIDS_WEIGHTS:
+            coef[:] = math.nan
+        if status & (_VOIDS_WEIGHTS | Status.UNSTEADY):
+            stderr[:] = math.nan
+        return SystemEstimate(
+            coef=coef[: self._dim],
+            stderr=stderr[: self._dim],
+            low=np.full(self._dim, -math.inf),
+            high=np.full(self._dim, math.inf),
+            confidence=1.0,
+            intercept=coef[-1] if self._intercept else 0.0,
+            delay=line.delay,
+            poles=line.poles,
+            n=int(tallies["answers"]),
+            status=status,
+        )
+
+    def state(self) -> State:
+        """Everything needed to go on, as a flat dict fit for `numpy.savez`."""
+        names = "dim", "low", "high", "key", "intercept", "inverted"
+        with self:
+            return pack_state(
+                _KIND,
+                **dict(zip(names, self._settings, strict=True)),
+                **self._tallies,
+                **self._line.fields(),
+                belief=self._belief.cells,
+                asked=self._asked,
+                asked_row=self._asked_row[: self._dim],
+            )
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """Rebuild from `state()`, or from the file that `numpy.savez` made of it."""
+        saved = SavedState(_KIND, state)
+        dim, low, high = saved.integer("dim"), saved.number("low"), saved.number("high")
+        key, row = saved.integer("key"), saved.array("asked_row", np.float64, (dim,))
+        saved.require(
+            dim > 0 and key >= 0 and -math.inf < low < high < math.inf, "a setting is out of range"
+        )
+        estimator = cls.__new__(cls)
+        intercept, inverted = bool(saved.integer("intercept")), bool(saved.integer("inverted"))
+        estimator._set_up(dim, low, high, key, intercept, inverted)
+        cells = estimator._belief.cells
+        cells[:] = saved.array("belief", np.float64, cells.shape)
+        tallies = {name: saved.number(name) for name in estimator._tallies}
+        saved.require(np.isfinite([*tallies.values(), *row]), "a number is not finite")
+        saved.require(0 <= tallies["rows"] <= tallies["answers"] < 2**53, "a count is out of range")
+        estimator._tallies = tallies
+        estimator._asked, estimator._asked_row[:dim] = bool(saved.integer("asked")), row
+        estimator._line = DelayLine.from_saved(saved, dim)
+        return estimator
+
+
+def _diagnose(tallies: Mapping[str, float]) -> Status:
+    rows = tallies["rows"]
+    if rows >= 30 and tallies["ones"] in (0, rows):
+        return Status.STUCK
+    # In standard deviations of what bits that ignore the threshold would give.
+    response = tallies["followed"] / math.sqrt(tallies["followed_norm"] or 1)
+    response_at_ends = tallies["ends_followed"] / math.sqrt(tallies["ends_norm"] or 1)
+    if min(response, response_at_ends) < -5:
+        return Status.REVERSED
+    if tallies["scale"] > 2 or tallies["doubts"] > 0.01 * rows * rows / 2:
+        return Status.OUT_OF_RANGE
+    if response < 4:
+        return Status.UNIDENTIFIED
+    if tallies["pull_seen"] > 1.5 * tallies["pull_mean"] + 6 * math.sqrt(tallies["pull_variance"]):
+        return Status.UNSTEADY
+    return Status.OK

@@ -1,0 +1,2 @@
+#define BODY "belief/body.h"
+#include "as_avx2.h"

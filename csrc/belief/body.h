@@ -1,0 +1,139 @@
+#include "belief/kernels.h"
+#include "special.h"
+
+enum { PARTS = PADDING / WIDTH, VIEW_PARTS = VIEWS / WIDTH, GROUP = WIDTH };
+
+#define EACH(i, count) for (int i = 0; i < (count); i++)
+
+/* Folds the upper half of PADDING lanes onto the lower, and again, whatever the vector width. */
+INLINE double fold(const vdouble *parts)
+{
+    double lanes[PADDING / 2];
+    EACH(p, PARTS / 2) vstore(lanes + p * WIDTH, parts[p] + parts[p + PARTS / 2]);
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+}
+
+INLINE void look_group(const int group, const double *rows, ptrdiff_t width, ptrdiff_t dim,
+                       const double *lens, forecast *out)
+{
+    static const double is_draw[VIEWS] = {0, 0, 1, 1, 1, 1, 1, 1};
+    vdouble sums[GROUP][VIEW_PARTS];
+    EACH(i, group) EACH(p, VIEW_PARTS) sums[i][p] = vsplat(0);
+    for (ptrdiff_t j = 0; j < dim; j++)
+        EACH(i, group) EACH(p, VIEW_PARTS)
+            sums[i][p] += rows[i * width + j] * vload(lens + j * VIEWS + p * WIDTH);
+    EACH(i, group) {
+        vdouble squares[VIEW_PARTS];
+        EACH(p, VIEW_PARTS) squares[p] = sums[i][p] * vload(is_draw + p * WIDTH) * sums[i][p];
+        out[i] = (forecast){sums[i][0][0], sums[i][0][1], fold(squares)};
+    }
+}
+
+static void look(const double *rows, ptrdiff_t width, ptrdiff_t count, ptrdiff_t dim,
+                 const double *lens, forecast *out)
+{
+    ptrdiff_t i = 0;
+    for (; i + GROUP <= count; i += GROUP)
+        look_group(GROUP, rows + i * width, width, dim, lens, out + i);
+    for (; i < count; i++) look_group(1, rows + i * width, width, dim, lens, out + i);
+}
+
+INLINE void combine_parts(const int parts, const double *lines, ptrdiff_t width, ptrdiff_t count,
+                          double factor, const double *vector, double *out)
+{
+    vdouble sums[8];
+    EACH(p, parts) sums[p] = vload(out + p * WIDTH);
+    for (ptrdiff_t i = 0; i < count; i++)
+        EACH(p, parts) sums[p] += factor * vector[i] * vload(lines + i * width + p * WIDTH);
+    EACH(p, parts) vstore(out + p * WIDTH, sums[p]);
+}
+
+static void combine(const double *lines, ptrdiff_t width, ptrdiff_t count, double factor,
+                    const double *vector, double *out)
+{
+    ptrdiff_t j = 0;
+    for (; j + 8 * WIDTH <= width; j += 8 * WIDTH)
+        combine_parts(8, lines + j, width, count, factor, vector, out + j);
+    for (; j + 4 * WIDTH <= width; j += 4 * WIDTH)
+        combine_parts(4, lines + j, width, count, factor, vector, out + j);
+    for (; j < width; j += PADDING)
+        combine_parts(PARTS, lines + j, width, count, factor, vector, out + j);
+}
+
+/* Four lines of the Gram matrix by `parts` vectors. */
+INLINE void gram_block(const int parts, const double *left, const double *right, ptrdiff_t width,
+                       ptrdiff_t count, double *gram)
+{
+    vdouble sums[4][2];
+    EACH(i, 4) EACH(p, parts) sums[i][p] = vload(gram + i * width + p * WIDTH);
+    for (ptrdiff_t at = 0; at < count * width; at += width)
+        EACH(i, 4) EACH(p, parts) sums[i][p] += left[at + i] * vload(right + at + p * WIDTH);
+    EACH(i, 4) EACH(p, parts) vstore(gram + i * width + p * WIDTH, sums[i][p]);
+}
+
+static void gather(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
+                   const double *roots, double *pulls, double *gram, double *gradient)
+{
+    ptrdiff_t kept = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const double root = roots[i], *from = rows + i * width;
+        double *to = rows + kept * width;
+        for (ptrdiff_t j = 0; j < width; j += PADDING)
+            EACH(p, PARTS) {
+                ptrdiff_t at = j + p * WIDTH;
+                vstore(to + at, vload(from + at) * vload(units + at) * root);
+            }
+        pulls[kept] = pulls[i];
+        kept += root != 0;
+    }
+    if (!kept) return;
+    combine(rows, width, kept, 1, pulls, gradient);
+    for (ptrdiff_t i = 0; i < width; i += 4) {
+        ptrdiff_t j = 0;
+        for (; j + 2 * WIDTH <= i + 4; j += 2 * WIDTH)
+            gram_block(2, rows + i, rows + j, width, kept, gram + i * width + j);
+        if (j < i + 4) gram_block(1, rows + i, rows + j, width, kept, gram + i * width + j);
+    }
+}
+
+INLINE void dot_group(const int group, const double *lines, ptrdiff_t width, ptrdiff_t length,
+                      const double *vector, double *out)
+{
+    vdouble sums[GROUP][PARTS];
+    EACH(i, group) EACH(p, PARTS) sums[i][p] = vsplat(0);
+    for (ptrdiff_t j = 0; j < length; j += PADDING)
+        EACH(i, group) EACH(p, PARTS)
+            sums[i][p] += vload(lines + i * width + j + p * WIDTH) * vload(vector + j + p * WIDTH);
+    EACH(i, group) out[i] = fold(sums[i]);
+}
+
+static void dot(const double *lines, ptrdiff_t width, ptrdiff_t count, ptrdiff_t length,
+                const double *vector, double *out)
+{
+    ptrdiff_t i = 0;
+    for (; i + GROUP <= count; i += GROUP)
+        dot_group(GROUP, lines + i * width, width, length, vector, out + i);
+    for (; i < count; i++) dot_group(1, lines + i * width, width, length, vector, out + i);
+}
+
+static void add_outer(double *lines, ptrdiff_t width, ptrdiff_t count, double factor,
+                      const double *left, const double *right)
+{
+    for (ptrdiff_t i = 0; i < count; i++, lines += width) {
+        const double weight = factor * left[i];
+        for (ptrdiff_t j = 0; j < width; j += PADDING)
+            EACH(p, PARTS) {
+                ptrdiff_t at = j + p * WIDTH;
+                vstore(lines + at, vload(lines + at) + weight * vload(right + at));
+            }
+    }
+}
+
+static void normal(double z, double *pdf, double *cdf)
+{
+    normal_tails tails = vnormal_tails(vsplat(z));
+    *pdf = tails.pdf[0];
+    *cdf = tails.cdf[0];
+}
+
+const belief_kernels KERNEL_TABLE(belief) = {look, gather, dot, combine, add_outer, normal};

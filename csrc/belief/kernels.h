@@ -1,0 +1,43 @@
+/* The vector steps of a Gaussian belief about the weights of a regression.
+ *
+ * Thresholds follow from these sums, so each is taken in one fixed order: the bits depend neither
+ * on the instruction set nor on how many rows come at once. */
+#ifndef BINID_BELIEF_H
+#define BINID_BELIEF_H
+
+#include <stddef.h>
+
+enum {
+    PADDING = 8, /* every `width` and `length` is a multiple of this, filled up with zeros */
+    VIEWS = 8    /* the columns of a lens: the mean, its shift, and draws of the error */
+};
+
+typedef struct {
+    double mean, shift;
+    double variance; /* the sum of the squared draws */
+} forecast;
+
+typedef struct {
+    /* Each of `count` rows times the (dim, VIEWS) matrix `lens`. */
+    void (*look)(const double *rows, ptrdiff_t width, ptrdiff_t count, ptrdiff_t dim,
+                 const double *lens, forecast *out);
+    /* With a = roots[i] * units * rows[i]: gram += a a' on and below the diagonal, and
+     * gradient += pulls[i] * a. Rows with a root of 0 are passed over. Overwrites `rows`. */
+    void (*gather)(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
+                   const double *roots, double *pulls, double *gram, double *gradient);
+    /* out[i] = lines[i] . vector */
+    void (*dot)(const double *lines, ptrdiff_t width, ptrdiff_t count, ptrdiff_t length,
+                const double *vector, double *out);
+    /* out += factor * (sum of vector[i] * lines[i]) */
+    void (*combine)(const double *lines, ptrdiff_t width, ptrdiff_t count, double factor,
+                    const double *vector, double *out);
+    /* lines[i] += factor * left[i] * right */
+    void (*add_outer)(double *lines, ptrdiff_t width, ptrdiff_t count, double factor,
+                      const double *left, const double *right);
+    /* The standard normal density and distribution function at z. */
+    void (*normal)(double z, double *pdf, double *cdf);
+} belief_kernels;
+
+extern const belief_kernels belief_baseline, belief_avx2;
+
+#endif
