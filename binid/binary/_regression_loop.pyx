@@ -5,7 +5,6 @@ median, with the `scale` that gives it the right density there. Thresholds fall 
 random side of the prediction, and how often the bits follow that side measures the density.
 """
 
-cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.stdint cimport int8_t, uint64_t
@@ -35,7 +34,7 @@ cdef enum:
 cdef extern from *:
     """
     static const double VAGUE = 1e6, REACH = 5, MARGIN = 3, LAPSE = 0.01, BATCH_VARIANCE = 0.2,
-                        MOST_COLLINEAR = 1e11, SETTLED = 18, WIDEST_SCALE = 16;
+                        MOST_COLLINEAR = 1e11, SETTLED = 14, WIDEST_SCALE = 16;
     """
     # Prior standard deviations: of a weight times its column's unit, and of a row's output.
     const double VAGUE, REACH
@@ -50,6 +49,8 @@ cdef extern from *:
     const double SETTLED
     # Far enough beyond the range to be reported as such.
     const double WIDEST_SCALE
+
+cdef double[2] SIGNS = [1, -1]
 
 
 cdef enum Treatment:
@@ -71,12 +72,15 @@ cdef struct question:
 # What a bit is worth at a threshold z predictive deviations above the prediction.
 cdef struct worth:
     double z, information
+    # The square root of the information, and its reciprocal.
+    double root, inverse_root
     # The slope of the log-likelihood in the prediction, for a bit of 0 and of 1.
     double pull[2]
 
 
 cdef struct tallies:
-    double answers, ones, rows, used
+    # `rows` picks the next side. Stored as a pair with `ones`, it would wait for each bit.
+    double answers, rows, used, ones
     double scale
     # The inverse variance of log(scale), and the evidence on it since the last review.
     double precision, score, information, progress
@@ -86,10 +90,12 @@ cdef struct tallies:
     double batching, batch_rows, batch_leverage
     # Σ ±w and Σ w², with + where the bit followed the side: inside the range, and at its ends.
     double followed, followed_norm, ends_followed, ends_norm
-    # Rows that may or may not be in range, each counted by its position.
+    # Over the rows left out: their distance from the range, and a CUSUM of their being inside it.
+    double distance, misplaced
+    # Rows that may or may not be in range, counted by their position and faded by reviews.
     double doubts
-    # A `surprise`, summed over the latest batches.
-    double pull_seen, pull_mean, pull_variance
+    # By how much the latest batches pulled harder than 1.5 times their due, and its variance.
+    double excess, excess_variance
 
 
 cdef inline worth worth_at(double z) noexcept nogil:
@@ -99,6 +105,8 @@ cdef inline worth worth_at(double z) noexcept nogil:
     pdf, one = (1 - 2 * LAPSE) * pdf, LAPSE + (1 - 2 * LAPSE) * one
     bit.z, bit.pull[0], bit.pull[1] = z, pdf / (1 - one), -pdf / one
     bit.information = -bit.pull[0] * bit.pull[1]
+    bit.root = sqrt(bit.information)
+    bit.inverse_root = 1 / bit.root
     return bit
 
 
@@ -117,9 +125,12 @@ cdef class RegressionLoop:
     cdef double *tile
     cdef Py_ssize_t tile_rows
     # What follows from `now`, kept for speed.
-    cdef double dither, batch_variance, inverse_scale, quiet
+    cdef double batch_variance, inverse_scale, quiet
+    cdef double most_information, most_progress, most_leverage
     cdef worth usual[2]
-    cdef double usual_root
+    # The sides of 64 rows, from the row that is a multiple of 64.
+    cdef uint64_t side_bits
+    cdef long long sides_from
 
     def _bind(
         self, Py_ssize_t dim, double low, double high, uint64_t key, bint intercept, bint inverted
@@ -129,7 +140,7 @@ cdef class RegressionLoop:
         self.low, self.high, self.half = low, high, high / 2 - low / 2
         self.centre = (low / 2 + high / 2) / self.half
         self.key, self.sides = key, channel_stream(key, 0)
-        self.intercept, self.inverted = intercept, inverted
+        self.intercept, self.inverted, self.sides_from = intercept, inverted, -1
         cdef Belief belief = Belief(dim + intercept, VAGUE * (1 + fabs(self.centre)))
         self.tile_rows = min(max(TILE // belief.width, 32), <Py_ssize_t>MOST_ROWS)
         self.tile_array = aligned_zeros(self.tile_rows * belief.width)
@@ -266,19 +277,27 @@ cdef int read_row(x, Py_ssize_t dim, double *row) except -1:
 cdef void refresh(RegressionLoop loop) noexcept nogil:
     cdef tallies *now = &loop.now
     cdef double z = min(SETTLED / now.precision, 1.0)
-    loop.dither, loop.inverse_scale = z * now.scale, 1 / now.scale
+    loop.inverse_scale = 1 / now.scale
     loop.batch_variance = BATCH_VARIANCE * now.scale * now.scale if now.batching else -1
     loop.usual[0], loop.usual[1] = worth_at(-z), worth_at(z)
-    loop.usual_root = sqrt(loop.usual[1].information)
-    loop.quiet = 0.1 * loop._belief.dim
+    loop.quiet, loop.most_leverage = 0.3 * loop._belief.dim, 0.5 * loop._belief.dim
+    loop.most_information, loop.most_progress = 3 + now.precision / 4, 8 + loop._belief.dim / 2.0
+
+
+cdef inline int next_side(RegressionLoop loop) noexcept nogil:
+    cdef long long row = <long long>loop.now.rows
+    if row & ~63 != loop.sides_from:
+        loop.sides_from = row & ~63
+        loop.side_bits = random_word(loop.sides, row >> 6)
+    return loop.side_bits >> (row & 63) & 1
 
 
 cdef inline void pose(
     RegressionLoop loop, const double *row, const forecast *guess, question *asked
 ) noexcept nogil:
     """The threshold for a row, and how its bit will be used. Changes no state."""
-    cdef double level, dither = loop.dither
-    asked.side = random_word(loop.sides, <uint64_t><long long>loop.now.rows) & 1
+    cdef double level, spread = loop.now.scale
+    asked.side = next_side(loop)
     asked.treatment, asked.mean, asked.variance = BATCHED, guess.mean, guess.variance
     if not 0 < guess.variance <= loop.batch_variance:
         if loop._belief.outgrown_by(row):
@@ -290,11 +309,11 @@ cdef inline void pose(
                 asked.treatment = SILENT
             elif not asked.variance < 1e200:
                 asked.treatment = OUTSIDE
-        dither = loop.usual[1].z * sqrt(loop.now.scale * loop.now.scale + asked.variance)
+        spread = sqrt(spread * spread + asked.variance)
     cdef double beyond = fabs(asked.mean - loop.centre) - 1
     if beyond > 0 and asked.treatment != SILENT and beyond > MARGIN * sqrt(asked.variance):
         asked.treatment = OUTSIDE
-    level = (asked.mean + (2 * asked.side - 1) * dither) * loop.half
+    level = (asked.mean + loop.usual[asked.side].z * spread) * loop.half
     if asked.treatment == OUTSIDE or asked.treatment == NOVEL:
         level = (2 * asked.side - 1) * INFINITY
     asked.clipped = not loop.low <= level <= loop.high
@@ -310,7 +329,7 @@ cdef inline void weigh_scale(
     cdef tallies *now = &loop.now
     # Quiet rows count less: the density that matters is the one where the weights are learnt.
     cdef double loudness = leverage * now.used
-    cdef double lever = loudness / (loudness + loop.quiet) * share * at.z
+    cdef double lever = loudness * share / (loudness + loop.quiet) * at.z
     now.used += 1
     now.score += lever * at.pull[bit]
     now.information += lever * share * at.z * at.information
@@ -318,17 +337,12 @@ cdef inline void weigh_scale(
 
 
 cdef inline bint review_is_due(RegressionLoop loop) noexcept nogil:
-    return (
-        loop.now.information > 3 + 0.25 * loop.now.precision
-        or loop.now.progress > 0.5 * (loop._belief.dim + 16)
-    )
+    return loop.now.information > loop.most_information or loop.now.progress > loop.most_progress
 
 
 cdef inline bint merge_is_due(RegressionLoop loop) noexcept nogil:
-    return (
-        loop.now.batch_leverage > 0.5 * loop._belief.dim
-        or loop.now.batch_rows > 0.5 * loop.now.used
-    )
+    """When the batch adds half to the information, or holds half of all rows."""
+    return loop.now.batch_leverage > loop.most_leverage or 2 * loop.now.batch_rows > loop.now.used
 
 
 cdef inline bint note(
@@ -338,7 +352,7 @@ cdef inline bint note(
     cdef tallies *now = &loop.now
     cdef const worth *at = &loop.usual[asked.side]
     cdef worth at_bound
-    cdef double size = loop.usual_root, z = loop.usual[1].z, beyond, leverage
+    cdef double z = loop.usual[1].z, beyond, leverage
     root[0] = pull[0] = 0
     if bit == NO_ANSWER:
         return False
@@ -348,7 +362,7 @@ cdef inline bint note(
         return False
     now.rows += 1
     now.ones += bit
-    cdef double followed = 1 - 2 * (bit ^ asked.side)
+    cdef double followed = SIGNS[bit ^ asked.side]
     if asked.clipped:
         beyond = fabs(asked.mean - loop.centre) - 1
         leverage = asked.variance / (asked.variance + now.scale * now.scale)
@@ -357,17 +371,20 @@ cdef inline bint note(
         if asked.treatment == OUTSIDE:
             now.ends_followed += followed
             now.ends_norm += 1
-            return False
+            now.distance += beyond if 0 < beyond < 100 else 100
+            # `followed` has the mean P(inside), which is at most 1/2 for a sound prediction.
+            now.misplaced = max(now.misplaced + followed - 0.7, 0.0)
+            return now.misplaced > 12
     now.followed += z * followed
     now.followed_norm += z * z
     if asked.treatment != BATCHED:
         return True
     if asked.clipped:
         at_bound = worth_at((asked.threshold / loop.half - asked.mean) * loop.inverse_scale)
-        at, size = &at_bound, sqrt(at_bound.information)
+        at = &at_bound
     leverage = asked.variance * loop.inverse_scale * loop.inverse_scale
-    root[0] = size * loop.inverse_scale
-    pull[0] = at.pull[bit] / size + root[0] * shift
+    root[0] = at.root * loop.inverse_scale
+    pull[0] = at.pull[bit] * at.inverse_root + root[0] * shift
     weigh_scale(loop, at, bit, leverage, 1)
     now.batch_rows += 1
     now.batch_leverage += leverage * at.information
@@ -379,10 +396,11 @@ cdef void settle(
     const question *asked, int bit,
 ) noexcept nogil:
     """Batches `count` rows, and does the work that the last of them calls for."""
-    if asked.treatment == BATCHED:
-        loop._belief.gather(rows, count, roots, pulls)
-    else:
-        loop._belief.gather(rows, count - 1, roots, pulls)
+    loop._belief.gather(rows, count - (asked.treatment != BATCHED), roots, pulls)
+    if asked.treatment == OUTSIDE:
+        loop.now.misplaced = 0
+        loop._belief.widen(100)
+    elif asked.treatment != BATCHED:
         learn(loop, rows + (count - 1) * loop._belief.width, asked, bit ^ loop.inverted)
     if merge_is_due(loop):
         merge(loop)
@@ -437,17 +455,18 @@ cdef void merge(RegressionLoop loop) noexcept nogil:
     """Takes the batch in, and widens the belief if the batch showed it to be too sure."""
     cdef tallies *now = &loop.now
     cdef surprise pull = loop._belief.merge()
-    now.pull_seen = 0.7 * now.pull_seen + pull.seen
-    now.pull_mean = 0.7 * now.pull_mean + pull.mean
-    now.pull_variance = 0.49 * now.pull_variance + pull.variance
     now.learnt += now.batch_leverage
     now.batch_rows = now.batch_leverage = 0
-    cdef double plausible = 2 * pull.mean + 8 * sqrt(pull.variance)
-    if pull.seen > plausible > 0:
-        loop._belief.widen(sqrt(pull.seen / plausible))
-        now.precision *= plausible / pull.seen
-        now.precision = max(now.precision, 1.0)
-        refresh(loop)
+    cdef double excess, deviation, plausible
+    if pull.mean > 0:
+        excess, deviation = pull.seen / pull.mean, sqrt(pull.variance) / pull.mean
+        plausible = 2 + 8 * deviation
+        now.excess = 0.6 * now.excess + min(excess, 3 * plausible) - 1.5
+        now.excess_variance = 0.36 * now.excess_variance + deviation * deviation
+        if excess > plausible:
+            loop._belief.widen(sqrt(excess))
+            now.precision = max(now.precision / excess, 1.0)
+            refresh(loop)
     loop._belief.redraw(channel_stream(loop.key, 1 + <uint64_t>now.rows))
 
 
@@ -464,12 +483,15 @@ cdef void review(RegressionLoop loop) noexcept nogil:
     now.precision = 1 / min(doubt, 1.0) + now.information
     # The chance of following the side is linear in the density, which is 1 / scale.
     now.scale /= min(max(1 - now.score / now.precision, 0.4), 3.0)
-    now.scale = min(max(now.scale, 1e-13 * now.largest_prediction, 1e-40), WIDEST_SCALE)
+    # It keeps near the belief's, or a lull would leave it too small for the rows that follow.
+    cdef double least = max(0.15 * now.assumed_scale, 1e-13 * now.largest_prediction, 1e-40)
+    now.scale = min(max(now.scale, least), WIDEST_SCALE)
+    now.doubts *= 0.7
     now.score = now.information = now.progress = now.largest_prediction = 0
 
     now.assumed_scale += (now.scale - now.assumed_scale) * now.learnt / (now.learnt + dim)
     now.learnt = 0
-    if now.scale > 1.1 * now.assumed_scale:
+    if now.scale > 1.1 * now.assumed_scale:  # the rows so far were trusted too much
         loop._belief.widen(now.scale / now.assumed_scale)
         now.assumed_scale = now.scale
     now.batching = dim <= MOST_BATCHED and loop._belief.collinearity() < MOST_COLLINEAR
@@ -520,10 +542,10 @@ cdef int run_tile(
             ahead = min(rows - i, 1 + 3 * (i - start) if start else rows)
             loop._belief.look(loop.tile + i * width, ahead, guesses + i)
             seen += ahead
-        if not isfinite(guesses[i].mean) and not all_finite(loop.tile + i * width, width):
+        pose(loop, loop.tile + i * width, guesses + i, &asked)
+        if asked.treatment != BATCHED and not all_finite(loop.tile + i * width, width):
             outcome = 1
             break
-        pose(loop, loop.tile + i * width, guesses + i, &asked)
         if signal == NULL:
             bit = answer_of(source, asked.threshold)
         else:

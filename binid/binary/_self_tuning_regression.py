@@ -147,8 +147,8 @@ class SelfTuningRegression(RegressionLoop, Resumable):
     def result(self) -> SystemEstimate:
         """The weights so far, with standard errors. No interval is proven.
 
-        `OUT_OF_RANGE` means that the noise is wider than the bounds, or that some weight shows
-        only in samples outside them.
+        `OUT_OF_RANGE` means that the noise is wider than the bounds, or that too few samples fall
+        inside them to tell every weight.
         """
         final = RegressionLoop()
         final._bind(*self._settings)
@@ -158,10 +158,11 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         final._finish()
         tallies, (mean, factor, units) = final._tallies, final._belief.moments()
         spread = np.linalg.norm(factor, axis=0)
-        status = _diagnose(tallies)
+        status = _diagnose(tallies, len(mean))
         if not status & _VOIDS_WEIGHTS and spread.max() > 1e-2 * final._belief.vague:
             status |= Status.NOT_UNIQUE
-        spread *= tallies["scale"] / tallies["assumed_scale"]
+        # The latest scale is the best known, but one far below the past's does not speak for it.
+        spread *= max(tallies["scale"] / tallies["assumed_scale"], 0.9)
         coef = mean * units * self._half_range
         stderr = np.where(units == 0, math.inf, spread * units * self._half_range)
         if status & _VOIDS_WEIGHTS:
@@ -175,6 +176,7 @@ class SelfTuningRegression(RegressionLoop, Resumable):
             high=np.full(self._dim, math.inf),
             confidence=1.0,
             intercept=coef[-1] if self._intercept else 0.0,
+            intercept_stderr=stderr[-1] if self._intercept else 0.0,
             delay=line.delay,
             poles=line.poles,
             n=int(tallies["answers"]),
@@ -218,7 +220,7 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         return estimator
 
 
-def _diagnose(tallies: Mapping[str, float]) -> Status:
+def _diagnose(tallies: Mapping[str, float], dim: int) -> Status:
     rows = tallies["rows"]
     if rows >= 30 and tallies["ones"] in (0, rows):
         return Status.STUCK
@@ -227,10 +229,15 @@ def _diagnose(tallies: Mapping[str, float]) -> Status:
     response_at_ends = tallies["ends_followed"] / math.sqrt(tallies["ends_norm"] or 1)
     if min(response, response_at_ends) < -5:
         return Status.REVERSED
-    if tallies["scale"] > 2 or tallies["doubts"] > 0.01 * rows * rows / 2:
+    noise_too_wide = tallies["scale"] > 2
+    weight_hidden = tallies["doubts"] > 0.01 * rows * rows / 2
+    # Far beyond the range the prior is wrong, and it takes many rows inside to outweigh it.
+    distance = tallies["distance"] / (rows or 1)
+    signal_too_wide = distance > 5 and tallies["used"] < 20 * dim * distance
+    if noise_too_wide or weight_hidden or signal_too_wide:
         return Status.OUT_OF_RANGE
     if response < 4:
         return Status.UNIDENTIFIED
-    if tallies["pull_seen"] > 1.5 * tallies["pull_mean"] + 6 * math.sqrt(tallies["pull_variance"]):
+    if tallies["excess"] > 7 * math.sqrt(tallies["excess_variance"]):
         return Status.UNSTEADY
     return Status.OK

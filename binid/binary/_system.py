@@ -21,8 +21,8 @@ class SystemEstimate(Result):
     low, high
         Intervals that all hold together with probability `confidence`; ±inf where nothing is
         proven.
-    intercept
-        The output at zero input, or 0 if it was not fitted.
+    intercept, intercept_stderr
+        The fitted constant and its standard error, or 0 without `intercept=True`.
     delay, poles
         The lag of the first weight, and how many of the last ones weigh past outputs.
     n
@@ -37,6 +37,7 @@ class SystemEstimate(Result):
     high: FloatArray
     confidence: float
     intercept: float
+    intercept_stderr: float
     delay: int
     poles: int
     n: int

@@ -8,9 +8,13 @@ enum { PARTS = PADDING / WIDTH, VIEW_PARTS = VIEWS / WIDTH, GROUP = WIDTH };
 /* Folds the upper half of PADDING lanes onto the lower, and again, whatever the vector width. */
 INLINE double fold(const vdouble *parts)
 {
-    double lanes[PADDING / 2];
-    EACH(p, PARTS / 2) vstore(lanes + p * WIDTH, parts[p] + parts[p + PARTS / 2]);
-    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+    typedef double pair __attribute__((vector_size(16)));
+    vdouble halves[PARTS / 2];
+    pair pairs[2];
+    EACH(p, PARTS / 2) halves[p] = parts[p] + parts[p + PARTS / 2];
+    memcpy(pairs, halves, sizeof pairs);
+    pair sums = pairs[0] + pairs[1];
+    return sums[0] + sums[1];
 }
 
 INLINE void look_group(const int group, const double *rows, ptrdiff_t width, ptrdiff_t dim,

@@ -1,0 +1,14 @@
+from typing import Self, final
+
+from binid._typing import FloatArray
+
+def aligned_zeros(count: int) -> FloatArray: ...
+
+@final
+class Belief:
+    dim: int
+    width: int
+    vague: float
+    cells: FloatArray
+    def __new__(cls, dim: int, vague: float) -> Self: ...
+    def moments(self) -> tuple[FloatArray, FloatArray, FloatArray]: ...
