@@ -7,11 +7,9 @@ from numpy.typing import ArrayLike
 from binid._typing import FloatArray
 
 
-def binomial_lower_limit(ones: ArrayLike, trials: ArrayLike, risk: ArrayLike) -> FloatArray:
-    """The probability under which `ones` or more in `trials` have chance `risk`; 0 without ones."""
-    ones = np.asarray(ones, dtype=np.float64)
-    limit = scipy.special.betaincinv(ones, np.subtract(trials, ones) + 1, np.asarray(risk))
-    return np.where(ones == 0, 0.0, limit)
+def _as_shape(count: FloatArray) -> FloatArray:
+    """SciPy's inverses are far off for a shape of exactly 1,000 beside a much larger one."""
+    return np.where(count == 1000, 1000 + 2.0**-43, count)
 
 
 def binomial_interval(
@@ -21,5 +19,6 @@ def binomial_interval(
     risk = np.subtract(1, confidence) / 2
     ones = np.asarray(ones, dtype=np.float64)
     zeros = np.subtract(trials, ones)
-    high = np.where(zeros == 0, 1.0, scipy.special.betainccinv(ones + 1, zeros, risk))
-    return binomial_lower_limit(ones, trials, risk), high
+    low = scipy.special.betaincinv(_as_shape(ones), _as_shape(zeros + 1), risk)
+    high = scipy.special.betainccinv(_as_shape(ones + 1), _as_shape(zeros), risk)
+    return np.where(ones == 0, 0.0, low), np.where(zeros == 0, 1.0, high)

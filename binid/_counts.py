@@ -26,7 +26,7 @@ def _require_throughout(
 ) -> None:
     """`require` for `holds(*arrays)` where not masked, with no large temporary if it is met."""
     operands = (np.asarray(mask is not None and mask), *arrays)
-    if max(operand.size for operand in operands) > _TILE:
+    if np.broadcast(*operands).size > _TILE:
         pieces = np.nditer(operands, ["external_loop", "buffered", "zerosize_ok"], buffersize=_TILE)
         if all(np.all(holds(*piece[1:]) | piece[0]) for piece in pieces):
             return

@@ -8,28 +8,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._binomial import binomial_lower_limit
+from binid._binomial import binomial_interval
 from binid._checks import as_flag, as_floats, as_real, split_mask
 from binid._counts import check_counts
 from binid._noise import Noise
 from binid._results import Estimate
 from binid._status import Status
-from binid._typing import FloatArray, Floats, IntArray, RealArray
+from binid._typing import BoolArray, FloatArray, Floats, IntArray, RealArray
 
 # Binomial limits between two looks for Ctrl-C.
-_PIECE = 2**13
+_PIECE = 2**12
+# A share nearer to 1 than this has lost too many digits to stand for its complement.
+_NEAR_ONE = 1e-4
 
 
 def _as_continuous(noise: Any) -> tuple[Noise, FloatArray]:
-    """The noise and its median, which has the shape of its parameters."""
+    """The noise and the start of its support, which has the shape of its parameters."""
     wrapped = Noise(noise)
     with np.errstate(all="ignore"):
-        median = np.asarray(wrapped.ppf(0.5))
-    if not np.all(np.isfinite(median)):
-        raise ValueError(f"noise must have valid parameters; its median is {median}")
+        start = np.asarray(noise.support()[0])
+    if not (start < np.inf).all():
+        raise ValueError(f"noise must have valid parameters; its support starts at {start}")
     if wrapped.discrete:
         raise ValueError("noise must be continuous, so that its CDF has an inverse; got discrete")
-    return wrapped, median
+    return wrapped, start
 
 
 def _common_shape(**arrays: Any) -> tuple[int, ...]:
@@ -40,13 +42,12 @@ def _common_shape(**arrays: Any) -> tuple[int, ...]:
         raise ValueError(f"the arguments must broadcast together; got shapes {shapes}") from None
 
 
-def _variance_bound(
+def _least_deviation(
     below: FloatArray, above: FloatArray, density: FloatArray, trials: RealArray
 ) -> FloatArray:
-    """Eq. (7), from F, 1 − F and f at threshold − value; infinite where the bits say nothing."""
-    with np.errstate(all="ignore"):
-        bound = (below / density) * (above / density) / trials
-    return np.where((bound > 0) | (density == np.inf), bound, np.inf)
+    """The root of eq. (7), from F, 1 − F and f; infinite where the bits say nothing."""
+    spread = np.sqrt(below * above)
+    return np.where((spread > 0) & (trials > 0), spread / density / np.sqrt(trials), np.inf)
 
 
 def _distinct(ones: IntArray, trials: IntArray) -> tuple[IntArray, IntArray, IntArray]:
@@ -64,33 +65,40 @@ def _distinct(ones: IntArray, trials: IntArray) -> tuple[IntArray, IntArray, Int
     return distinct % base, distinct // base + fewest, places
 
 
-def _lower_limits(ones: IntArray, trials: IntArray, risk: FloatArray) -> FloatArray:
-    if ones.size * risk.size <= _PIECE:
-        return binomial_lower_limit(ones, trials, risk)
-    arrays = np.broadcast_arrays(ones, trials, risk)
-    limits = np.empty(arrays[0].shape)
-    for start in range(0, limits.size, _PIECE):
+def _shares(count: IntArray, trials: IntArray, confidence: FloatArray) -> FloatArray:
+    """count / trials and its lower and upper limits, along a new first axis."""
+    shares = np.empty((3, *np.broadcast(count, confidence).shape))
+    shares[0] = count / trials
+    if shares[0].size <= _PIECE:
+        shares[1], shares[2] = binomial_interval(count, trials, confidence)
+        return shares
+    arrays, limits = np.broadcast_arrays(count, trials, confidence), shares[1:].reshape(2, -1)
+    for start in range(0, shares[0].size, _PIECE):
         piece = slice(start, start + _PIECE)
-        limits.flat[piece] = binomial_lower_limit(*(array.flat[piece] for array in arrays))
-    return limits
+        limits[:, piece] = binomial_interval(*(array.flat[piece] for array in arrays))
+    return shares
 
 
 def _offsets(
-    noise: Noise,
-    ones: IntArray,
-    trials: IntArray,
-    fewest_ones: FloatArray,
-    fewest_zeros: FloatArray,
+    noise: Noise, shares: FloatArray, of_zeros: BoolArray, trials: IntArray
 ) -> tuple[FloatArray, ...]:
-    """F⁻¹ of the share of ones, eq. (4), and of its limits, and the standard error."""
-    mixed = (ones > 0) & (ones < trials)
-    share = np.where(mixed, ones / np.maximum(trials, 1), 0.5)
-    offset = noise.ppf(share)
+    """F⁻¹ of the share of ones, eq. (4), and of its limits, and the standard error.
+
+    `shares` are those of the rarer bit. All go through one call, since each costs SciPy much.
+    """
     # A share of 0 or 1 bounds nothing, even where the noise's support ends.
-    least = np.where(ones > 0, noise.ppf(np.where(ones > 0, fewest_ones, 0.5)), -np.inf)
-    most = np.where(ones < trials, noise.isf(np.where(ones < trials, fewest_zeros, 0.5)), np.inf)
-    variance = _variance_bound(share, 1 - share, noise.pdf(offset), trials)
-    return np.where(mixed, offset, np.nan), least, most, np.where(mixed, np.sqrt(variance), np.nan)
+    proper = (shares > 0) & (shares < 1)
+    shares = np.where(proper, shares, 0.5)
+    offsets = noise.ppf(np.where(of_zeros, 1 - shares, shares))
+    if (delicate := of_zeros & (shares < _NEAR_ONE)).any():
+        offsets = np.where(delicate, noise.isf(shares), offsets)
+    if not np.isfinite(offsets[0]).all():
+        raise ValueError(f"noise must have valid parameters; its quantiles are {offsets[0]}")
+    outer = np.where(proper[1], offsets[1], np.where(of_zeros, np.inf, -np.inf))
+    inner = np.where(trials > 0, offsets[2], np.inf)
+    stderr = _least_deviation(shares[0], 1 - shares[0], noise.pdf(offsets[0]), trials)
+    offset, stderr = np.where(proper[0], [offsets[0], stderr], np.nan)
+    return offset, np.minimum(outer, inner), np.maximum(outer, inner), stderr
 
 
 def fixed_threshold(
@@ -127,12 +135,12 @@ def fixed_threshold(
     >>> round(fixed_threshold(1.0, 841, 1000, noise=scipy.stats.norm(0, 0.5)).value, 3)
     0.501
     """
-    distribution, median = _as_continuous(noise)
+    distribution, parameters = _as_continuous(noise)
     threshold = as_floats("threshold", threshold)
     confidence = as_floats("confidence", confidence, 0, 1)
     (ones, mask), trials = split_mask("ones", ones), as_real("trials", trials)
     shape = _common_shape(
-        threshold=threshold, ones=ones, trials=trials, noise=median, confidence=confidence
+        threshold=threshold, ones=ones, trials=trials, noise=parameters, confidence=confidence
     )
     check_counts(ones, trials, mask)
     if mask is not None:
@@ -142,22 +150,28 @@ def fixed_threshold(
         ones = trials - ones
 
     # Many channels share few counts, so the costly inverses are taken once for each.
-    risk = (1 - confidence) / 2
-    k, n, places = (ones, trials, ...) if risk.ndim or ones.size < 256 else _distinct(ones, trials)
-    table: list[RealArray] = [k, n, _lower_limits(k, n, risk), _lower_limits(n - k, n, risk)]
-    if median.ndim:
-        offsets = _offsets(distribution, *(column[places] for column in table))
-    else:
-        offsets = tuple(column[places] for column in _offsets(distribution, *table))
-    offset, least, most, stderr = (np.broadcast_to(column, shape) for column in offsets)
-    status = np.where(n == 0, Status.UNIDENTIFIED, np.where((k == 0) | (k == n), Status.STUCK, 0))
+    apart = confidence.ndim or ones.size < 64
+    k, n, places = (ones, trials, ...) if apart else _distinct(ones, trials)
+    rarer = np.minimum(k, n - k)
+    with np.errstate(all="ignore"):
+        shares = _shares(rarer, n, confidence)
+        if parameters.ndim:
+            shares = np.array([np.broadcast_arrays(row[places], parameters)[0] for row in shares])
+            offsets = _offsets(distribution, shares, (rarer < k)[places], trials)
+        else:
+            offsets = tuple(row[places] for row in _offsets(distribution, shares, rarer < k, n))
+    status = np.where(rarer > 0, 0, np.where(n > 0, Status.STUCK.value, Status.UNIDENTIFIED.value))
+    offset, least, most, stderr, trials, status = (
+        field if field.shape == shape else np.broadcast_to(field, shape)
+        for field in (*offsets, trials, status[places])
+    )
     return Estimate(
         value=threshold - offset,  # eq. (5)
         low=threshold - most,
         high=threshold - least,
         stderr=stderr,
-        n=np.broadcast_to(trials, shape),
-        status=np.broadcast_to(status[places], shape),
+        n=trials,
+        status=status,
         confidence=confidence.copy(),
     )
 
@@ -180,12 +194,12 @@ def cramer_rao(threshold: ArrayLike, value: ArrayLike, trials: ArrayLike, *, noi
     noise
         A continuous `scipy.stats` distribution; its parameters may be arrays.
     """
-    distribution, median = _as_continuous(noise)
+    distribution, parameters = _as_continuous(noise)
     threshold, value = as_floats("threshold", threshold), as_floats("value", value)
     trials = as_floats("trials", trials, 0, ends="[)")
-    _common_shape(threshold=threshold, value=value, trials=trials, noise=median)
+    _common_shape(threshold=threshold, value=value, trials=trials, noise=parameters)
     with np.errstate(all="ignore"):
         offset = threshold - value
         below, above = distribution.cdf(offset), distribution.sf(offset)
-        bound = _variance_bound(below, above, distribution.pdf(offset), trials)
+        bound = _least_deviation(below, above, distribution.pdf(offset), trials) ** 2
     return bound if bound.ndim else bound.item()

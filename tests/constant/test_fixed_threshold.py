@@ -101,3 +101,29 @@ def test_cramer_rao_values():
 def test_bad_arguments(change, message):
     with pytest.raises(ValueError, match=message):
         fixed_threshold(**{"threshold": 0, "ones": 3, "trials": 10, "noise": stats.norm()} | change)
+
+
+@pytest.mark.parametrize("rare", [1, 999, 1000, 1001])
+@pytest.mark.parametrize("trials", [10**9, 10**15])
+def test_rare_bits_of_either_kind_match_the_poisson_limits(rare, trials):
+    counts = np.array([rare, stats.gamma.isf(0.025, rare + 1), stats.gamma.ppf(0.025, rare)])
+    found = fixed_threshold(0, [rare, trials - rare], trials, noise=stats.cauchy())
+    expected = 1 / np.tan(np.pi * counts / trials)
+    assert_allclose([found.value[0], found.low[0], found.high[0]], expected, rtol=1e-6)
+    assert_allclose([found.value[1], found.high[1], found.low[1]], -expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_standard_error_in_any_unit(unit):
+    plain, scaled = (fixed_threshold(0, 3, 10, noise=stats.norm(0, s)) for s in (1, unit))
+    assert scaled.stderr / unit == pytest.approx(plain.stderr)
+
+
+def test_a_pole_of_the_density_gives_no_warning():
+    assert fixed_threshold(0, 5, 10, noise=stats.dgamma(0.5)).stderr == 0
+
+
+def test_parameters_of_the_noise_broadcast_beyond_the_counts():
+    found = fixed_threshold(0, [1, 9, 10], 10, noise=stats.t([[2], [3], [4]]))
+    assert_allclose(found.value[:, 1], -stats.t.ppf(0.9, [2, 3, 4]))
+    assert_array_equal(found.status, [[0, 0, Status.STUCK]] * 3)
