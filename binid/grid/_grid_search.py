@@ -91,6 +91,10 @@ class GridSearch(Blocks, Resumable):
         """Hook: refuse restored rows that the compiled loop could not follow."""
         raise NotImplementedError
 
+    def _end_balances(self, rows: IntArray) -> IntArray:
+        """Hook: the ones less the zeros at the lowest and the highest level, (channels, 2)."""
+        raise NotImplementedError
+
     def _steps_needed(self) -> int | None:
         """Hook: the fewest steps that can finish the search, if that is known."""
         return None
@@ -132,7 +136,10 @@ class GridSearch(Blocks, Resumable):
         off_grid = done & ~voided & ((high == 0) | (low == len(self._levels) - 1))
         unanimous = (progress["ones"] == 0) | (progress["ones"] == n)
         chosen = ~reversed_ & (choice >= 0)
+        bottom, top = self._end_balances(rows).T.reshape(2, *np.shape(n))
+        leans_off = ((bottom > 0) & (low < 0)) | ((top < 0) & (high == len(self._levels)))
         flags = {
+            Status.AT_BOUND: done & leans_off & ~(voided | off_grid),
             Status.UNFINISHED: ~done,
             Status.UNIDENTIFIED: choice < 0,
             Status.REVERSED: reversed_,

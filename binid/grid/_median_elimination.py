@@ -101,6 +101,9 @@ class MedianElimination(EliminationLoop, GridSearch):
         self._seats(self._rows)[0][:, : len(self._levels)] = np.arange(len(self._levels))
         progress_of(self._rows)["lacking"][:] = 2 * self._plan.repetitions[0]
 
+    def _end_balances(self, rows: IntArray) -> IntArray:
+        return rows[:, [-len(self._levels), -1]]
+
     def _check_rows(self, saved: SavedState) -> None:
         seat, levels = self._rows[:, _SEAT], self._seats(self._rows)[0]
         last = self._first_seats[-1] - (progress_of(self._rows)["lacking"] > 0)

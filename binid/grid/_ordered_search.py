@@ -3,6 +3,7 @@
 import numpy as np
 
 from binid._state import SavedState
+from binid._typing import IntArray
 from binid.grid._blocks import PROGRESS_FIELDS
 from binid.grid._grid_search import GridSearch, progress_of
 from binid.grid._ordered_loop import OrderedLoop, path_room
@@ -48,6 +49,10 @@ class OrderedSearch(OrderedLoop, GridSearch):
     @staticmethod
     def _row_size(levels: int) -> int:
         return _PATH_START + _PROBE_SIZE * path_room(levels)
+
+    def _end_balances(self, rows: IntArray) -> IntArray:
+        ends = rows[:, _PATH_START : _PATH_START + 2 * _PROBE_SIZE].reshape(-1, 2, _PROBE_SIZE)
+        return 2 * ends[..., 2] - ends[..., 1]
 
     def _check_rows(self, saved: SavedState) -> None:
         rows = self._rows[progress_of(self._rows)["lacking"] > 0]

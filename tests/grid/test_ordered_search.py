@@ -97,9 +97,19 @@ def test_a_flat_response_ends():
     chances, rng = np.array([0.5, 0.52, 0.9, 0.03]), np.random.default_rng(0)
     search = OrderedSearch(WIDE, epsilon=0.01, delta=0.01, channels=4)
     found = search.run(lambda _: rng.random(4) < chances)
-    assert found.ok[0]
+    assert found.status[0] in (Status.OK, Status.AT_BOUND)
     assert (found.low[0], found.high[0]) == (-np.inf, np.inf)
     assert (found.status[2:] & Status.OUT_OF_RANGE).all()
+
+
+@pytest.mark.parametrize(("epsilon", "distance"), [(0.1, 0.4), (0.01, 0.13)])
+def test_a_value_just_off_the_grid_is_told_from_one_just_on_it(epsilon, distance):
+    values = np.repeat([-distance, 2 + distance, distance, 2 - distance], 250)
+    search = OrderedSearch(np.linspace(0, 2, 32), epsilon=epsilon, delta=0.05, channels=1000)
+    found = search.run(binid.SimulatedSensor(values, stats.norm(), rng=0))
+    assert found.ok[:500].mean() < 0.05
+    assert found.ok[500:].mean() > 0.95
+    assert set(found.threshold[found.status == Status.AT_BOUND]) == {0, 2}
 
 
 def test_a_value_that_jumps_voids_the_interval():
