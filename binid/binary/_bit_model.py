@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from binid._typing import FloatArray, RealArray
 from binid.binary._basis import Rows, block_height, cut, find_basis
 from binid.binary._bit_sums import add_bit_sums
+from binid.binary._outliers import HUGE, huge_rows
 from binid.linear._inputs import require_finite, require_finite_rows
 from binid.linear._regressors import Regressors
 
@@ -41,7 +42,7 @@ class BitModel:
     a rest of unit size, which alone tells the scale. Without such a rest `spread` is 0. So
     scale = spread / point[-1], and coef = offset − scale · basis.matrix @ point[:-1].
 
-    `signs` is 1 for a one, −1 for a zero and 0 for no answer.
+    `signs` is 1 for a one, −1 for a zero and 0 for no answer. `spiky` hints at huge rows.
     """
 
     def __init__(
@@ -59,29 +60,36 @@ class BitModel:
 
     def _split(self, thresholds: RealArray) -> float:
         X, basis = self.X, self.basis
-        if np.any(thresholds[X.first :] if thresholds.strides[0] else thresholds[0]):
-            for _ in range(2):  # the second round removes the rounding of the first
-                self.offset += basis.matrix @ self._projection(thresholds)
-        largest = 0.0
+        varied = np.any(thresholds[X.first :] if thresholds.strides[0] else thresholds[0])
+        for _ in range(2 if varied else 0):  # the second round removes the rounding of the first
+            self.offset += basis.matrix @ self._projection(thresholds)
+        # Without thresholds the pass only inspects the rows, for which any weights serve.
+        weights = self.offset if varied else 1 / basis.sizes
+        sizes = []
         for start, stop in cut(self.samples[-1], 4 * block_height(X)):
-            rest = self._rest(thresholds, start, stop)
-            self.dither[start:stop] = rest
-            size = float(np.abs(rest).max())
-            if not size < np.inf:
+            rest = self._rest(thresholds, weights, start, stop)
+            if varied:
+                self.dither[start:stop] = rest
+            sizes.append(float(np.abs(rest).max()))
+            if not sizes[-1] < np.inf:
                 require_finite("threshold", thresholds, X.first)
                 require_finite_rows(X)
                 raise ValueError("X and threshold must be far enough below 1e308 to be summed")
-            largest = max(largest, size)
-        if largest <= 1e-13 * (np.abs(self.offset) @ basis.sizes):
-            self.dither[:] = 0
+        largest = max(sizes)
+        self.spiky = largest > HUGE * sorted(sizes)[(len(sizes) - 1) // 2] or (
+            # The weights cancel a huge row that they were fitted to.
+            len(self.samples) > 1 and len(huge_rows(X, thresholds, self.signs, self.samples[0])) > 0
+        )
+        if not varied or largest <= 1e-13 * (np.abs(self.offset) @ basis.sizes):
+            self.dither = np.zeros(X.samples)
             return 0.0
         self.dither /= largest
         size = float(np.sqrt(self.dither @ self.dither / np.count_nonzero(self.signs[X.first :])))
         self.dither /= size
         return largest * size
 
-    def _rest(self, thresholds: RealArray, start: int, stop: int) -> FloatArray:
-        rest: FloatArray = self.X.times(-self.offset, start, stop)
+    def _rest(self, thresholds: RealArray, coef: FloatArray, start: int, stop: int) -> FloatArray:
+        rest: FloatArray = self.X.times(-coef, start, stop)
         rest += thresholds[start:stop]
         answered = self.signs[start:stop]
         return rest if answered.all() else rest * np.abs(answered)
@@ -89,7 +97,7 @@ class BitModel:
     def _projection(self, thresholds: RealArray) -> FloatArray:
         total, matrix = np.zeros(self.size - 1), self.basis.matrix
         for start, stop in cut(self.basis.rows, block_height(self.X)):
-            rest = self._rest(thresholds, start, stop) / self.basis.count
+            rest = self._rest(thresholds, self.offset, start, stop) / self.basis.count
             if self.delicate:
                 total += rest @ (self.X.block(start, stop) @ matrix)
             else:

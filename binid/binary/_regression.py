@@ -1,6 +1,7 @@
 """The weights of a linear system from recorded bits."""
 
 import dataclasses
+import functools
 import math
 from typing import Literal
 
@@ -14,6 +15,7 @@ from binid._status import Status
 from binid._typing import FloatArray, RealArray
 from binid.binary._ascent import Peak, cholesky, maximize, newton_step
 from binid.binary._bit_model import BitModel
+from binid.binary._outliers import huge_rows, margins
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite, require_finite_rows
 from binid.linear._lagged import as_signal
 from binid.linear._regressors import Regressors
@@ -33,6 +35,7 @@ _NO_RESPONSE = (
     Status.UNIDENTIFIED,
     "the bits depend too little on the thresholds to identify the scale: pass scale=",
 )
+_DROWNED = Status.UNIDENTIFIED, "the given scale is below the rounding of the thresholds"
 _REVERSED = Status.REVERSED, "ones get rarer as the threshold rises: try inverted=True"
 _UNBOUNDED = (
     Status.SEPARATED | Status.UNIDENTIFIED,
@@ -182,8 +185,8 @@ def _report(model: BitModel, peak: Peak, given: float | None, n: int) -> BinaryF
     )
 
 
-def _fit(model: BitModel, scale: float | None, n: int) -> BinaryFit:
-    X = model.X
+def _fit(model: BitModel, scale: float | None) -> BinaryFit:
+    X, n = model.X, int(np.count_nonzero(model.signs[model.X.first :]))
     if model.size == 1:
         return _void(X, n, _SILENT)
     if scale is None and model.spread:
@@ -192,10 +195,7 @@ def _fit(model: BitModel, scale: float | None, n: int) -> BinaryFit:
     else:
         precision = model.spread / (scale or 1)
         if precision > 1e15:
-            raise ValueError(
-                f"scale must exceed the rounding of the thresholds, {model.spread / 1e15:.3g}; "
-                f"got {scale!r}"
-            )
+            return _void(X, n, _DROWNED)
         peak = maximize(model, precision)
         fault = _doubt_weights(model, peak, n) or (_NO_SCALE if scale is None else None)
     if fault is None:
@@ -208,6 +208,43 @@ def _fit(model: BitModel, scale: float | None, n: int) -> BinaryFit:
         return void
     weights = -model.basis.matrix @ peak.point[:-1]
     return dataclasses.replace(void, direction=_unit(weights[:taps]))
+
+
+def _agree(signs: NDArray[np.int8]) -> bool:
+    return bool(signs.min() >= 0 or signs.max() <= 0)
+
+
+def _is_settled(fit: BinaryFit) -> bool:
+    """Whether the fit is at a maximum, or truly explains every bit."""
+    return bool(fit.ok) or (fit.status == Status.SEPARATED and fit.log_likelihood > -0.5)
+
+
+def _fit_around_huge_rows(
+    X: Regressors,
+    thresholds: RealArray,
+    signs: NDArray[np.int8],
+    logistic: bool,
+    scale: float | None,
+) -> BinaryFit:
+    """The fit to all rows, or to the others where a few huge ones would drown them."""
+    model = BitModel(X, thresholds, signs, logistic)
+    whole = functools.cache(lambda: _fit(model, scale))
+    if not model.spiky and _is_settled(whole()):
+        return whole()
+    huge, others = huge_rows(X, thresholds, signs, model.samples[-1]), signs.copy()
+    others[huge] = 0
+    if not huge.size or _agree(others[X.first :]):
+        return whole()
+    rest = _fit(BitModel(X, thresholds, others, logistic), scale)
+    coef = np.append(rest.coef, rest.intercept)[: X.dim]
+    # Rows that the others predict beyond doubt add nothing, so the two share their maximum.
+    if np.all(margins(X, thresholds, signs, huge, coef) > 40 * np.nan_to_num(rest.scale)):
+        return dataclasses.replace(rest, n=rest.n + len(huge))
+    if _is_settled(whole()) or rest.status == whole().status:
+        return whole()
+    note = f"{len(huge)} of the rows, the first at index {huge[0]}, dwarf the rest and are left out"
+    reason = "; ".join(filter(None, [rest.reason, note]))
+    return dataclasses.replace(rest, status=rest.status | Status.PARTIAL, reason=reason)
 
 
 def fit_binary(
@@ -265,10 +302,10 @@ def fit_binary(
     signs = _as_signs(bits, regressors, as_flag("inverted", inverted))
     used = signs[regressors.first :]
     n = int(np.count_nonzero(used))
-    if used.min() >= 0 or used.max() <= 0:
+    if _agree(used):
         require_finite("threshold", thresholds, regressors.first)
         require_finite_rows(regressors)
         return _void(regressors, n, _STUCK if n else _NO_BITS)
     # Overflow and NaN are looked for where they matter, to name their cause.
     with np.errstate(all="ignore"):
-        return _fit(BitModel(regressors, thresholds, signs, logistic), scale, n)
+        return _fit_around_huge_rows(regressors, thresholds, signs, logistic, scale)

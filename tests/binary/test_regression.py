@@ -233,10 +233,39 @@ def test_nan_is_reported_with_its_position(n):
         ({"bits": [0, 1]}, r"bits must have shape \(3,\)"),
         ({"threshold": [0, 1]}, r"threshold must have shape \(3,\)"),
         ({"scale": 0}, "scale must be in"),
-        ({"scale": 1e-30}, "scale must exceed the rounding"),
         ({"model": "isotonic"}, "model must be one of"),
     ],
 )
 def test_bad_arguments(change, message):
     with pytest.raises(ValueError, match=message):
         fit_binary(**{"X": [1, 2, 3], "threshold": 1, "bits": [0, 1, 0]} | change)
+
+
+def test_a_scale_below_rounding_gives_no_numbers():
+    fit = fit_binary(*record(), scale=1e-30)
+    assert fit.status == Status.UNIDENTIFIED
+    assert "rounding" in fit.reason
+
+
+@pytest.mark.parametrize("n", [600, 100_000])
+@pytest.mark.parametrize("scale", [None, 0.4])
+@pytest.mark.parametrize("size", [1e8, 1e12, 1e30])
+@pytest.mark.parametrize("part", ["row", "threshold"])
+def test_a_huge_row_that_agrees_changes_nothing(n, scale, size, part):
+    X, threshold, bits = record(n)
+    expected = fit_binary(X[:-1], threshold[:-1], bits[:-1], scale=scale)
+    (X if part == "row" else threshold)[-1] *= size
+    bits[-1] = X[-1] @ COEF <= threshold[-1]
+    fit = fit_binary(X, threshold, bits, scale=scale)
+    assert (fit.status, fit.n) == (Status.OK, n)
+    assert_allclose([fit.coef, fit.stderr], [expected.coef, expected.stderr], rtol=5e-3)
+
+
+def test_a_huge_row_that_disagrees_is_named_and_left_out():
+    X, threshold, bits = record()
+    X[7], bits[7] = 9.9e37, True  # an instrument's code for an overload
+    fit = fit_binary(X, threshold, bits)
+    assert (fit.status, fit.n) == (Status.PARTIAL, 599)
+    assert "index 7" in fit.reason
+    others = (np.delete(array, 7, axis=0) for array in (X, threshold, bits))
+    assert_allclose(fit.coef, fit_binary(*others).coef)
