@@ -120,18 +120,4 @@ INLINE normal_tails vnormal_tails(vdouble z)
                           vselect(left, excess, ratio + z)};
 }
 
-INLINE vdouble vnormal_cdf(vdouble z) { return vnormal_tails(z).cdf; }
-
-/* pdf(z) / cdf(z) */
-INLINE vdouble vnormal_ratio(vdouble z) { return vnormal_tails(z).ratio; }
-
-/* Finite as long as z^2 is. Beside vnormal_tails(z) it costs one more logarithm. */
-INLINE vdouble vnormal_log_cdf(vdouble z)
-{
-    normal_tails tails = vnormal_tails(z);
-    vmask left = z < 0;
-    vdouble logarithm = vlog1p(vselect(left, tails.ratio - 1, -tails.sf));
-    return vselect(left, vnormal_log_pdf(z) - logarithm, logarithm);
-}
-
 #endif
