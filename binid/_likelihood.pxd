@@ -12,6 +12,8 @@ cdef extern from "likelihood/kernels.h" nogil:
         Py_ssize_t count
         bint logistic
         double floor, lapse
+        double far_below[2]
+        double far_above[2]
 
     ctypedef struct response_line:
         double pivot, height, slope

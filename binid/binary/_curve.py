@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import scipy
@@ -20,12 +20,17 @@ from binid.binary._scan import Scan
 
 _REPORTED = ("location", "scale", "location_stderr", "scale_stderr", "gap_low", "gap_high")
 _NO_CURVE = int(Status.REVERSED | Status.UNIDENTIFIED)
+_NO_VALUE = int(_NO_CURVE | Status.STUCK | Status.OUT_OF_RANGE)
+_STEP = int(Status.STUCK | Status.SEPARATED)
+
+# The value, its interval and its standard error.
+_Quantile: TypeAlias = tuple[FloatArray, FloatArray, FloatArray, FloatArray]
 
 
-def _as_option(name: str, value: ArrayLike, ones: RealArray, ends: Any = "()") -> FloatArray:
+def _as_option(name: str, value: ArrayLike, ones: RealArray) -> FloatArray:
     """A probability, for all channels or for each."""
     channels = ones.shape[1] if ones.ndim == 2 else 1
-    return per_channel(name, as_floats(name, value, 0, 1, ends), channels).copy()
+    return per_channel(name, as_floats(name, value, 0, 1, "[)"), channels).copy()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -65,43 +70,60 @@ class CurveFit(Result):
     def quantile(self, q: ArrayLike, *, confidence: ArrayLike = 0.95) -> Estimate:
         """The threshold at which P(1) = floor + q · (1 − floor − lapse).
 
-        Its interval holds every threshold that a likelihood-ratio test does not reject, and is
-        infinite on a side where the data cannot exclude a flat curve. A curve without overlap has
-        no scale, so the normal and logistic models give an interval but only the median's value.
+        Its interval spans the thresholds that a likelihood-ratio test, corrected for few trials,
+        does not reject. It is infinite on a side where the data cannot exclude a flat curve. A
+        curve without overlap has no scale, so the normal and logistic models give an interval but
+        only the median's value.
 
         Parameters
         ----------
         q
-            In (0, 1); a scalar or one value per channel.
+            In (0, 1). It broadcasts against the channels: a scalar, one value for each, or a
+            column of several for all.
         confidence
-            The large-sample coverage of the interval; a scalar or one value per channel.
+            The coverage of the interval; it broadcasts likewise.
         """
-        q, confidence = (
-            _as_option("q", q, self.ones),
-            _as_option("confidence", confidence, self.ones),
-        )
+        q, confidence = as_floats("q", q, 0, 1), as_floats("confidence", confidence, 0, 1)
+        shape = self.ones.shape[1:]
+        for name, array in (("q", q), ("confidence", confidence)):
+            try:
+                shape = np.broadcast_shapes(shape, array.shape)
+            except ValueError:
+                raise ValueError(
+                    f"{name} must broadcast against {shape}; got shape {array.shape}"
+                ) from None
         scan = self._scan()
-        q = np.broadcast_to(q, scan.channels)
-        critical = np.broadcast_to(-scipy.special.ndtri((1 - confidence) / 2), scan.channels)
-        status = np.array(self.status, np.int64, ndmin=1)
-        if self.model == "isotonic":
-            value, stderr = self._isotonic_levels(q[np.newaxis])[0], np.full(scan.channels, np.nan)
-            low, high = isotonic_intervals(scan, self._rate(q), critical).T
-            low = np.where(status & _NO_CURVE, -np.inf, np.fmin(low, value))
-            high = np.where(status & _NO_CURVE, np.inf, np.fmax(high, value))
-            reason = Status.OUT_OF_RANGE
-        else:
-            z = scipy.special.ndtri(q) if self.model == "normal" else scipy.special.logit(q)
-            value = self.location + np.where(z == 0, 0, z * self.scale)
-            scale = np.where(status & (Status.STUCK | Status.SEPARATED), 0, self.scale)
-            questions = np.column_stack([value, scale, z, self._rate(q), critical])
-            low, high, stderr = profile_intervals(scan, questions).T
-            reason = Status.UNIDENTIFIED
-        explained = status & (_NO_CURVE | Status.STUCK | Status.OUT_OF_RANGE)
-        status[np.isnan(value) & (explained == 0)] |= reason
-        n = np.broadcast_to(self.trials.sum(axis=0, dtype=np.int64), scan.channels)
+        shares, risks = (
+            np.broadcast_to(array, shape).reshape(-1, scan.channels)
+            for array in (q, (1 - confidence) / 2)
+        )
+        value, low, high, stderr = answers = np.empty((4, *shares.shape))
+        isotonic = self.model == "isotonic"
+        answer = self._isotonic_quantile if isotonic else self._profile_quantile
+        for row in range(len(shares)):
+            answers[:, row] = answer(scan, shares[row], risks[row])
+        reason = Status.OUT_OF_RANGE if isotonic else Status.UNIDENTIFIED
+        unexplained = np.isnan(value) & (self.status & _NO_VALUE == 0)
+        status = np.int64(self.status) | unexplained * reason.value
+        n = np.broadcast_to(self.trials.sum(axis=0, dtype=np.int64), value.shape)
         fields = {"value": value, "low": low, "high": high, "stderr": stderr, "n": n}
-        return Estimate(**_shaped(self.ones, status=status, **fields), confidence=confidence)
+        return Estimate(**_shaped(shape, status=status, **fields), confidence=confidence.copy())
+
+    def _profile_quantile(self, scan: Scan, q: FloatArray, risk: FloatArray) -> _Quantile:
+        z = scipy.special.ndtri(q) if self.model == "normal" else scipy.special.logit(q)
+        value = self.location + np.where(z == 0, 0, z * self.scale)
+        scale = np.where(self.status & _STEP, 0, self.scale)
+        criticals = -scipy.special.ndtri(risk), np.sqrt(-2 * np.log(risk))
+        questions = np.column_stack([value, scale, z, self._rate(q), *criticals])
+        low, high, stderr = profile_intervals(scan, questions).T
+        return value, low, high, stderr
+
+    def _isotonic_quantile(self, scan: Scan, q: FloatArray, risk: FloatArray) -> _Quantile:
+        value = self._isotonic_levels(q[np.newaxis])[0]
+        low, high = isotonic_intervals(scan, self._rate(q), -scipy.special.ndtri(risk)).T
+        low = np.where(self.status & _NO_CURVE, -np.inf, np.fmin(low, value))
+        high = np.where(self.status & _NO_CURVE, np.inf, np.fmax(high, value))
+        return value, low, high, np.full(scan.channels, np.nan)
 
     def probability(self, thresholds: ArrayLike) -> Floats:
         """The fitted P(1), with an axis of channels last if the fit has one.
@@ -175,7 +197,7 @@ class CurveFit(Result):
             Status.OUT_OF_RANGE
         )
         fields = _shaped(
-            self.ones,
+            self.ones.shape[1:],
             status=status,
             location=location,
             scale=np.where(status == 0, upper / 2 - lower / 2, np.nan),
@@ -185,9 +207,8 @@ class CurveFit(Result):
         return dataclasses.replace(self, **fields)
 
 
-def _shaped(ones: RealArray, **fields: RealArray) -> dict[str, Any]:
-    """Arrays of one entry per channel, or scalars if `ones` has no axis of channels."""
-    return {name: values.reshape(ones.shape[1:]) for name, values in fields.items()}
+def _shaped(shape: tuple[int, ...], **fields: RealArray) -> dict[str, Any]:
+    return {name: values.reshape(shape) for name, values in fields.items()}
 
 
 def _scan(
@@ -218,8 +239,8 @@ def fit_curve(
     thresholds
         (points,) or (points, channels), in any order; levels may repeat.
     ones
-        The bits, or the counts of ones: (points,) or (points, channels). Masked entries are left
-        out.
+        The bits, or the counts of ones: (points,) or (points, channels). A point that is masked
+        here, in `thresholds` or in `trials` is left out.
     trials
         The trials behind each count: a scalar, (points,), (1, channels) or (points, channels).
     model
@@ -239,11 +260,13 @@ def fit_curve(
     """
     as_choice("model", model, ("normal", "logistic", "isotonic"))
     levels, ones, trials = pool_counts(thresholds, ones, trials, as_flag("inverted", inverted))
-    floor, lapse = _as_option("floor", floor, ones, "[)"), _as_option("lapse", lapse, ones, "[)")
+    floor, lapse = _as_option("floor", floor, ones), _as_option("lapse", lapse, ones)
     require("floor + lapse", floor + lapse, floor + lapse < 1, "below 1")
-    status, reports = maximize(_scan(levels, ones, trials, floor, lapse, model))
+    status, reports = maximize(
+        _scan(levels, ones, trials, floor, lapse, model), model == "isotonic"
+    )
     fit = CurveFit(
-        **_shaped(ones, status=status, **dict(zip(_REPORTED, reports.T, strict=True))),
+        **_shaped(ones.shape[1:], status=status, **dict(zip(_REPORTED, reports.T, strict=True))),
         model=model,
         floor=floor,
         lapse=lapse,

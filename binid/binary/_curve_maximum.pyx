@@ -1,10 +1,10 @@
 """The maximum-likelihood response curve of each channel, or the reason why there is none."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, log, sqrt
 
-from binid._likelihood cimport response_line, response_sums
-from binid.binary._scan cimport Scan, Step, slope_information
+from binid._likelihood cimport PADDING, response_line, response_sums
+from binid.binary._scan cimport Scan, Step, normal_scales, slope_information
 from binid.linear._vectors cimport doubles
 
 import numpy as np
@@ -29,21 +29,37 @@ cdef struct Report:
     double location, scale, location_stderr, scale_stderr, gap_low, gap_high
 
 
-cdef inline double normal_scales(Scan scan) noexcept nogil:
-    """The z of the model that matches one standard deviation."""
-    return 1.7 if scan.data.logistic else 1
-
-
 cdef inline double evidence(const Fit *fit) noexcept nogil:
     """The size of the slope, in its standard errors."""
     return fabs(fit.line.slope) * sqrt(slope_information(fit.sums.expected))
 
 
-cdef int climb(Scan scan, Fit *fit, bint guarded) except -1 nogil:
+cdef bint nears_peak(const Fit *fit, const Fit *peak) noexcept nogil:
+    """Whether `fit` is where the likelihood is the paraboloid of `peak`, which has converged."""
+    cdef const double *matrix = &peak.sums.observed[0]
+    cdef double tilt = fit.line.slope - peak.line.slope
+    cdef double rise = (
+        fit.line.height + fit.line.slope * (peak.line.pivot - fit.line.pivot) - peak.line.height
+    )
+    cdef double drop = rise * tilt * matrix[1] + (rise**2 * matrix[0] + tilt**2 * matrix[2]) / 2
+    return (
+        fabs(tilt) < 0.2 * peak.line.slope and rise**2 < 0.1
+        and fabs(peak.sums.log_likelihood - drop - fit.sums.log_likelihood) < 0.1 * drop + 1e-9
+    )
+
+
+cdef bint is_beaten(const Fit *fit, double gain, const Fit *rival) noexcept nogil:
+    """Whether a climb has stalled below its rival, or is about to reach the same peak."""
+    if gain < 1e-6 and fit.sums.log_likelihood + gain / 2 < rival.sums.log_likelihood:
+        return True
+    return rival.converged and nears_peak(fit, rival)
+
+
+cdef int climb(Scan scan, Fit *fit, bint guarded, const Fit *rival=NULL) except -1 nogil:
     """Newton's method from `fit.line`.
 
     Guarded steps are halved until the likelihood rises. Unguarded ones need no logarithms, and
-    give up as soon as the promised gain stops falling.
+    give up as soon as the promised gain stops falling. So does a climb that its `rival` has beaten.
     """
     cdef response_line *line = &fit.line
     cdef response_line trial
@@ -72,6 +88,8 @@ cdef int climb(Scan scan, Fit *fit, bint guarded) except -1 nogil:
         if fit.converged:
             line.height += rise - tilt * centre
             line.slope += tilt
+            break
+        if rival and is_beaten(fit, gain, rival):
             break
         if guarded and max(gain, last_gain) < 1e-17:
             break  # a plateau on the way to a step
@@ -114,6 +132,27 @@ cdef bint start_from_overlap(Scan scan, response_line *line) noexcept nogil:
     line.pivot, line.height = origin + first, 0
     line.slope = 0.913 * normal_scales(scan) / sqrt(second / total - first * first)
     return True
+
+
+cdef response_line start_from_step(Scan scan, Step step) noexcept nogil:
+    """The step, eased until it reaches the nearest other level."""
+    cdef double pivot = step.mixed, width = scan.span, share = 0.5, distance
+    cdef Py_ssize_t i
+    if isnan(pivot):
+        pivot = (
+            max(step.low, scan.data.levels[0]) + min(step.high, scan.data.levels[0] + scan.span)
+        ) / 2
+    else:
+        share = (step.mixed_rate - scan.data.floor) / (1 - scan.data.floor - scan.data.lapse)
+        share = min(max(share, 0.02), 0.98)
+    for i in range(scan.data.count):
+        distance = fabs(scan.data.levels[i] - pivot)
+        if distance:
+            width = min(width, distance)
+    return response_line(
+        pivot, normal_scales(scan) / 1.7 * log(share / (1 - share)),
+        2 * normal_scales(scan) / max(width, 1e-12 * scan.span),
+    )
 
 
 cdef bint only_falls(Scan scan) noexcept nogil:
@@ -161,23 +200,22 @@ cdef int fit_diluted(Scan scan, Fit *best) except -1 nogil:
         return SEPARATED
 
     cdef Step step = scan.best_step()
-    cdef double low = max(step.low, scan.data.levels[0])
-    cdef double high = min(step.high, scan.data.levels[scan.data.count - 1])
-    cdef double scale = max(high - low, scan.span * 1e-12) / 4
+    cdef response_line start = start_from_step(scan, step)
     cdef double height = step.log_likelihood + 1e-9 * (1 - step.log_likelihood * 1e-3)
     cdef int status = SEPARATED
     cdef bint at_plain = plain == 0
-    while at_plain or scale < 2 * scan.span:
+    best.sums.log_likelihood, best.converged = height, False
+    while at_plain or start.slope * scan.span > normal_scales(scan) / 2:
         if not at_plain:
-            fit.line = response_line((low + high) / 2, 0, normal_scales(scan) / scale)
-            scale *= 3
+            fit.line = start
+            start.slope /= 3
         at_plain = False
-        climb(scan, &fit, True)
-        # Where a flat and a steep start reach the same sharp peak, those between them would too.
-        if status == 0 and fabs(fit.sums.log_likelihood - height) < 1e-6 and evidence(best) > 5:
-            break
-        if fit.line.slope > 0 and fit.sums.log_likelihood > height:
+        climb(scan, &fit, True, best)
+        if fit.line.slope > 0 and fit.sums.log_likelihood > height + 1e-6 * (status == 0):
             best[0], height, status = fit, fit.sums.log_likelihood, 0
+        # Where a flat and a steep start reach the same sharp peak, those between them would too.
+        elif status == 0 and evidence(best) > 5 and nears_peak(&fit, best):
+            break
 
     # The evidence for a rise is weighed in units of half a chi-square.
     if plain and height < scan.flat_likelihood(floor, ceiling) + 4.5:
@@ -225,8 +263,21 @@ cdef int fit_channel(Scan scan, Report *report) except -1 nogil:
     return 0 if fit.converged else UNFINISHED
 
 
-def maximize(Scan scan not None):
-    """Each channel's status, and a row of numbers in the order of `Report`."""
+cdef int screen_channel(Scan scan, Py_ssize_t channel, Report *report) except -1 nogil:
+    """The status and any gap, from a fit to the levels' ranks, so that their spacing is moot."""
+    cdef Py_ssize_t i
+    for i in range(scan.data.count + PADDING):
+        scan.data.levels[i] = min(i, scan.data.count - 1)
+    scan.span = scan.data.count - 1
+    cdef int status = fit_channel(scan, report)
+    if status & SEPARATED:
+        scan.load(channel)
+        report_step(scan, report)
+    return status
+
+
+def maximize(Scan scan not None, bint screen):
+    """Each channel's status, and a row in the order of `Report`; to `screen`, only its gap."""
     cdef cnp.ndarray statuses = np.empty(scan.channels, np.int64)
     cdef cnp.ndarray reports = np.empty((scan.channels, sizeof(Report) // sizeof(double)))
     cdef cnp.int64_t *status = <cnp.int64_t *>cnp.PyArray_DATA(statuses)
@@ -235,5 +286,8 @@ def maximize(Scan scan not None):
     with nogil:
         for channel in range(scan.channels):
             scan.load(channel)
-            status[channel] = fit_channel(scan, report + channel)
+            if screen:
+                status[channel] = screen_channel(scan, channel, report + channel)
+            else:
+                status[channel] = fit_channel(scan, report + channel)
     return statuses, reports

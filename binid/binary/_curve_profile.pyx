@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 
 from binid._likelihood cimport response_line, response_sums
 from binid._matrix cimport Matrix
-from binid.binary._scan cimport Scan, Step, slope_information
+from binid.binary._scan cimport Scan, Step, normal_scales, slope_information
 from binid.linear._vectors cimport doubles
 
 import numpy as np
@@ -14,16 +14,17 @@ import numpy as np
 cnp.import_array()
 
 # A row of `profile_intervals`' argument. The quantile has this `z` and P(1) = `rate`; its interval
-# ends where the root of the deviance reaches `critical`.
+# ends where the root of the deviance reaches `critical`, which `widen` moves towards `unanimous`.
 cdef struct Question:
-    double value, scale, z, rate, critical
+    double value, scale, z, rate, critical, unanimous
 
 cdef struct Peak:
     double log_likelihood
     bint sharp
 
 cdef struct Answer:
-    double low, high, stderr
+    double ends[2]
+    double stderr
 
 # The best likelihood among curves through one point, and its derivative in that point's level.
 cdef struct Profile:
@@ -84,6 +85,22 @@ cdef int search_slopes(Scan scan, response_line line, Profile *best) except -1 n
     return climb_slope(scan, line, previous, best)
 
 
+cdef inline void widen(Scan scan, Question *question, double information) noexcept nogil:
+    """A correction of Bartlett's kind, from the `information` on the curve's height.
+
+    The deviance exceeds a chi-square by a part that falls as 1 / information, with a constant set
+    by simulation. Without any, bits are unanimous, and the likelihood ratio is the exact p-value.
+    """
+    cdef double excess = max(question.unanimous**2 - question.critical**2, 0)
+    information *= normal_scales(scan) ** 2
+    question.critical = sqrt(question.critical**2 + excess * 2.5 / (2.5 + information))
+
+
+cdef inline double shortfall(Peak peak, Profile profile) noexcept nogil:
+    """The root of the deviance."""
+    return sqrt(2 * max(peak.log_likelihood - profile.log_likelihood, 0))
+
+
 cdef int find_end(
     Scan scan, const Question *question, Peak peak, response_line line, double side,
     double distance, double stride, double *end,
@@ -105,25 +122,40 @@ cdef int find_end(
     # A quantile infinitely far away belongs to a flat curve.
     if 2 * (peak.log_likelihood - flat) <= question.critical * question.critical:
         return 0
+    # Another maximum over the slopes can only lengthen the interval, so it is sought at the end.
+    cdef bint rivals = (scan.data.floor or scan.data.lapse) and not peak.sharp, thorough = False
+    cdef bint found
     distance = max(distance, resolution)
     for _iteration in range(200):
         line.pivot = anchor + side * distance
         best = Profile(-INFINITY, NAN, line.slope)
         climb_slope(scan, line, 0, &best)
-        if (scan.data.floor or scan.data.lapse) and not peak.sharp:
+        if thorough and shortfall(peak, best) > question.critical - 1e-4:
             search_slopes(scan, line, &best)
-        root = sqrt(2 * max(peak.log_likelihood - best.log_likelihood, 0))
+        root = shortfall(peak, best)
         move = (root - question.critical) * root / (side * best.derivative)
         if root < question.critical:
             inside = distance
         else:
             outside = distance
+        found = True
         if outside - inside <= resolution:  # the profile jumps at a level
-            end[0] = anchor + side * inside
-            break
-        if fabs(root - question.critical) < 1e-4 and fabs(move) < 1e-3 * distance:
+            end[0], line.pivot = anchor + side * inside, anchor + side * outside
+        elif fabs(root - question.critical) < 1e-4 and fabs(move) < 1e-3 * distance:
             end[0] = line.pivot + side * move
-            break
+        else:
+            found = False
+        if found:
+            if thorough or not rivals:
+                break
+            best.log_likelihood = -INFINITY
+            search_slopes(scan, line, &best)
+            root = shortfall(peak, best)
+            if root > question.critical - 2e-4:
+                break
+            thorough, outside, end[0] = True, INFINITY, side * INFINITY
+            inside = distance = side * (line.pivot - anchor)
+            move = (root - question.critical) * root / (side * best.derivative)
         distance += move
         if not inside < distance < min(outside, inside + stride):
             distance = (inside + outside) / 2 if isfinite(outside) else inside + stride
@@ -133,38 +165,61 @@ cdef int find_end(
     return 0
 
 
-cdef int around_curve(Scan scan, const Question *question, Answer *answer) except -1 nogil:
+cdef int beyond_step(
+    Scan scan, const Question *question, Peak peak, double level, double side, double stride,
+    double *end,
+) except -1 nogil:
+    """`find_end` from a level where a step is inside the interval, which may well end there."""
+    cdef response_line line = response_line(level, question.z, 1e2 / stride)
+    return find_end(scan, question, peak, line, side, 0, stride, end)
+
+
+cdef int around_curve(Scan scan, Question *question, Answer *answer) except -1 nogil:
     cdef double scale = question.scale / scan.unit
     cdef response_line line = response_line(question.value / scan.unit, question.z, 1 / scale)
     cdef response_sums sums
     scan.sum(&line, True, &sums)
     cdef const double *matrix = sums.expected
     answer.stderr = scale * sqrt(matrix[2] / matrix[0] / slope_information(matrix))
+    widen(scan, question, matrix[0])
+    cdef double[2] steps = [line.pivot, line.pivot]
+    cdef Step step = scan.search_steps(sums.log_likelihood - question.critical**2 / 2, steps)
     # No other maximum competes with a slope that is known to a tenth and far better than a step.
     cdef Peak peak = Peak(
         sums.log_likelihood,
         slope_information(matrix) > 100 * scale * scale
-        and sums.log_likelihood > scan.best_step().log_likelihood + 50,
+        and sums.log_likelihood > step.log_likelihood + 50,
     )
     cdef double reach = min(question.critical * answer.stderr, scan.span + scale)
-    find_end(scan, question, peak, line, -1, reach, reach, &answer.low)
-    find_end(scan, question, peak, line, 1, reach, reach, &answer.high)
+    cdef int upper
+    for upper in range(2):
+        if steps[upper] == line.pivot:
+            find_end(scan, question, peak, line, 2 * upper - 1, reach, reach, answer.ends + upper)
+        else:
+            beyond_step(
+                scan, question, peak, steps[upper], 2 * upper - 1, min(reach, scale),
+                answer.ends + upper,
+            )
     return 0
 
 
-cdef int around_step(Scan scan, const Question *question, Answer *answer) except -1 nogil:
+cdef int around_step(Scan scan, Question *question, Answer *answer) except -1 nogil:
     cdef Step step = scan.best_step()
     cdef Peak peak = Peak(step.log_likelihood, False)
+    widen(scan, question, 0)
+    cdef double[2] steps = [step.low, step.high]
+    if not isnan(step.mixed):
+        steps[0] = steps[1] = step.mixed
+    scan.search_steps(step.log_likelihood - question.critical**2 / 2, steps)
     cdef double stride = step.high - step.low
     if not isfinite(stride):
         stride = scan.span / scan.data.count if scan.span else 1
-    cdef response_line line = response_line(NAN, question.z, 1e2 / stride)
-    line.pivot = step.low if isnan(step.mixed) else step.mixed
-    if isfinite(line.pivot):
-        find_end(scan, question, peak, line, -1, 0, stride, &answer.low)
-    line.pivot = step.high if isnan(step.mixed) else step.mixed
-    if isfinite(line.pivot):
-        find_end(scan, question, peak, line, 1, 0, stride, &answer.high)
+    cdef int upper
+    for upper in range(2):
+        if isfinite(steps[upper]):
+            beyond_step(
+                scan, question, peak, steps[upper], 2 * upper - 1, stride, answer.ends + upper
+            )
     return 0
 
 
@@ -180,15 +235,15 @@ def profile_intervals(Scan scan not None, questions):
     cdef Py_ssize_t channel
     with nogil:
         for channel in range(scan.channels):
-            rows.read(channel, 1, 0, 5, <double *>&question, 5)
+            rows.read(channel, 1, 0, 6, <double *>&question, 6)
             scan.load(channel)
-            answer[0] = Answer(-INFINITY, INFINITY, NAN)
+            answer.ends[0], answer.ends[1], answer.stderr = -INFINITY, INFINITY, NAN
             if question.scale > 0:
                 around_curve(scan, &question, answer)
             elif question.scale == 0:
                 around_step(scan, &question, answer)
-            answer[0] = Answer(
-                answer.low * scan.unit, answer.high * scan.unit, answer.stderr * scan.unit
-            )
+            answer.ends[0] *= scan.unit
+            answer.ends[1] *= scan.unit
+            answer.stderr *= scan.unit
             answer += 1
     return answers

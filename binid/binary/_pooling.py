@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_real, split_mask
+from binid._checks import split_mask
 from binid._counts import check_counts, tiles
 from binid._typing import BoolArray, FloatArray, IntArray, RealArray
 from binid.linear._inputs import BLOCK, require_finite, spans
@@ -20,6 +20,18 @@ def _as_columns(name: str, array: RealArray, shape: tuple[int, ...]) -> RealArra
             f"({points}, {channels}), to match ones; got shape {array.shape}"
         )
     return columns if len(columns) == points else np.broadcast_to(columns, (points, len(columns.T)))
+
+
+def _unmask(
+    name: str, value: ArrayLike, shape: tuple[int, ...], mask: BoolArray | None
+) -> tuple[RealArray, BoolArray | None]:
+    """`value` with its masked entries replaced by one that is not, and `mask` widened by them."""
+    array, own = split_mask(name, value)
+    if own is None:
+        return array, mask
+    points = np.broadcast_to(_as_columns(name, own, shape), (*shape, 1)[:2]).reshape(shape) != 0
+    filler = np.ma.MaskedArray(array, own).max(axis=0 if array.ndim else None)
+    return np.where(own, np.ma.filled(filler, 0), array), points if mask is None else points | mask
 
 
 def _rank(thresholds: RealArray) -> tuple[FloatArray, IntArray | None]:
@@ -96,10 +108,11 @@ def pool_counts(
     them, and otherwise (levels, channels).
     """
     ones, mask = split_mask("ones", ones)
-    thresholds, trials = as_real("thresholds", thresholds), as_real("trials", trials)
     shape = ones.shape
     if len(shape) not in (1, 2) or ones.size == 0:
         raise ValueError(f"ones must be non-empty, (points,) or (points, channels); got {shape}")
+    thresholds, mask = _unmask("thresholds", thresholds, shape, mask)
+    trials, mask = _unmask("trials", trials, shape, mask)
     points = _as_columns("thresholds", thresholds, shape)
     repeats = _as_columns("trials", trials, shape)
     require_finite("thresholds", np.atleast_1d(thresholds))

@@ -28,6 +28,12 @@ cdef class Scan:
     ) except -1 nogil
     cdef double flat_likelihood(self, double lowest, double highest) noexcept nogil
     cdef Step best_step(self) noexcept nogil
+    cdef Step search_steps(self, double least, double *outermost) noexcept nogil
+
+
+cdef inline double normal_scales(Scan scan) noexcept nogil:
+    """The z of the model that matches one standard deviation."""
+    return 1.7 if scan.data.logistic else 1
 
 
 cdef inline double slope_information(const double *matrix) noexcept nogil:

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, NAN, fabs, frexp, ldexp
+from libc.math cimport INFINITY, NAN, fabs, frexp, ldexp, log, log1p
 
 from binid._likelihood cimport (
     PADDING, likelihood, rate_likelihood, response_line, response_sums,
@@ -24,6 +24,10 @@ cdef inline void read_channel(Matrix matrix, Py_ssize_t channel, double *out) no
     matrix.read(0, matrix.layout.rows, channel if matrix.layout.columns > 1 else 0, 1, out, 1)
 
 
+cdef inline double far_likelihood(double ones, double zeros, const double *logs) noexcept nogil:
+    return (zeros * logs[0] if zeros else 0) + (ones * logs[1] if ones else 0)
+
+
 @cython.final
 cdef class Scan:
     """Working space for one call.
@@ -42,19 +46,24 @@ cdef class Scan:
         self.data.ones = self.data.levels + length
         self.data.zeros = self.data.ones + length
         self.data.logistic = logistic
+        self.data.floor = self.data.lapse = NAN
 
     cdef int load(self, Py_ssize_t channel) except -1 nogil:
         cdef double *levels = self.data.levels
         cdef double *ones = self.data.ones
         cdef double *zeros = self.data.zeros
-        cdef double all_ones = 0, all_trials = 0, trials, shrink
+        cdef double all_ones = 0, all_trials = 0, trials, shrink, floor = 0, lapse = 0
         cdef Py_ssize_t i, count = 0
         cdef int exponent = 0
         read_channel(self.thresholds, channel, levels)
         read_channel(self.ones, channel, ones)
         read_channel(self.trials, channel, zeros)
-        read_channel(self.floors, channel, &self.data.floor)
-        read_channel(self.lapses, channel, &self.data.lapse)
+        read_channel(self.floors, channel, &floor)
+        read_channel(self.lapses, channel, &lapse)
+        if floor != self.data.floor or lapse != self.data.lapse:
+            self.data.floor, self.data.lapse = floor, lapse
+            self.data.far_below[0], self.data.far_below[1] = log1p(-floor), log(floor)
+            self.data.far_above[0], self.data.far_above[1] = log(lapse), log1p(-lapse)
         # A power of two as the unit keeps squares in range and rounds nothing.
         frexp(max(fabs(levels[0]), fabs(levels[self.ones.layout.rows - 1])), &exponent)
         self.unit = ldexp(1, min(max(exponent, -1000), 1000))
@@ -91,11 +100,11 @@ cdef class Scan:
         return rate_likelihood(self.all_ones, self.all_zeros, min(max(rate, lowest), highest))
 
     cdef Step best_step(self) noexcept nogil:
+        return self.search_steps(INFINITY, NULL)
+
+    cdef Step search_steps(self, double least, double *outermost) noexcept nogil:
+        """The best step. `outermost` grows to span the levels of those better than `least`."""
         cdef double floor = self.data.floor, ceiling = 1 - self.data.lapse
-        cdef double one_below = rate_likelihood(1, 0, floor)
-        cdef double zero_below = rate_likelihood(0, 1, floor)
-        cdef double one_above = rate_likelihood(1, 0, ceiling)
-        cdef double zero_above = rate_likelihood(0, 1, ceiling)
         cdef double ones_below = 0, zeros_below = 0
         cdef double ones_above = self.all_ones, zeros_above = self.all_zeros
         cdef double ones, zeros, rate, total
@@ -106,14 +115,22 @@ cdef class Scan:
             ones, zeros = self.data.ones[i], self.data.zeros[i]
             ones_above, zeros_above = ones_above - ones, zeros_above - zeros
             total = (
-                (ones_below * one_below if ones_below else 0) + zeros_below * zero_below
-                + (zeros_above * zero_above if zeros_above else 0) + ones_above * one_above
+                far_likelihood(ones_below, zeros_below, self.data.far_below)
+                + far_likelihood(ones_above, zeros_above, self.data.far_above)
             )
             ones_below, zeros_below = ones_below + ones, zeros_below + zeros
-            if total <= best.log_likelihood:
+            if total <= min(best.log_likelihood, least):
                 continue
             rate = min(max(ones / (ones + zeros), floor), ceiling)
-            total += rate_likelihood(ones, zeros, rate)
+            if rate == floor:
+                total += far_likelihood(ones, zeros, self.data.far_below)
+            elif rate == ceiling:
+                total += far_likelihood(ones, zeros, self.data.far_above)
+            else:
+                total += rate_likelihood(ones, zeros, rate)
+            if total > least:
+                outermost[0] = min(outermost[0], levels[i])
+                outermost[1] = max(outermost[1], levels[i])
             if total > best.log_likelihood:
                 best = Step(total, -INFINITY, INFINITY, NAN, rate)
                 if i:

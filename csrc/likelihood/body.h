@@ -38,6 +38,23 @@ INLINE void add_levels(const response_data *data, ptrdiff_t place, double pivot,
         sums->log_likelihood += vfma(ups, log_probability(up), downs * log_probability(down));
 }
 
+/* Many levels of a scan lie far out in a tail, where they add a constant at most. Returns whether
+ * those at `place` do, and then adds it. */
+INLINE int add_if_settled(const response_data *data, ptrdiff_t place, vdouble z, int logistic,
+                          int dilute, lane_sums *sums)
+{
+    vmask below = z < 0, near = ~(vabs(z) >= certain_beyond(logistic));
+    vdouble ones = vload(data->ones + place), zeros = vload(data->zeros + place);
+    vdouble rare = vselect(below, ones, zeros);
+    if (!dilute) return !vbits(near | (rare > 0));
+    /* A rare outcome is settled only by a floor or lapse that dwarfs the tail. */
+    vdouble log_rare = vselect(below, vsplat(data->far_below[1]), vsplat(data->far_above[0]));
+    if (vbits(near | ((rare > 0) & (log_rare < -10)))) return 0;
+    vdouble common = vselect(below, zeros * data->far_below[0], ones * data->far_above[1]);
+    sums->log_likelihood += common + vwhere(rare > 0, rare * log_rare);
+    return 1;
+}
+
 INLINE void sum_response_as(const response_data *data, const response_line *line, int logistic,
                             int dilute, int with_likelihood, response_sums *sums)
 {
@@ -48,17 +65,15 @@ INLINE void sum_response_as(const response_data *data, const response_line *line
         int count = 0;
         for (; next < data->count && count < BATCH; next += WIDTH) {
             vdouble z = line->height + line->slope * (vload(data->levels + next) - line->pivot);
-            vdouble rare = vselect(z < 0, vload(data->ones + next), vload(data->zeros + next));
             batch.z[count] = z, places[count] = next;
-            /* Many levels of a scan lie far out in a tail, where they add nothing. */
-            count += dilute || vbits(~(vabs(z) >= certain_beyond(logistic)) | (rare > 0));
+            count += !add_if_settled(data, next, z, logistic, dilute, &lanes);
         }
         fill_tails(&batch, count, logistic);
         for (int i = 0; i < count; i++)
             add_levels(data, places[i], line->pivot, outcomes_at(&batch, i, logistic),
                        batch.z[i] < 0, dilute, with_likelihood, &lanes);
     }
-    sums->log_likelihood = vsum(lanes.log_likelihood);
+    sums->log_likelihood = with_likelihood ? vsum(lanes.log_likelihood) : 0;
     for (int k = 0; k < 2; k++) sums->score[k] = vsum(lanes.score[k]);
     for (int k = 0; k < 3; k++)
         sums->observed[k] = vsum(lanes.observed[k]), sums->expected[k] = vsum(lanes.expected[k]);

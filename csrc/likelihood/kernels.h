@@ -14,6 +14,8 @@ typedef struct {
     ptrdiff_t count;
     int logistic;
     double floor, lapse;
+    /* The log-probabilities of a zero and of a one where F is 0, and where it is 1. */
+    double far_below[2], far_above[2];
 } response_data;
 
 /* z = height + slope * (level - pivot) */

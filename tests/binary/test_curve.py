@@ -112,6 +112,12 @@ def test_peak_and_interval_against_brute_force(model, floor, lapse, trials, q):
         assert log_likelihood(grid, k, trials, model, floor, lapse).max() <= peak + 1e-7
         found = fit.quantile(q)
         assert found.low <= found.value <= found.high or not fit.ok
+        information = 0
+        if fit.ok:
+            slope = SHAPES[model].pdf((levels - fit.location) / fit.scale) * (1 - floor - lapse)
+            weights = trials * slope**2 / np.maximum(rates * (1 - rates), 1e-15)
+            information = weights.sum() * (1 if model == "normal" else 1.7**2)
+        critical = CRITICAL + (2 * np.log(40) - CRITICAL) / (1 + information / 2.5)
         for end, side in ((found.low, -1), (found.high, 1)):
             if np.isfinite(end):
                 places = end + side * 2e-3 * max(1, abs(end)) * np.array([-1, 1])[:, None, None]
@@ -119,7 +125,7 @@ def test_peak_and_interval_against_brute_force(model, floor, lapse, trials, q):
                     z + slopes * (levels - places), k, trials, model, floor, lapse
                 )
                 inside, outside = 2 * (peak - profile.max(axis=1))
-                assert inside - 0.01 < CRITICAL < outside
+                assert inside - 0.01 < critical < outside
 
 
 @pytest.mark.parametrize("model", ["normal", "isotonic"])
@@ -132,6 +138,64 @@ def test_intervals_cover(model, q):
     covered = np.mean((found.low <= truth) & (truth <= found.high))
     assert 0.93 < covered < (0.965 if model == "normal" else 1)
     assert not np.any((found.value < found.low) | (found.value > found.high))
+
+
+@pytest.mark.parametrize("q", [0.5, 0.9])
+@pytest.mark.parametrize(
+    ("points", "trials", "floor"), [(30, 1, 0), (7, 10, 0), (15, 1, 0), (60, 1, 0.5)]
+)
+def test_intervals_cover_with_few_trials(q, points, trials, floor):
+    rng = np.random.default_rng(1)
+    levels, location = np.linspace(-3, 3, points), rng.uniform(-0.5, 0.5, 3000)
+    ones = rng.binomial(trials, floor + (1 - floor) * special.ndtr(levels[:, None] - location))
+    found = fit_curve(levels, ones, trials, floor=floor).quantile(q)
+    truth = location + special.ndtri(q)
+    assert 0.94 < np.mean((found.low <= truth) & (truth <= found.high)) < 0.99
+
+
+@pytest.mark.parametrize(("floor", "lapse"), [(0.02, 0.02), (0.5, 0.02)])
+def test_clustered_levels_against_brute_force(floor, lapse):
+    rng, levels = np.random.default_rng(0), np.array([-4.9, -3.8, -3.1, -2.6, 0.5, 0.7, 2.4, 4.3])
+    z = (levels[:, None] - rng.normal(0, 1.5, 300)) / np.exp(rng.uniform(-1.5, 1, 300))
+    ones = rng.binomial(30, floor + (1 - floor - lapse) * special.ndtr(z))
+    fit = fit_curve(levels, ones, 30, floor=floor, lapse=lapse)
+    rates = fit.probability(levels)
+    rates = np.where(np.isnan(rates), np.clip(ones / 30, floor, 1 - lapse), rates)
+    peaks = np.sum(ones * np.log(rates) + (30 - ones) * np.log1p(-rates), axis=0)
+    place, scale = np.reshape(
+        np.meshgrid(np.arange(-7, 7, 0.07), np.geomspace(0.02, 20)), (2, -1, 1)
+    )
+    grid = floor + (1 - floor - lapse) * special.ndtr((levels - place) / scale)
+    leads = np.log(grid) @ ones + np.log1p(-grid) @ (30 - ones) - peaks
+    median, fitted = fit.quantile(0.5), np.isfinite(fit.location)
+    assert leads[:, fitted].max() < 1e-3
+    escapes = (leads > -CRITICAL / 2) & ((place < median.low) | (place > median.high))
+    assert escapes.any(axis=0).mean() < 0.005  # a second peak may lie apart from the interval
+
+
+@pytest.mark.parametrize("chance", [1e-300, 1e-20])
+def test_a_negligible_floor_or_lapse_changes_nothing(chance):
+    expected = numbers(fit_curve(*scan(0)))
+    assert_allclose(numbers(fit_curve(*scan(0), floor=chance, lapse=chance)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_several_quantiles_in_one_call(model):
+    fit, shares = fit_curve(*scan(0), model=model), np.array([0.01, 0.5, 0.8])
+    table, column = fit.quantile(shares[:, None]), fit.channel(2).quantile(shares)
+    for name in ("value", "low", "high", "stderr", "n", "status"):
+        assert_array_equal(getattr(table, name), [getattr(fit.quantile(q), name) for q in shares])
+        assert_array_equal(getattr(column, name), getattr(table, name)[:, 2])
+
+
+def test_logs_of_unequal_length_may_be_padded_with_masks():
+    levels, ones, trials = scan(0, channels=3)
+    padding = np.arange(15)[:, None] >= [15, 11, 0]
+    thresholds = np.ma.masked_invalid(np.where(padding, np.nan, levels[:, None]))
+    counts = np.ma.MaskedArray(np.where(padding, -1, trials), padding)
+    for fit in (fit_curve(thresholds, ones, trials), fit_curve(levels, ones, counts)):
+        assert_allclose(numbers(fit)[:, 1], numbers(fit_curve(levels[:11], ones[:11, 1], trials)))
+        assert_array_equal(fit.status, [Status.OK, Status.OK, Status.UNIDENTIFIED])
 
 
 DEGENERATE = [
@@ -266,6 +330,13 @@ def test_isotonic_curve_joins_the_centres_of_pooled_levels():
     assert_allclose(fit.probability([0, 1, 2.5, 4]), [np.nan, 0.05, 0.45, 0.95])
     assert fit.location == pytest.approx(2.65)
     assert fit.quantile(0.99).status == Status.OUT_OF_RANGE
+
+
+def test_isotonic_status_ignores_the_spacing_of_the_levels():
+    steps = np.arange(16.0)
+    rates = 0.1 + 0.7 * special.ndtr(steps[:, None] - 3)
+    ones = np.random.default_rng(0).binomial(20, rates, (16, 200))
+    assert fit_curve(2**steps, ones, 20, model="isotonic").ok.all()
 
 
 def test_isotonic_interval_against_scipy():
