@@ -62,7 +62,7 @@ cdef int64_t diagnose(const findings *found, const tuner_options *given, double 
         return OUT_OF_RANGE
     if found.scale > given.high - given.low and not isfinite(found.high - found.low):
         return UNIDENTIFIED
-    if found.correlated > 3.8 or found.contradicted > 3:
+    if found.correlated > 3.8 or found.contradicted > 1:
         return UNSTEADY
     return AT_BOUND if found.beyond else 0
 

@@ -37,15 +37,20 @@ INLINE double rough_exp2(double x)
     return x;
 }
 
-#define GUESS(link, plain, guessed) ((plain) + (link)->guessing * ((guessed) - (plain)))
+/* A constant that differs between plain bits and those of a two-choice task. */
+INLINE double blend(const response *link, double plain, double guessed)
+{
+    return plain + link->guessing * (guessed - plain);
+}
 
+/* The prior is flat in the logarithm of the scale, with extra weight on the usual ones. */
 static void open_bank(filter_bank *bank, const response *link, double top_scale, double value,
                       double error)
 {
     bank->top_scale = top_scale;
     for (int j = 0; j < FILTERS; j++) {
-        double scale = top_scale * HALVINGS[j], usual = GUESS(link, P(2, 0.02), P(42, 0.007)) / scale;
-        bank->weight[j] = (j < 2 ? P(0, 0.1) : 1) * (1 + GUESS(link, P(1, 0), P(43, 23)) / (1 + usual * usual));
+        double scale = top_scale * HALVINGS[j], fineness = blend(link, 0.055, 0.006) / scale;
+        bank->weight[j] = (j < 2 ? 0.36 : 1) * (1 + blend(link, 2.4, 50) / (1 + fineness * fineness));
         if (j > 2 && scale < link->least_scale) bank->weight[j] = 1e-9;
         bank->mean[j] = value;
         bank->variance[j] = error * error;
@@ -56,7 +61,7 @@ static void open_bank(filter_bank *bank, const response *link, double top_scale,
  * to a 1. A small chance of any answer being wild keeps heavy tails from ruining a filter. */
 INLINE double weigh_bit(filter_bank *bank, const response *link, double position, int bit)
 {
-    const double wild = GUESS(link, P(4, 0.02), P(44, 0.2)), sign = bit ? 1 : -1, span = link->span * (1 - wild);
+    const double wild = blend(link, 0.024, 0.18), sign = bit ? 1 : -1, span = link->span * (1 - wild);
     const double base = (1 - wild) * (bit ? link->floor : 1 - link->floor - link->span) +
                         wild * (bit ? link->target : 1 - link->target);
     filter_sum before = {0}, after = {0};
@@ -65,7 +70,7 @@ INLINE double weigh_bit(filter_bank *bank, const response *link, double position
         vdouble variance = vload(bank->variance + j), weight = vload(bank->weight + j);
         vdouble precision = 1 / vsqrt(variance + scale * scale);
         vdouble z = sign * (position - mean + link->shift * scale) * precision;
-        curve_point point = curve_at(z, P(22, 0.15));
+        curve_point point = curve_at(z, blend(link, CUBIC, 0.05));
         vdouble chance = base + span * point.height, scaled = span / chance;
         vdouble ratio = scaled * point.slope, pull = variance * precision;
         vdouble firmness = vmin(ratio * ratio - scaled * point.bend, vsplat(0.9));
@@ -106,7 +111,8 @@ INLINE void mingle(filter_bank *bank, const response *link)
 #pragma GCC unroll 8
     EACH_FILTER(j) {
         vdouble own = vload(old.weight + j) + 1e-30, mean = vload(old.mean + j);
-        vdouble up = GUESS(link, P(5, 0.01), P(46, 0.005)) * wider(old.weight, j), down = GUESS(link, P(6, 0.01), P(45, 1e-4)) * narrower(old.weight, j);
+        vdouble up = 0.0012 * wider(old.weight, j);
+        vdouble down = blend(link, 0.0036, 0.0004) * narrower(old.weight, j);
         vdouble weight = own + up + down, share = 1 / weight;
         vdouble to_up = wider(old.mean, j) - mean, to_down = narrower(old.mean, j) - mean;
         vdouble move = (up * to_up + down * to_down) * share;
@@ -129,7 +135,7 @@ static void slide(filter_bank *bank, const response *link)
         bank->top_scale *= 2;
         bank->variance[0] *= 4;
         bank->weight[0] *= 0.25;
-    } else if (bank->variance[LAST] < P(7, 9) * least * least && least > link->least_scale &&
+    } else if (bank->variance[LAST] < 5.4 * least * least && least > link->least_scale &&
                bank->weight[LAST] > 0.02 + 10 * bank->weight[0]) {
         for (int i = 0; i < 3; i++) memmove(columns[i], columns[i] + 1, LAST * sizeof(double));
         bank->top_scale /= 2;
@@ -147,7 +153,7 @@ INLINE bank_summary summarise(const filter_bank *bank, double reach)
     filter_sum weights = {0}, log_variances = {0}, log_scales = {0}, trusts = {0}, values = {0};
     EACH_FILTER(j) {
         vdouble weight = vload(bank->weight + j), variance = vload(bank->variance + j);
-        vdouble trust = weight / (variance + P(8, 1) * reach * reach);
+        vdouble trust = weight / (variance + 0.64 * reach * reach);
         add_at(&weights, j, weight);
         add_at(&log_variances, j, weight * rough_log2(variance));
         add_at(&log_scales, j, weight * rough_log2(vload(HALVINGS + j)));

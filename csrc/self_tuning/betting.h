@@ -25,6 +25,9 @@ INLINE int cell_count(const betting_book *book)
     return book->cells > 0 ? book->cells < WEALTH_CELLS ? (int)book->cells : WEALTH_CELLS : 0;
 }
 
+INLINE double proven_low(const betting_book *book) { return book->edge[0]; }
+INLINE double proven_high(const betting_book *book) { return book->edge[cell_count(book)]; }
+
 /* Merges the two neighbours for which taking the smaller wealth costs least. */
 static void merge_cheapest(betting_book *book, double near, double reach)
 {
@@ -68,7 +71,7 @@ static void cut_at(betting_book *book, double threshold, double near, double rea
  * cells wholly on the doubting side take part. */
 INLINE void settle(betting_book *book, double threshold, double predicted, double target, tally seen)
 {
-    double stake = target + P(18, 0.9) * (predicted - target);
+    double stake = target + 0.8 * (predicted - target);
     vdouble odds = vsplat(1);
     odds[0] = stake / target, odds[1] = (1 - stake) / (1 - target);
     vdouble logs = vlog(odds);

@@ -1,5 +1,5 @@
-/* The response that the estimator works with. It follows the normal distribution function to half
- * a percent, has somewhat heavier tails, and costs a fifth as much. Nothing proven rests on it. */
+/* The response that the estimator works with. It follows the normal distribution function to two
+ * percent, has somewhat heavier tails, and costs a fifth as much. Nothing proven rests on it. */
 #ifndef BINID_SELF_TUNING_CURVE_H
 #define BINID_SELF_TUNING_CURVE_H
 
@@ -17,6 +17,9 @@ typedef struct {
     vdouble height, slope, bend;
 } curve_point;
 
+/* The usual weight of the cubic term; a smaller one gives heavier tails. */
+#define CUBIC 0.1
+
 INLINE curve_point curve_at(vdouble z, double cubic)
 {
     const double linear = 0.8;
@@ -24,6 +27,15 @@ INLINE curve_point curve_at(vdouble z, double cubic)
     vdouble root = 1 / vsqrt(1 + warp * warp), square = root * root, half_cube = 0.5 * root * square;
     return (curve_point){0.5 + 0.5 * warp * root, half_cube * rate,
                          half_cube * (6 * cubic * z - 3 * warp * square * rate * rate)};
+}
+
+/* Where the curve reaches `height`, by bisection. */
+static double curve_inverse(double height)
+{
+    double z = 0;
+    for (double step = 128; step > 1e-9 && height != 0.5; step /= 2)
+        z += curve_at(vsplat(z), CUBIC).height[0] < height ? step : -step;
+    return z;
 }
 
 #endif

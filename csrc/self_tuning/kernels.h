@@ -4,16 +4,20 @@
  * A channel probes to either side of its estimate, choosing the side at random. It opens with a
  * bank of filters, one per noise scale, and once the scale has settled goes on with one line
  * through the bits. Beside these, and owing them nothing, bets prove the interval. Positions are
- * in widths of the range from its low end; the probes and the interval are in the user's units. */
+ * in widths of the range from its low end; the probes and the interval are in the user's units.
+ *
+ * The unexplained constants were found by a numerical search for the least error, under Gaussian,
+ * Laplace, Cauchy, exponential and log-normal noise. The interval's validity rests on none. */
 #ifndef BINID_SELF_TUNING_H
 #define BINID_SELF_TUNING_H
 
 #include "tile.h"
 
-enum { FILTERS = 16, WEALTH_CELLS = 32, MEMORIES = 4 };
+enum { FILTERS = 16, WEALTH_CELLS = 32 };
 
-/* The chance of a 1 is floor + span × Φ((position − value) / scale + shift), and `target` at the
- * value. `least_scale` is the finest noise that the thresholds can resolve. */
+/* The chance of a 1 is floor + span × curve((position − value) / scale + shift), and `target` at
+ * the value. `least_scale` is the finest noise that the thresholds can resolve. `guessing` runs
+ * from 0, with no floor or lapse, to 1 in a two-choice task. */
 typedef struct {
     double floor, span, shift, target, least_scale, guessing;
 } response;
@@ -33,20 +37,32 @@ typedef struct {
     double edge[WEALTH_CELLS + 1], log_wealth[WEALTH_CELLS], cells, log_goal;
 } betting_book;
 
-/* Sums of predictable stakes times outcomes, with those of the stakes and the products squared. */
-typedef struct {
-    double previous, mean, four, products, squares, outcomes;
-} neighbour_sums;
-
-typedef struct {
-    neighbour_sums fast;
-    double surplus[2], memory[2][MEMORIES];
-    double products[MEMORIES], squares[MEMORIES], outcomes[MEMORIES];
-} steadiness;
-
 typedef struct {
     double trials, ones;
 } tally;
+
+static inline void add_to(tally *sum, tally more)
+{
+    sum->trials += more.trials;
+    sum->ones += more.ones;
+}
+
+/* Bit less prediction for four steps in a row, and the bits of each side among them. */
+typedef struct {
+    double residual[4];
+    tally seen[2];
+} four_steps;
+
+/* Four sums each of stakes × outcomes, of the stakes squared, and of those products squared. */
+typedef struct {
+    double products[4], expected[4], observed[4];
+} score_sums;
+
+typedef struct {
+    four_steps pending;
+    double last, mean, memory[2][4];
+    score_sums fast, slow;
+} steadiness;
 
 /* One of the two thresholds of a block, with the line's prediction for the level really applied. */
 typedef struct {

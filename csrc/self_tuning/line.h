@@ -5,8 +5,8 @@
 
 static probit_line first_line(double value, double error, double scale)
 {
-    double weight = P(14, 0.8) * scale * scale / (error * error);
-    return (probit_line){weight, value, 0, P(15, 8) * scale * scale, 1 / scale};
+    double weight = scale * scale / (error * error);
+    return (probit_line){weight, value, 0, 4 * scale * scale, 1 / scale};
 }
 
 /* Where the line crosses the target. */
@@ -29,7 +29,7 @@ INLINE void predict(const probit_line *line, const response *link, const double 
                     probe *probes)
 {
     vdouble z = {probit_at(line, positions[0]), probit_at(line, positions[1])};
-    curve_point point = curve_at(vclamp(z, vsplat(-2.5), vsplat(2.5)) + link->shift, P(22, 0.15));
+    curve_point point = curve_at(vclamp(z, vsplat(-2.5), vsplat(2.5)) + link->shift, CUBIC);
     for (int side = 0; side < 2; side++) {
         probes[side].chance = between(link->floor + link->span * point.height[side], 1e-12, 1 - 1e-12);
         probes[side].density = link->span * point.slope[side];
@@ -41,9 +41,9 @@ INLINE probit_line extended(probit_line line, const response *link, const double
                             const probe *probes, double aging)
 {
     const probit_line old = line;
-    /* Early probes were wide, so they say less about the slope at the value than their leverage. */
-    line.spread *= 1 - P(16, 0.3) * aging;
-    line.weight *= 1 - P(17, 0.05) * aging;
+    /* Early probes were wide, where the noise's shape biases both slope and value, so they fade. */
+    line.spread *= 1 - 0.25 * aging;
+    line.weight *= 1 - 0.17 * aging;
     double covariance = line.slope * line.spread;
     for (int side = 0; side < 2; side++) {
         const probe *at = probes + side;

@@ -1,67 +1,79 @@
-/* Two tests of whether the noise has a steady conditional quantile. Neither is fooled by noise of
- * changing scale or odd shape, which only makes the estimator's predictions wrong. */
+/* Two tests of whether the noise has a steady conditional quantile, fed four steps at a time. A
+ * change of the noise's scale moves the residuals of the two random sides apart, so it shows in
+ * neither. */
 #include "self_tuning/curve.h"
 #include "self_tuning/kernels.h"
 
 /* What each memory keeps of itself every four steps. */
-static const double FADING[MEMORIES] = {1 - 1.0 / 2, 1 - 1.0 / 8, 1 - 1.0 / 32, 1 - 1.0 / 256};
+static const double FADING[] = {1 - 1.0 / 2, 1 - 1.0 / 8, 1 - 1.0 / 32, 1 - 1.0 / 256};
 
-/* Fast: each residual against the one before, less their recent mean, which a poor prediction
- * would add to both. */
-INLINE void note_neighbours(neighbour_sums *sums, double residual)
+INLINE void add_bet(score_sums *sums, int j, vdouble product, vdouble stake_squared)
 {
-    double before = sums->previous - sums->mean, product = residual * before;
-    sums->products += product;
-    sums->squares += before * before;
-    sums->outcomes += product * product;
-    sums->four += sums->previous = residual;
+    vstore(sums->products + j, vload(sums->products + j) + product);
+    vstore(sums->expected + j, vload(sums->expected + j) + stake_squared);
+    vstore(sums->observed + j, vload(sums->observed + j) + product * product);
 }
 
-/* Slow: a lasting excess of ones, or of zeros. At first it is measured against the predictions.
- * Later on, a small misfit of those would add up to an alarm, so only what no steady noise can do
- * counts: too many ones at the lower probe, or too many zeros at the upper. */
-INLINE void note_four(steadiness *sums, int trusting)
+/* Fast: each residual against the one before, less their recent mean, which a poor prediction
+ * would add to both.
+ *
+ * Slow: a lasting excess of ones, or of zeros. While `trusting`, it is measured against the
+ * predictions. Over a long run a small misfit of those would add up to an alarm, so then only what
+ * no steady noise can do counts: too many ones at the lower probe, or too few at the upper. */
+INLINE void note_four(steadiness *sums, const four_steps *steps, double target, int trusting)
 {
-    double four = sums->fast.four, bits = trusting ? 4 : 2;
-    double excess[] = {trusting ? four : sums->surplus[0], trusting ? -four : -sums->surplus[1]};
-    sums->fast.mean += (four / 4 - sums->fast.mean) * (1.0 / 6);
-    sums->fast.four = sums->surplus[0] = sums->surplus[1] = 0;
-    for (int j = 0; j < MEMORIES; j += WIDTH) {
-        vdouble product = {0}, square = {0};
+    const double *residual = steps->residual;
+    double four = (residual[0] + residual[1]) + (residual[2] + residual[3]), bits = trusting ? 4 : 2;
+    double excess[] = {trusting ? four : steps->seen[0].ones - target * steps->seen[0].trials,
+                       trusting ? -four : target * steps->seen[1].trials - steps->seen[1].ones};
+#pragma GCC unroll 2
+    for (int j = 0; j < 4; j += WIDTH) {
+        vdouble now, before, product = {0}, square = {0};
+        EACH_LANE(i) now[i] = residual[j + i], before[i] = j + i ? residual[j + i - 1] : sums->last;
+        before -= sums->mean;
+        add_bet(&sums->fast, j, now * before, before * before);
+
         for (int side = 0; side < 2; side++) {
             vdouble memory = vload(sums->memory[side] + j), stake = vmax(memory, vsplat(0));
             product += stake * excess[side];
             square += stake * stake;
-            vstore(sums->memory[side] + j, vmax(memory * vload(FADING + j) + excess[side], vsplat(P(30,-1))));
+            memory = memory * vload(FADING + j) + excess[side];
+            vstore(sums->memory[side] + j, vmax(memory, vsplat(-1)));
         }
-        vstore(sums->products + j, vload(sums->products + j) + product);
-        vstore(sums->squares + j, vload(sums->squares + j) + bits * square);
-        vstore(sums->outcomes + j, vload(sums->outcomes + j) + product * product);
+        add_bet(&sums->slow, j, product, bits * square);
     }
+    sums->last = residual[3];
+    sums->mean += (four / 4 - sums->mean) * (1.0 / 6);
 }
 
-/* `surplus` is bit − target, and `residual` bit − prediction. */
-INLINE void note_step(steadiness *sums, int64_t count, int side, double surplus, double residual,
-                      int in_opening)
+INLINE int still_trusting(int64_t count) { return count < 400; }
+
+INLINE void note_step(steadiness *sums, int64_t count, int side, int bit, double predicted,
+                      double target, int trusting)
 {
-    note_neighbours(&sums->fast, residual);
-    sums->surplus[side] += surplus;
-    if ((count & 3) == 3) note_four(sums, in_opening || count < P(35, 400));
+    sums->pending.residual[count & 3] = bit - predicted;
+    add_to(sums->pending.seen + side, (tally){1, bit});
+    if ((count & 3) != 3) return;
+    note_four(sums, &sums->pending, target, trusting);
+    sums->pending = (four_steps){0};
 }
 
 /* Normalised by the mean of the expected and the observed variance, which tames rare answers. */
-INLINE double standard_score(double products, double expected, double observed)
+static double standard_score(const score_sums *sums, int first, int last, double variance)
 {
-    return products / sqrt((expected + observed) / 2 + 0.25);
+    double products = 0, spread = 0.25;
+    for (int j = first; j <= last; j++) {
+        products += sums->products[j];
+        spread += (variance * sums->expected[j] + sums->observed[j]) / 2;
+    }
+    return products / sqrt(spread);
 }
 
+/* The largest standard score. Following the bits makes slow residuals anticorrelated, so only the
+ * fast test counts with either sign. */
 static double unsteadiness(const steadiness *sums, double target)
 {
-    double variance = target * (1 - target);
-    const neighbour_sums *fast = &sums->fast;
-    double score = P(31,1)*fabs(standard_score(fast->products, variance * fast->squares, fast->outcomes));
-    for (int j = 0; j < MEMORIES; j++)
-        score = at_least(score, P(32, 1.3) * standard_score(sums->products[j], variance * sums->squares[j],
-                                               sums->outcomes[j]));
+    double variance = target * (1 - target), score = fabs(standard_score(&sums->fast, 0, 3, variance));
+    for (int j = 0; j < 4; j++) score = at_least(score, standard_score(&sums->slow, j, j, variance));
     return score;
 }

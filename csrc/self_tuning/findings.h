@@ -1,0 +1,77 @@
+/* What a channel has found so far, and the evidence that something is wrong with it. */
+#include "self_tuning/stages.h"
+
+/* The nats by which a share of ones refutes `target`, negative if the share is below it. */
+static double evidence(tally seen, double target)
+{
+    if (!seen.trials) return 0;
+    double zeros = seen.trials - seen.ones;
+    vdouble ratios = vsplat(1);
+    ratios[0] = at_least(seen.ones, 1e-9) / (seen.trials * target);
+    ratios[1] = at_least(zeros, 1e-9) / (seen.trials * (1 - target));
+    vdouble logs = vlog(ratios);
+    return copysign(seen.ones * logs[0] + zeros * logs[1], ratios[0] - 1);
+}
+
+static double evidence_outside(const tuner *c)
+{
+    return at_least(evidence(c->ends[0], c->link.target), -evidence(c->ends[1], c->link.target));
+}
+
+/* The standard score of more ones at the bottom of the range than at its top. */
+static double evidence_reversed(tally bottom, tally top)
+{
+    double excess = bottom.ones * top.trials - top.ones * bottom.trials, ones = bottom.ones + top.ones;
+    double spread = ones * (1 - ones / (bottom.trials + top.trials)) * bottom.trials * top.trials;
+    return excess > 0 ? excess / sqrt(spread) : 0;
+}
+
+static double position_so_far(const tuner *c)
+{
+    if (!c->block_end || !block_tally(c).trials) return c->value;
+    probit_line line = line_so_far(c);
+    return crossing(&line);
+}
+
+INLINE double value_at(const tuner *c, double position)
+{
+    return between(threshold_at(c, position), proven_low(&c->book), proven_high(&c->book));
+}
+
+/* With a tolerance, a channel stops when it meets it or when it surely never will. */
+static int has_finished(const tuner *c)
+{
+    if (!c->given.tolerance) return 0;
+    double value = value_at(c, c->value);
+    double miss = at_least(value - proven_low(&c->book), proven_high(&c->book) - value);
+    return miss <= c->given.tolerance || evidence_outside(c) > 25;
+}
+
+static void report(const tuner *channel, findings *out)
+{
+    tuner c = *channel;
+    double width = width_of(&c), position = position_so_far(&c), target = c.link.target, error;
+    if (c.block_end) {
+        error = c.error * sqrt(c.block_start / (c.block_start + block_tally(&c).trials));
+        for (int side = 0; side < 2; side++) count_bits(&c, c.probes[side].applied, c.probes[side].seen);
+    } else { /* the scale is still in doubt, so err on the wide side */
+        error = between(1.15 * bank_error(&c.bank, position), c.error, 1.7 * c.error);
+    }
+    out->value = value_at(&c, position);
+    out->error = width * at_least(error, c.given.resolution ? 0 : c.link.least_scale);
+    out->low = proven_low(&c.book), out->high = proven_high(&c.book);
+    out->scale = width * c.scale;
+    out->beyond = !(0 <= position && position <= 1);
+
+    out->outside = evidence_outside(&c);
+    out->reversed = evidence_reversed(c.ends[0], c.ends[1]);
+    out->correlated = unsteadiness(&c.checks, target);
+    double stray = fabs(threshold_at(&c, position) - out->value) / width;
+    out->contradicted = c.book.cells ? stray / (error + 8 * c.link.least_scale) : INFINITY;
+
+    /* Bisection can give a long run of one answer, so in the opening only one at an end counts. */
+    double streak = c.block_end ? streak_after(c.streak, block_tally(&c)) : 0;
+    int unanimous = c.total.ones == 0 || c.total.ones == c.total.trials;
+    out->stuck = at_least(fabs(evidence((tally){fabs(streak), at_least(streak, 0)}, target)),
+                          unanimous ? 8 * out->outside : 0);
+}

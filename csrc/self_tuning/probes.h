@@ -1,0 +1,73 @@
+/* Where a channel probes next. */
+#include "random.h"
+#include "self_tuning/betting.h"
+
+INLINE double width_of(const tuner *c) { return c->given.high - c->given.low; }
+
+INLINE double position_of(const tuner *c, double threshold)
+{
+    return (threshold - c->given.low) / width_of(c);
+}
+
+/* Also the projection on the range. */
+INLINE double threshold_at(const tuner *c, double position)
+{
+    if (position >= 1) return c->given.high;
+    return at_most(c->given.low + at_least(position, 0) * width_of(c), c->given.high);
+}
+
+INLINE uint64_t stream_of(const tuner *c) { return (uint64_t)between(c->stream, 0, 0x1p53); }
+
+/* Bit i is the side of step `count` + i, up to the next multiple of 64. */
+INLINE uint64_t sides_from(const tuner *c, int64_t count)
+{
+    return random_word(stream_of(c), count >> 6) >> (count & 63);
+}
+
+INLINE int side_of(const tuner *c, int64_t count) { return sides_from(c, count) & 1; }
+
+/* Some standard errors to either side, but at most some noise scales: near enough to lose little,
+ * far enough to show the scale and win bets. While the error exceeds the noise, this is nearly
+ * bisection. */
+INLINE double reach_for(const tuner *c, double errors, double scales)
+{
+    double wanted = errors * c->error, most = scales * c->scale;
+    double reach = wanted * most / sqrt(wanted * wanted + most * most) + 0.11 * c->error;
+    return at_least(reach, 4 * c->link.least_scale);
+}
+
+/* Codes on both sides of the value; if it may sit on one, its two neighbours take turns. */
+static void round_to_codes(tuner *c, int64_t count, double centre, const double *at)
+{
+    double codes = width_of(c) / c->given.resolution;
+    double sway = random_word(stream_of(c), ~count) & 1 ? 1 : -1;
+    double below = floor(centre * codes + sway * at_most(c->error * codes, 0.25));
+    double code[] = {at_most(rint(at[0] * codes), below), at_least(rint(at[1] * codes), below + 1)};
+    for (int side = 0; side < 2; side++) {
+        double level = c->given.low + between(code[side], 0, rint(codes)) * c->given.resolution;
+        c->probes[side].asked = between(level, c->given.low, c->given.high);
+    }
+}
+
+INLINE void place_probes(tuner *c, int64_t count)
+{
+    /* Where guesses give ones, zeros tell more, and they are worth most a little above the value. */
+    double lean = (c->given.floor - c->given.lapse) * 0.25 * c->error;
+    double centre = between(c->value, 0, 1), at[2];
+    for (int side = 0; side < 2; side++) {
+        /* Once the scale is known, a side with no bound yet is probed where bets win quickly. */
+        int unbounded = c->block_end && isinf(side ? proven_high(&c->book) : proven_low(&c->book));
+        at[side] = centre + lean + (side ? 1 : -1) * (unbounded ? 2.8 : 1) * c->reach;
+    }
+    /* A value that seems to lie outside is checked at the near end, and now and then at the far one,
+     * which is the only place where reversed polarity shows. */
+    int near = centre > 0, far = !near;
+    if (c->value != centre && c->ends[near].trials >= 4) {
+        at[near] = near;
+        if (c->ends[far].trials < c->ends[near].trials / 2) at[far] = far;
+    }
+    if (c->given.resolution)
+        round_to_codes(c, count, centre, at);
+    else
+        for (int side = 0; side < 2; side++) c->probes[side].asked = threshold_at(c, at[side]);
+}

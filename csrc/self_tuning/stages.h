@@ -1,0 +1,138 @@
+/* One step of a channel: in the opening, in a block, and from one stage to the other. */
+#include "self_tuning/bank.h"
+#include "self_tuning/line.h"
+#include "self_tuning/probes.h"
+#include "self_tuning/steadiness.h"
+
+INLINE void bet_on(tuner *c, double threshold, double predicted, tally seen, int cut)
+{
+    if (cut) cut_at(&c->book, threshold, threshold_at(c, c->value), c->reach * width_of(c));
+    settle(&c->book, threshold, predicted, c->link.target, seen);
+    drop_refuted(&c->book);
+}
+
+INLINE void count_bits(tuner *c, double threshold, tally seen)
+{
+    add_to(&c->total, seen);
+    if (threshold <= c->given.low) add_to(&c->ends[0], seen);
+    if (threshold >= c->given.high - c->given.resolution / 2) add_to(&c->ends[1], seen);
+}
+
+INLINE void consult_bank(tuner *c, int64_t count)
+{
+    bank_summary summary = summarise(&c->bank, c->reach);
+    c->value = summary.value, c->error = summary.error, c->scale = summary.scale;
+    /* With guesses the bits show the scale unasked, so a short session does not pay to see it. */
+    c->reach = reach_for(c, 1.7, 0.4) * blend(&c->link, 1, count < 90 ? 0.12 : 1.9);
+    place_probes(c, count);
+}
+
+static void begin_opening(tuner *c, int64_t count, double top_scale, double value, double error)
+{
+    open_bank(&c->bank, &c->link, top_scale, value, error);
+    c->opened = (double)count;
+    c->block_start = c->block_end = c->widest_scale = c->streak = 0;
+    consult_bank(c, count);
+}
+
+INLINE void applied_positions(const tuner *c, double *positions)
+{
+    for (int side = 0; side < 2; side++) positions[side] = position_of(c, c->probes[side].applied);
+}
+
+static void predict_probes(tuner *c)
+{
+    double positions[2];
+    applied_positions(c, positions);
+    predict(&c->line, &c->link, positions, c->probes);
+}
+
+/* Blocks grow with the count, so their work is a vanishing share of a long run. */
+static void begin_block(tuner *c, int64_t count)
+{
+    c->value = crossing(&c->line), c->error = crossing_error(&c->line), c->scale = 1 / c->line.slope;
+    c->reach = reach_for(c, 2.75, 1.5);
+    c->block_start = (double)count;
+    c->block_end = (double)(count + 1 + count / 12);
+    place_probes(c, count);
+    for (int side = 0; side < 2; side++) {
+        c->probes[side].applied = c->probes[side].asked;
+        c->probes[side].seen = (tally){0, 0};
+    }
+    predict_probes(c);
+}
+
+INLINE tally block_tally(const tuner *c)
+{
+    tally seen = c->probes[0].seen;
+    add_to(&seen, c->probes[1].seen);
+    return seen;
+}
+
+static probit_line line_so_far(const tuner *c)
+{
+    double positions[2], trials = block_tally(c).trials;
+    applied_positions(c, positions);
+    return extended(c->line, &c->link, positions, c->probes, trials / (c->block_start + trials));
+}
+
+INLINE double streak_after(double streak, tally seen)
+{
+    if (!seen.trials) return streak;
+    if (seen.ones == seen.trials) return at_least(streak, 0) + seen.trials;
+    return seen.ones ? 0 : at_most(streak, 0) - seen.trials;
+}
+
+static void end_block(tuner *c, int64_t count)
+{
+    for (const probe *at = c->probes; at < c->probes + 2; at++)
+        if (at->seen.trials) {
+            bet_on(c, at->applied, at->chance, at->seen, 1);
+            count_bits(c, at->applied, at->seen);
+        }
+    c->streak = streak_after(c->streak, block_tally(c));
+    c->line = line_so_far(c);
+    begin_block(c, count);
+    /* The line cannot follow noise that dies away, or an atom at the value. The bank can. */
+    c->widest_scale = at_least(0.97 * c->widest_scale, c->scale);
+    if (c->scale < 0.4 * c->widest_scale) begin_opening(c, count, 8 * c->widest_scale, c->value, c->error);
+}
+
+static void opening_step(tuner *c, int64_t count, double applied, int bit)
+{
+    double predicted = weigh_bit(&c->bank, &c->link, position_of(c, applied), bit);
+    mingle(&c->bank, &c->link);
+    /* Probes close in, so a cut now and then serves the bets that follow it too. */
+    bet_on(c, applied, predicted, (tally){1, bit}, count % 4 == 0 || c->given.resolution);
+    count_bits(c, applied, (tally){1, bit});
+    note_step(&c->checks, count, 0, bit, predicted, c->link.target, 1);
+    slide(&c->bank, &c->link);
+    consult_bank(c, ++count);
+
+    double age = count - c->opened;
+    int settled = c->scale > blend(&c->link, 6.1, 7.3) * c->error || c->scale < 4 * c->link.least_scale;
+    if (age >= (settled ? 128 : 4000)) {
+        c->line = first_line(c->value, c->error, c->scale);
+        begin_block(c, count);
+    }
+}
+
+/* Returns whether the estimate and the interval are up to date, as they are after a block. */
+INLINE int take_step(tuner *c, int64_t count, double applied, int bit)
+{
+    int side = side_of(c, count), last = 0;
+    probe *at = c->probes + side;
+    if (UNLIKELY(c->block_end && applied != at->applied)) { /* a probe holds bits of one level */
+        if ((last = at->seen.trials > 0)) end_block(c, count);
+        at->applied = applied;
+        predict_probes(c);
+    }
+    if (!c->block_end) {
+        opening_step(c, count, applied, bit);
+        return 1;
+    }
+    add_to(&at->seen, (tally){1, bit});
+    note_step(&c->checks, count, side, bit, at->chance, c->link.target, still_trusting(count));
+    if ((last |= count + 1 >= c->block_end)) end_block(c, count + 1);
+    return last;
+}
