@@ -9,10 +9,10 @@ enter_environment() {
     PATH=$(cd "$1/bin" && pwd):$PATH
 }
 
-# install_editable EXTRA: into $VENV or .venv, unless nothing compiled has changed since last time.
+# install_editable [EXTRA]: into $VENV or .venv, unless nothing compiled has changed since last time.
 install_editable() {
     local venv=${VENV:-$root/.venv}
-    local stamp=$venv/binid-$1.stamp
+    local stamp=$venv/binid-${1:-core}.stamp
     enter_environment "$venv"
     if [ -e "$stamp" ] && [ -z "$(
         find "$root"/{binid,csrc,setup.py,pyproject.toml} -newer "$stamp" \
@@ -21,7 +21,7 @@ install_editable() {
         return
     fi
     echo "Compiling binid and installing it into $venv; this takes a minute or two." >&2
-    pip install --quiet --no-compile --editable "$root[$1]"
+    pip install --quiet --no-compile --editable "$root${1:+[$1]}"
     touch "$stamp"
 }
 

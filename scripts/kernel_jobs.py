@@ -66,6 +66,13 @@ def self_tuning(rng):
         yield from run_and_tell(binid.SelfTuning((-9, 9), record=True, **options))
 
 
+def belief(rng):
+    u, _, y = system(rng)
+    estimator = binid.SelfTuningRegression(TAPS, (-9, 9), intercept=True, rng=1)
+    estimator.run(binid.Lagged(u, TAPS), binid.RecordedSensor(y))
+    yield [estimator.ask(row) for row in rng.random((20, TAPS))]
+
+
 def tally(rng):
     grid = np.arange(-8, 9) / 4
     search = binid.MedianElimination(grid, epsilon=0.9, delta=0.5, channels=CHANNELS)
@@ -121,6 +128,7 @@ TOLERANCES = {
     convert: 0,
     robbins_monro: 0,
     self_tuning: 0,
+    belief: 0,
     tally: 0,
     likelihood: 1e-9,
     products: 1e-11,
