@@ -45,7 +45,7 @@ def trajectory(
 ) -> Axes:
     """The estimate after each step, inside the band of its interval.
 
-    The band runs off the axes where an end is infinite, and is absent where both are.
+    The band runs off the axes where an end is infinite, and is absent if no step has a finite one.
 
     Parameters
     ----------
@@ -299,8 +299,7 @@ def _band(ax: Axes, steps: IntArray, low: FloatArray, high: FloatArray, color: A
     # An infinite end is drawn far off, and must not stretch the axes.
     far, limits = 100 * (np.ptp(finite) or 1), ax.dataLim.frozen()
     lower, upper = np.clip([low, high], finite.min() - far, finite.max() + far)
-    proven = np.isfinite(low) | np.isfinite(high)
-    ax.fill_between(steps, lower, upper, proven, color=color, alpha=_BAND_OPACITY, linewidth=0)
+    ax.fill_between(steps, lower, upper, color=color, alpha=_BAND_OPACITY, linewidth=0)
     ax.dataLim.set(limits)
     ax.update_datalim([(steps[0], finite.min()), (steps[-1], finite.max())])
 
