@@ -128,8 +128,12 @@ def _require_excitation(u: FloatArray, dim: int, intercept: bool) -> None:
 
 def _convolve(kernels: FloatArray, period: FloatArray) -> FloatArray:
     """The circular convolution of each kernel with one period."""
-    phases = len(period)
-    return np.fft.irfft(np.fft.rfft(kernels, phases) * np.fft.rfft(period), phases)
+    # Periods such as 2ᵏ − 1 are slow lengths for an FFT, so wrap by hand and pad.
+    history = kernels.shape[-1] - 1
+    wrapped = np.r_[period[len(period) - history :], period]
+    size = scipy.fft.next_fast_len(len(wrapped), real=True)
+    product = np.fft.rfft(kernels, size) * np.fft.rfft(wrapped, size)
+    return np.fft.irfft(product, size)[..., history : len(wrapped)]
 
 
 def _lags(period: FloatArray, first: int, count: int) -> FloatArray:
@@ -224,7 +228,8 @@ def _fit_rational(
     starts = []
     output = np.interp(np.arange(phases), np.flatnonzero(used), known.value[used], period=phases)
     for _ in range(20):
-        coef = np.linalg.lstsq(regressors(coef, output), feed_back(coef, output))[0]
+        fitted = np.linalg.lstsq(regressors(coef, output), feed_back(coef, output))
+        coef = fitted[0].astype(np.float64)
         if intercept:
             coef[-1] += residual(coef)[used].mean()
         output = np.where(used, known.value, known.value - residual(coef))

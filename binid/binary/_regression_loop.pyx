@@ -1,8 +1,11 @@
+# distutils: extra_compile_args = -fno-tree-slp-vectorize
 """The rule of `SelfTuningRegression`: where to put each threshold, and what its bit teaches.
 
 Outputs are counted in halves of the comparator's range. The noise is treated as normal near its
 median, with the `scale` that gives it the right density there. Thresholds fall a little to a
 random side of the prediction, and how often the bits follow that side measures the density.
+
+The compiler flag keeps the tallies apart: paired in vectors, they would all wait for each bit.
 """
 
 cimport numpy as cnp
@@ -79,7 +82,6 @@ cdef struct worth:
 
 
 cdef struct tallies:
-    # `rows` picks the next side. Stored as a pair with `ones`, it would wait for each bit.
     double answers, rows, used, ones
     double scale
     # The inverse variance of log(scale), and the evidence on it since the last review.

@@ -179,6 +179,20 @@ def test_from_a_rig_to_taps():
     np.testing.assert_allclose(fit_periodic(u, levels, 4).coef, TAPS, atol=0.01)
 
 
+def test_self_tuning_levels_give_joint_intervals():
+    u = periodic_input(4)
+    y = np.tile(design(u, 4) @ TAPS, (4000, 1)) + np.random.default_rng(5).laplace(
+        0, 0.1, (4000, 7)
+    )
+    y[:, 3] = 100
+    phases = binid.SelfTuning((-2, 2), channels=7, confidence=1 - 0.05 / 7, rng=0)
+    fit = fit_periodic(u, phases.run(binid.RecordedSensor(y), 4000), 4)
+    assert fit.status == Status.PARTIAL
+    assert fit.confidence == pytest.approx(0.95)
+    assert np.all((fit.low < TAPS) & (fit.high > TAPS) & (fit.high - fit.low < 0.15))
+    assert np.all(np.abs(fit.coef - TAPS) < 4 * fit.stderr)
+
+
 def test_the_rig_settles_at_the_start_and_after_an_error():
     u, rig = periodic_input(4), Rig(np.zeros(7 * 3 + 2))
     levels, sensor = design(u, 4) @ TAPS, PeriodicSensor(rig, u)
