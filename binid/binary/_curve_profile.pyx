@@ -117,7 +117,7 @@ cdef int find_end(
         else scan.flat_likelihood(question.rate, 1 - scan.data.lapse)
     )
     cdef Profile best
-    cdef int _iteration
+    cdef int iteration
     end[0] = side * INFINITY
     # A quantile infinitely far away belongs to a flat curve.
     if 2 * (peak.log_likelihood - flat) <= question.critical * question.critical:
@@ -126,7 +126,7 @@ cdef int find_end(
     cdef bint rivals = (scan.data.floor or scan.data.lapse) and not peak.sharp, thorough = False
     cdef bint found
     distance = max(distance, resolution)
-    for _iteration in range(200):
+    for iteration in range(200):
         line.pivot = anchor + side * distance
         best = Profile(-INFINITY, NAN, line.slope)
         climb_slope(scan, line, 0, &best)
@@ -157,7 +157,8 @@ cdef int find_end(
             inside = distance = side * (line.pivot - anchor)
             move = (root - question.critical) * root / (side * best.derivative)
         distance += move
-        if not inside < distance < min(outside, inside + stride):
+        # Newton's steps may also creep or cycle, and bisection then takes over.
+        if iteration > 30 or not inside < distance < min(outside, inside + stride):
             distance = (inside + outside) / 2 if isfinite(outside) else inside + stride
             stride *= 2
         # A slope from a probe beside a level says little about the next one.
