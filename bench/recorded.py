@@ -89,9 +89,9 @@ def regression_job(model: str, size: str) -> Job:
     )
 
 
-def fixed_threshold_job(channels: int) -> Job:
+def fixed_threshold_job(channels: int, family: str = "norm") -> Job:
     rng = np.random.default_rng(0)
-    noise, trials = scipy.stats.norm(0, 2), 1000
+    noise, trials = getattr(scipy.stats, family)(0, 2), 1000
     ones = rng.binomial(trials, noise.cdf(rng.uniform(-3, 3, channels)))
 
     def arrays():
@@ -100,7 +100,7 @@ def fixed_threshold_job(channels: int) -> Job:
         return -noise.ppf([ones / trials, high, low])
 
     return Job(
-        f"fixed_threshold, {channels:,} channels",
+        f"fixed_threshold, {channels:,} channels, {family}",
         lambda: binid.fixed_threshold(0, ones, trials, noise=noise),
         {"beta.ppf and ppf": arrays},
         target=2 if channels >= 10**6 else 1,
@@ -119,6 +119,7 @@ def jobs() -> Iterator[Job]:
             yield regression_job(model, size)
     yield fixed_threshold_job(10**6)
     yield fixed_threshold_job(100)
+    yield fixed_threshold_job(100, "laplace")
 
 
 def report() -> None:

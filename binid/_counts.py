@@ -30,7 +30,9 @@ def _require_throughout(
         pieces = np.nditer(operands, ["external_loop", "buffered", "zerosize_ok"], buffersize=_TILE)
         if all(np.all(holds(*piece[1:]) | piece[0]) for piece in pieces):
             return
-    require(name, arrays[0], holds(*arrays) | operands[0], rule)
+    met = holds(*arrays)
+    if not met.all():
+        require(name, arrays[0], met | operands[0], rule)
 
 
 def _is_count(count: RealArray, most: RealArray) -> Any:

@@ -3,9 +3,11 @@
 Equation numbers are those of Csáji and Weyer.
 """
 
+import math
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from binid._binomial import binomial_interval
@@ -20,11 +22,29 @@ from binid._typing import BoolArray, FloatArray, Floats, IntArray, RealArray
 _PIECE = 2**12
 # A share nearer to 1 than this has lost too many digits to stand for its complement.
 _NEAR_ONE = 1e-4
+# For no bits, bits of one kind and bits of both.
+_STATUSES = np.array([Status.UNIDENTIFIED, Status.STUCK, Status.OK], np.int64)
+
+
+class _NormalNoise(Noise):
+    """Spares the commonest noise SciPy's generic methods, which cost most of a small call."""
+
+    def __init__(self, noise: Any) -> None:
+        super().__init__(noise)
+        given = dict(zip(("loc", "scale"), noise.args, strict=False), **noise.kwds)
+        self.mean = np.asarray(given.get("loc", 0), np.float64)
+        self.deviation = np.asarray(given.get("scale", 1), np.float64)
+        self.ppf = lambda share: self.mean + self.deviation * scipy.special.ndtri(np.asarray(share))
+
+    def pdf(self, x: ArrayLike) -> FloatArray:
+        z = (np.asarray(x) - self.mean) / self.deviation
+        return np.asarray(np.exp(z * z / -2) / math.sqrt(2 * math.pi) / self.deviation)
 
 
 def _as_continuous(noise: Any) -> tuple[Noise, FloatArray]:
     """The noise and the start of its support, which has the shape of its parameters."""
-    wrapped = Noise(noise)
+    normal = type(getattr(noise, "dist", None)) is type(scipy.stats.norm)
+    wrapped = _NormalNoise(noise) if normal else Noise(noise)
     with np.errstate(all="ignore"):
         start = np.asarray(noise.support()[0])
     if not (start < np.inf).all():
@@ -54,6 +74,7 @@ def _distinct(ones: IntArray, trials: IntArray) -> tuple[IntArray, IntArray, Int
     """The distinct pairs of counts, and where each given pair stands among them."""
     base = int(trials.max()) + 1
     if base > 2**31:
+        ones, trials = np.broadcast_arrays(ones, trials)
         return ones.ravel(), trials.ravel(), np.arange(ones.size).reshape(ones.shape)
     fewest = int(trials.min())
     keys = (trials - fewest) * base + ones
@@ -145,12 +166,12 @@ def fixed_threshold(
     check_counts(ones, trials, mask)
     if mask is not None:
         ones, trials = np.where(mask, 0, ones), np.where(mask, 0, trials)
-    ones, trials = np.broadcast_arrays(ones.astype(np.int64, copy=False), trials.astype(np.int64))
+    ones, trials = ones.astype(np.int64, copy=False), trials.astype(np.int64)
     if as_flag("inverted", inverted):
         ones = trials - ones
 
     # Many channels share few counts, so the costly inverses are taken once for each.
-    apart = confidence.ndim or ones.size < 64
+    apart = confidence.ndim or max(ones.size, trials.size) < 256 or 0 in shape
     k, n, places = (ones, trials, ...) if apart else _distinct(ones, trials)
     rarer = np.minimum(k, n - k)
     with np.errstate(all="ignore"):
@@ -160,9 +181,9 @@ def fixed_threshold(
             offsets = _offsets(distribution, shares, (rarer < k)[places], trials)
         else:
             offsets = tuple(row[places] for row in _offsets(distribution, shares, rarer < k, n))
-    status = np.where(rarer > 0, 0, np.where(n > 0, Status.STUCK.value, Status.UNIDENTIFIED.value))
+    status = _STATUSES[np.sign(n) + np.sign(rarer)]
     offset, least, most, stderr, trials, status = (
-        field if field.shape == shape else np.broadcast_to(field, shape)
+        field if field.shape == shape else np.full(shape, field)
         for field in (*offsets, trials, status[places])
     )
     return Estimate(
