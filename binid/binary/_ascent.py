@@ -134,7 +134,8 @@ def _least_curvature(peak: Peak, free: int) -> float:
 def _confirm(model: BitModel, peak: Peak, free: int) -> Peak:
     """An ascent also ends where a direction has no curvature left, or none above rounding."""
     least, rounding = _least_curvature(peak, free), 1e-14 * peak.information[:free, :free].trace()
-    if not model.delicate and least < rounding * model.basis.condition:
+    # Rounding in the raw sums can pass for curvature, so anything near it is summed again.
+    if not model.delicate and least < 100 * rounding * model.basis.condition:
         model.delicate = True
         return _confirm(model, _climb(model, model.samples[-1], peak.point, free, True), free)
     if least < max(rounding, 1e-5 / (1 + peak.point @ peak.point)):
