@@ -9,6 +9,7 @@ import scipy
 from numpy.typing import NDArray
 
 from binid._typing import BoolArray, FloatArray
+from binid.linear._basis import qr_triangle, upper_factor
 from binid.linear._inputs import BLOCK, require_finite_rows, spans
 from binid.linear._regressors import Regressors
 
@@ -59,8 +60,7 @@ def _from_gram(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis | No
     lengths = np.sqrt(gram.diagonal())
     if not np.all((lengths > 1e-100) & (lengths < 1e100)):
         return None
-    factor, failed = scipy.linalg.lapack.dpotrf(gram / lengths / lengths[:, np.newaxis])
-    if failed:
+    if (factor := upper_factor(gram / lengths / lengths[:, np.newaxis])) is None:
         return None
     inverse = scipy.linalg.lapack.dtrtri(factor)[0]
     condition = float(np.vdot(inverse, inverse))
@@ -74,11 +74,8 @@ def _from_gram(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis | No
 
 def _from_qr(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis:
     require_finite_rows(X)
-    factor, count = np.zeros((X.dim, X.dim), order="F"), 0
-    for block in filter(len, _answered_blocks(X, signs, rows)):
-        factor = scipy.linalg.lapack.dtpqrt(0, min(X.dim, 8), factor, block)[0]
-        count += len(block)
-    factor /= np.sqrt(count)
+    count = sum(int(np.count_nonzero(signs[start:stop])) for start, stop in rows)
+    factor = qr_triangle(_answered_blocks(X, signs, rows), X.dim) / np.sqrt(count)
     sizes = np.hypot.reduce(factor, axis=0)
     sizes[sizes == 0] = 1
     _, singular, directions = np.linalg.svd(factor / sizes)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from binid._status import Status
 from binid._typing import FloatArray
 from binid.linear import Truncated, empirical_risk, minimize_risk
+from binid.linear._basis import qr_triangle
 from binid.linear._constraints import Constraint
 from binid.linear._inputs import RegressorsLike, as_regressors, row_spans
 from binid.linear._losses import Loss
@@ -135,9 +136,7 @@ class SolutionSet:
 def _principal_axes(X: RegressorsLike, intercept: bool) -> tuple[FloatArray, bool]:
     """Rows that each move the predictions by one in root mean square, and whether all can."""
     rows = as_regressors(X, intercept)
-    factor = np.zeros((rows.dim, rows.dim))
-    for start, stop in row_spans(rows):
-        factor = np.asarray(np.linalg.qr(np.vstack([factor, rows.block(start, stop)]), mode="r"))
+    factor = qr_triangle((rows.block(*span) for span in row_spans(rows)), rows.dim)
     n = rows.samples - rows.first
     scales = np.abs(factor).max(axis=0) / math.sqrt(n)
     scales[scales == 0] = 1

@@ -101,6 +101,14 @@ def upper_factor(matrix: FloatArray) -> FloatArray | None:
     return factor
 
 
+def qr_triangle(blocks: Iterable[FloatArray], dim: int) -> FloatArray:
+    """The R of the QR factorisation of the blocks, stacked."""
+    triangle = np.zeros((dim, dim), order="F")
+    for block in filter(len, blocks):
+        triangle = scipy.linalg.lapack.dtpqrt(0, min(dim, 32), triangle, block, 1)[0]
+    return triangle
+
+
 def cholesky(matrix: FloatArray, condition: float) -> tuple[FloatArray, float] | None:
     """The upper factor of a symmetric matrix and its condition, unless worse than `condition`."""
     if (factor := upper_factor(matrix)) is None:
@@ -203,9 +211,7 @@ def _by_qr(problem: Problem, tolerance: float) -> Basis:
     if problem.count <= dim:
         triangle = np.vstack(list(problem.blocks()))
     else:
-        triangle = np.zeros((dim, dim), order="F")
-        for block in problem.blocks():
-            triangle = scipy.linalg.lapack.dtpqrt(0, min(dim, 32), triangle, block, 1)[0]
+        triangle = qr_triangle(problem.blocks(), dim)
     norms = np.linalg.norm(triangle, axis=0)
     scales = np.where(norms > 0, norms, 1)
     _, values, directions = np.linalg.svd(triangle / scales, full_matrices=False)
