@@ -2,6 +2,8 @@ from typing import Self, final
 
 from binid._typing import FloatArray
 
+__pyx_capi__: dict[str, object]
+
 def aligned_zeros(count: int) -> FloatArray: ...
 
 @final
