@@ -1,6 +1,7 @@
 # Sourced by the other scripts: finds the checkout and makes virtual environments.
 set -euo pipefail
 export PIP_DISABLE_PIP_VERSION_CHECK=1
+unset PYTHONDONTWRITEBYTECODE  # pip is told not to compile, so modules are cached on first use
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 # enter_environment FOLDER: makes it if need be, with $PYTHON, and puts it first on the path.
