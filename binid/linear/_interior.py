@@ -120,8 +120,10 @@ def interior_point(
     width = float(np.mean(high - low)) * len(residuals) / count
     normal = np.zeros(len(coef))
     best = Solution(coef, barrier.gap(residuals) / count)
+    # If y is mostly zero, residuals and weights can vanish together, and leave no scale to stop at.
+    least = 0.01 * typical_size(residuals[residuals != 0]) if residuals.any() else 0.0
     for _ in range(200):
-        typical = typical_size(residuals)
+        typical = max(typical_size(residuals), least)
         steepness = min(width, typical) if curvature else width
         enough = steepness * (precision * typical + task.rounding(coef) / 4)
         if best.gap <= max(task.deficiency, enough):
@@ -161,11 +163,14 @@ def _follow(
     """Takes Newton's step, and moves the slopes so that they balance its normal."""
     pull = design.weighted_sum(pulls)
     step = task.region.step(task.basis, coef, pull, root)
-    move = step.move
+    changes = design.times(step.move)
     if step.normal.any():
-        # The same move, but free of the constrained solver's error, which the weights amplify.
-        move = solve_upper(root, solve_upper(root, pull - task.basis.whiten(step.normal), True))
-    barrier.follow(design.times(move))
+        # The weights amplify the constrained solver's error, so refine until the slopes balance.
+        balanced = task.basis.whiten(step.normal)
+        for _ in range(2):
+            left = design.weighted_sum(pulls - barrier.weights * changes) - balanced
+            changes += design.times(solve_upper(root, solve_upper(root, left, True)))
+    barrier.follow(changes)
     return step
 
 

@@ -120,8 +120,11 @@ class Lagged:
 
     def __matmul__(self, coef: ArrayLike) -> FloatArray:
         """The one-step prediction of every sample."""
-        if self.taps > 1024 and not self.poles and self.first < self.shape[0]:
-            echo: FloatArray = scipy.signal.oaconvolve(self.u.astype(float), self.to_ba(coef)[0])
+        long_filter = self.taps > 1024 and not self.poles and self.first < self.shape[0]
+        # The FFT would spread a NaN to samples whose rows do not hold it.
+        if long_filter and np.isfinite(self.u).all():
+            u = np.asarray(self.u, np.float64)
+            echo: FloatArray = scipy.signal.oaconvolve(u, self.to_ba(coef)[0])
             return echo[: self.shape[0]]
         return self._regressors.times(self._as_coef(coef), 0, self.shape[0])
 

@@ -63,7 +63,7 @@ class Truncated:
     def __post_init__(self) -> None:
         if isinstance(as_loss(self.loss), Truncated):
             raise ValueError(f"loss must not be truncated already; got {self.loss!r}")
-        object.__setattr__(self, "lam", as_float("lam", self.lam, 0))
+        object.__setattr__(self, "lam", as_float("lam", self.lam, 1e-300, 1e300, "[]"))
 
 
 PlainLoss: TypeAlias = (
@@ -120,5 +120,10 @@ def loss_values(loss: Loss, residuals: FloatArray) -> FloatArray:
             )
         if (undefined := np.isnan(values) & np.isfinite(residuals)).any():
             raise ValueError(f"loss must return numbers; got nan for {residuals[undefined][0]}")
+        if isinstance(loss, Truncated) and (negative := values < 0).any():
+            raise ValueError(
+                f"a loss must not be negative if it is truncated; got {values[negative][0]}"
+                f" for {residuals[negative][0]}"
+            )
         residuals = values
     return compiled(loss).values(residuals)

@@ -15,6 +15,7 @@ from binid.linear._constraints import Constraint
 from binid.linear._descent import Descent
 from binid.linear._huber import fit_huber
 from binid.linear._inputs import RegressorsLike, as_regressors
+from binid.linear._interior import typical_size
 from binid.linear._lagged import as_signal
 from binid.linear._losses import Huber, Loss, Truncated, as_loss, plain_loss, slope_range
 from binid.linear._problem import Problem, Solution
@@ -26,6 +27,8 @@ from binid.linear._truncated import fit_truncated
 
 # The solvers hold a few dim × dim matrices.
 MOST_WEIGHTS = 10_000
+# A start this many times the size of the solution costs it too many digits.
+_FAR = 100
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -155,6 +158,10 @@ def minimize_risk(
     coef, risk, gap = problem.restore(solution.coef), solution.risk, solution.gap
     if risk is None or problem.centred:
         risk = float(mean_losses(regressors, y, coef[None], loss)[0])
+    if not math.isfinite(risk):
+        raise ValueError(
+            f"the risk must be finite; got {risk} with loss={loss!r} and constraint={constraint!r}"
+        )
     if math.isfinite(gap):
         gap = min(gap, abs(risk))
     # Ties under a constraint can stall an interior-point method a little short of rounding.
@@ -182,15 +189,34 @@ def _solve(task: Task, loss: Loss) -> Solution:
     if loss == "squared":
         return least_squares(task)
     if isinstance(loss, Truncated) and task.basis.rank:
-        return fit_truncated(task, _solve(task, loss.loss).coef, loss)
+        return fit_truncated(task, loss, lambda plain: _solve(task, plain).coef)
     start = least_squares(task, rough=True).coef
     if task.basis.rank == 0:
         return Solution(start, 0.0)
+    # A wild y drags least squares far away, and a solver is only as exact as its start allows.
+    if callable(loss) and _dwarfs_targets(task, start):
+        robust, total = _solve(task, "absolute").coef, Descent(task, loss).total
+        start = min(robust, start, key=total)
+    solution = _solve_from(task, start, loss)
+    while task.rounding(start) > _FAR * task.rounding(solution.coef) and _dwarfs_targets(
+        task, start
+    ):
+        start, solution = solution.coef, _solve_from(task, solution.coef, loss)
+    return solution
+
+
+def _solve_from(task: Task, start: FloatArray, loss: Loss) -> Solution:
     if isinstance(loss, Huber):
         return fit_huber(task, start, loss)
     if slopes := slope_range(loss):
         return fit_quantile(task, start, *slopes)
     return Solution(Descent(task, loss).run(start), math.inf)
+
+
+def _dwarfs_targets(task: Task, coef: FloatArray) -> bool:
+    """Whether the terms of a prediction are far larger than the typical y that is not zero."""
+    sizes = [typical_size(y) for _, rows in task.problem if len(y := rows.y[rows.y != 0])]
+    return task.rounding(coef) > _FAR * EPS * min(sizes, default=math.inf)
 
 
 def _rounding(task: Task, loss: Loss, risk: float, error: float) -> float:

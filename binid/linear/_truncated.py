@@ -2,15 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from binid._typing import FloatArray
 from binid.linear._basis import EPS
 from binid.linear._descent import Descent, derivatives, truncation_weights
-from binid.linear._interior import StreamedDesign
-from binid.linear._losses import Huber, Truncated, loss_values, slope_range
+from binid.linear._interior import StreamedDesign, typical_size
+from binid.linear._losses import Huber, Loss, Truncated, loss_values, slope_range
 from binid.linear._problem import Solution
 from binid.linear._quantile import fit_quantile, row_lengths
 from binid.linear._solver import Task
@@ -19,25 +19,32 @@ from binid.linear._solver import Task
 _OUTLYING = 5
 
 
-def fit_truncated(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
-    """Descends from `coef`, the minimiser of the plain loss, and if need be from a second start.
-
-    A wild row of X can hold the first start in a poor minimum, so the second leaves out such rows.
-    """
-    descent = Descent(task, loss)
-    coef = _descend(task, coef, loss)
-    solution = _certify(task, coef, loss)
+def fit_truncated(task: Task, loss: Truncated, minimiser: Callable[[Loss], FloatArray]) -> Solution:
+    """Descends from the `minimiser` of the plain loss, and if need be from more robust starts."""
+    total, first = Descent(task, loss).total, minimiser(loss.loss)
+    solution = _certify(task, _descend(task, first, loss), loss)
     if solution.gap <= task.deficiency:
         return solution
+    others = [_descend(task, start, loss) for start in _robust_starts(task, loss, first, minimiser)]
+    best = min([solution.coef, *others], key=total) if others else solution.coef
+    return solution if best is solution.coef else _certify(task, best, loss)
+
+
+def _robust_starts(
+    task: Task, loss: Truncated, first: FloatArray, minimiser: Callable[[Loss], FloatArray]
+) -> Iterator[FloatArray]:
+    """Wild entries of y or rows of X can hold the `first` start in a poor minimum."""
+    if loss.loss == "squared" or callable(loss.loss):
+        typical = typical_size(StreamedDesign(task).residuals(first))
+        # Most rows lie where the truncation has flattened the loss.
+        if truncation_weights(loss, np.array([typical]))[0] < 0.1:
+            yield minimiser("absolute")
     lengths = row_lengths(task)
     usual = _OUTLYING * float(np.median(lengths[lengths > 0]))
     if lengths.max() > usual:
-        origin = task.region.project(np.zeros(len(coef)))
+        origin = task.region.project(np.zeros(len(first)))
         if step := Descent(task, "squared").step(origin, weights=(lengths <= usual).astype(float)):
-            other = _descend(task, step.coef, loss)
-            if descent.total(other) < descent.total(coef):
-                return _certify(task, other, loss)
-    return solution
+            yield step.coef
 
 
 def _descend(task: Task, coef: FloatArray, loss: Truncated) -> FloatArray:
