@@ -34,7 +34,7 @@ cdef extern from "adaptive/kernels.h" nogil:
     ctypedef struct adaptive_kernels:
         Py_ssize_t (*run)(
             const filter_settings *, filter_memory *, double *, Py_ssize_t, Py_ssize_t, int,
-            const double *, const double *, const double *, double *,
+            const double *, const double *, const double *, double *, double *,
         ) noexcept nogil
     const adaptive_kernels adaptive_baseline, adaptive_avx2
 
@@ -101,7 +101,7 @@ cdef class Filter:
             raise ValueError("u, y and adapt must be equally long")
         cdef Matrix u_in = Matrix(u), y_in = Matrix(y), adapt_in = Matrix(adapt)
         cdef cnp.ndarray after = as_vector(state, self.state_size).copy(), errors = np.empty(count)
-        cdef cnp.ndarray scratch = np.empty(padded + past + CHUNK + 16)
+        cdef cnp.ndarray scratch = np.empty(padded + 2 * (past + CHUNK) + 24)
         cdef double *current = doubles(after)
         cdef double *saved_weights = current + padded
         cdef filter_memory *memory = <filter_memory *>(saved_weights + padded)
@@ -109,9 +109,10 @@ cdef class Filter:
         cdef double *saved_targets = saved_inputs + past + BLOCK
         cdef double *out = doubles(errors)
         cdef double *weights = aligned(doubles(scratch))
-        # The oldest sample of each block's first row falls on a cache line too.
-        cdef double *oldest = weights + padded + 7
+        # With these offsets, few of the kernel's loads straddle two cache lines.
+        cdef double *oldest = weights + padded + 3
         cdef double *inputs = oldest + past
+        cdef double *drops = aligned(inputs + CHUNK)
         cdef double targets[CHUNK]
         cdef double switches[CHUNK]
         cdef double found[CHUNK]
@@ -135,7 +136,7 @@ cdef class Filter:
                     y_in.read(read, fresh, 0, 1, targets + held, 1)
                 if per_sample:
                     adapt_in.read(read, fresh, 0, 1, switches + held, 1)
-                else:
+                elif read < 2 * chunk:  # Later chunks find the flags in place.
                     for i in range(held, held + fresh):
                         switches[i] = constant
                 blocks, rest = (held + fresh) // BLOCK, (held + fresh) % BLOCK
@@ -143,7 +144,7 @@ cdef class Filter:
                 fault = kernels.run(
                     &self.settings, memory, weights, done, blocks, BLOCK, inputs,
                     y_in.doubles + read if in_place else targets, switches,
-                    out + read if in_place else found,
+                    out + read if in_place else found, drops,
                 )
                 memmove(oldest, oldest + blocks * BLOCK, (past + rest) * sizeof(double))
                 done += blocks
@@ -157,7 +158,7 @@ cdef class Filter:
                     trial = memory[0]
                     fault = kernels.run(
                         &self.settings, &trial, weights, done, rest > 0, rest, inputs,
-                        saved_targets, saved_targets + BLOCK, found + blocks * BLOCK,
+                        saved_targets, saved_targets + BLOCK, found + blocks * BLOCK, drops,
                     )
                     if fault >= 0:
                         fault += blocks * BLOCK

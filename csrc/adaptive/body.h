@@ -1,12 +1,9 @@
 /* Within a block the weights are w + sum of gain[j] * x[j] over the samples j so far. So the error
  * of sample i is that under w, less the sum of gain[j] * (x[j] . x[i]). One correlation and one
  * convolution then serve the whole block, and only a small triangle is left to do in turn. */
-#include "adaptive/kernels.h"
-#include "sliding.h"
+#include "adaptive/halved.h"
 
 #define EACH_VECTOR(at) for (int at = 0; at < BLOCK; at += WIDTH)
-/* Keeps the compiler from moving loads and stores across it. */
-#define IN_ORDER() __asm__("" ::: "memory")
 
 /* The automatic regularisation; docs/linear.md gives the formula. */
 #define PEAK_SHARE 0.01
@@ -25,21 +22,25 @@ INLINE double fused(double a, double b, double c)
 #endif
 }
 
-/* Now and then: sheds the rounding of the sliding sums, and weighs the evidence for the path. */
-static void review(const filter_settings *settings, filter_memory *memory, const double *weights,
-                   const double *u)
+/* Sums the correlations of sample -1 anew, which sheds the rounding of the sliding sums. */
+static void correlate_afresh(ptrdiff_t taps, const double *u, double *correlations)
 {
-    vdouble sums[BLOCK / WIDTH] = {0}, length = {0};
-    for (ptrdiff_t t = -settings->taps; t < 0; t++)
+    vdouble sums[BLOCK / WIDTH] = {0};
+    for (ptrdiff_t t = -taps; t < 0; t++)
         EACH_VECTOR(at)
             sums[at / WIDTH] =
                 vfma(vsplat(u[t]), vload(u + t - (BLOCK - 1) + at), sums[at / WIDTH]);
-    EACH_VECTOR(at) vstore(memory->correlations + at, sums[at / WIDTH]);
+    EACH_VECTOR(at) vstore(correlations + at, sums[at / WIDTH]);
+}
 
+/* Weighs the evidence for the path. */
+static void review(const filter_settings *settings, filter_memory *memory, const double *weights)
+{
     /* Weights that merely follow noise do not predict it. If these do predict y, their best
      * multiple tells how strong the path is. */
     double multiple = memory->y_prediction / memory->prediction_prediction;
     if (multiple > 0 && multiple * memory->y_prediction > LEAST_COHERENCE * memory->y_y) {
+        vdouble length = {0};
         for (ptrdiff_t j = 0; j < settings->padded; j += WIDTH)
             length = vfma(vload(weights + j), vload(weights + j), length);
         memory->path_gain = fmax(1, GAIN_HEADROOM * multiple * multiple * vsum(length));
@@ -48,30 +49,28 @@ static void review(const filter_settings *settings, filter_memory *memory, const
     if (memory->error_power < 1e-250) memory->error_power = 0; /* before it turns subnormal */
 }
 
-/* products[i] = the correlations of sample i. Each follows from the last as the window slides. */
-INLINE void slide_correlations(filter_memory *memory, const double *u, ptrdiff_t taps,
-                               double products[BLOCK][BLOCK], double *energies)
+/* The correlations of each sample of a block. The last of each is its energy. */
+typedef struct {
+    double products[BLOCK][BLOCK];
+} __attribute__((aligned(64))) block_rows;
+
+/* Moves `sums` on to the correlations of sample i, as the window slides. */
+INLINE void slide_to(int i, vdouble *sums, const double *u, ptrdiff_t taps, block_rows *rows)
 {
-    vdouble sums[BLOCK / WIDTH];
-    EACH_VECTOR(at) sums[at / WIDTH] = vload(memory->correlations + at);
-#pragma GCC unroll 1
-    for (int i = 0; i < BLOCK; i++) {
-        const double *entering = u + i, *leaving = u + i - taps;
-        FORGET(entering);
-        FORGET(leaving);
-        EACH_VECTOR(at) {
-            vdouble change = vfma(vsplat(-*leaving), vload(leaving - (BLOCK - 1) + at),
-                                  *entering * vload(entering - (BLOCK - 1) + at));
-            vstore(products[i] + at, sums[at / WIDTH] += change);
-        }
-        energies[i] = sums[BLOCK / WIDTH - 1][WIDTH - 1];
+    const double *entering = u, *leaving = u - taps;
+    FORGET(entering);
+    FORGET(leaving);
+    vdouble newest = vsplat(entering[i]), oldest = vsplat(leaving[i]);
+    EACH_VECTOR(at) {
+        vdouble change = vfma(-oldest, vload(leaving + i - (BLOCK - 1) + at),
+                              newest * vload(entering + i - (BLOCK - 1) + at));
+        vstore(rows->products[i] + at, sums[at / WIDTH] += change);
     }
-    EACH_VECTOR(at) vstore(memory->correlations + at, sums[at / WIDTH]);
 }
 
 /* What each error is multiplied by to give its gain. */
 INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
-                       const double *energies, const double *misses, const double *adapt,
+                       const block_rows *rows, const double *misses, const double *adapt,
                        double *sizes)
 {
     int automatic = settings->rule == RULE_AUTOMATIC_NLMS;
@@ -80,7 +79,8 @@ INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
     double weight = automatic ? ERROR_WEIGHT * settings->taps / memory->path_gain : 0;
     double floor = settings->regularization + weight * memory->error_power + 1e-290;
     EACH_VECTOR(at) {
-        vdouble energy = vload(energies + at), peak = vsplat(memory->peak_energy);
+        vdouble energy, peak = vsplat(memory->peak_energy);
+        EACH_LANE(lane) energy[lane] = rows->products[at + lane][BLOCK - 1];
         if (UNLIKELY(vbits(energy > peak)))
             EACH_LANE(lane) {
                 if (energy[lane] > memory->peak_energy) memory->peak_energy = energy[lane];
@@ -88,93 +88,127 @@ INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
             }
         vdouble size = settings->step * vload(adapt + at), miss = vload(misses + at);
         if (settings->rule != RULE_LMS)
-            size /= energy + share * peak + (floor + weight * miss * miss);
+            size /= vfma(weight * miss, miss, vfma(vsplat(share), peak, energy + floor));
         vstore(sizes + at, size);
     }
 }
 
 /* From the errors under w to the true ones. Column by column, so that only one step lies between an
- * error and the next. */
-INLINE void solve_triangle(double products[BLOCK][BLOCK], const double *sizes, double *errors,
-                           double *gains)
+ * error and the next, and in parts that fit the registers. The waits for those steps are filled
+ * with the rows of the `next` block, whose input is `ahead`. */
+INLINE void solve_triangle(const block_rows *rows, const double *sizes, double *errors,
+                           block_gains *gains, const double *ahead, ptrdiff_t taps, block_rows *next)
 {
-    double left[BLOCK];
-    IN_ORDER();
-    UNROLLED for (int i = 0; i < BLOCK; i++)
-        left[i] = errors[i];
-    UNROLLED for (int i = 0; i < BLOCK; i++) {
-        double gain = sizes[i] * left[i];
-        UNROLLED for (int j = i + 1; j < BLOCK; j++)
-            left[j] = fused(-gain, products[j][BLOCK - 1 - j + i], left[j]);
-        errors[i] = left[i], gains[i] = gain;
+    enum { PART = 8 };
+    vdouble sums[BLOCK / WIDTH];
+    EACH_VECTOR(at) sums[at / WIDTH] = vload(rows->products[BLOCK - 1] + at);
+    UNROLLED for (int first = 0; first < BLOCK; first += PART) {
+        double left[PART];
         IN_ORDER();
+        UNROLLED for (int j = 0; j < PART; j++)
+            left[j] = errors[first + j];
+        UNROLLED for (int i = 0; i < first + PART; i++) {
+            double gain = i < first ? gains->own[i] : sizes[i] * left[i - first];
+            UNROLLED for (int j = first; j < first + PART; j++)
+                if (j > i)
+                    left[j - first] =
+                        fused(-gain, rows->products[j][BLOCK - 1 - j + i], left[j - first]);
+            if (i >= first) {
+                errors[i] = left[i - first];
+                set_gain(gains, i, gain);
+                slide_to(i, sums, ahead, taps, next);
+            }
+            IN_ORDER();
+        }
     }
+}
+
+/* x[1] - x[0], x[3] - x[2], ... of a pair of vectors, in the order that takes fewest shuffles. */
+INLINE vdouble differences(const double *x)
+{
+    vdouble pair[2] = {vload(x), vload(x + WIDTH)}, even, odd;
+    EACH_LANE(lane) even[lane] = pair[lane % 2][lane & ~1], odd[lane] = pair[lane % 2][lane | 1];
+    return odd - even;
 }
 
 /* Updates the running sums with one block, and returns its sum of e^2. */
 INLINE double take_note(const filter_settings *settings, filter_memory *memory, const double *y,
                         const double *errors)
 {
-    vdouble squares = {0}, y_squares = {0}, y_y = {0}, y_prediction = {0}, predicted = {0};
-    EACH_VECTOR(at) {
-        squares = vfma(vload(errors + at), vload(errors + at), squares);
-        y_squares = vfma(vload(y + at), vload(y + at), y_squares);
-    }
+    enum { SQUARES, Y_Y, Y_PREDICTION, PREDICTED, SUMS };
+    vdouble sums[SUMS] = {0};
+    EACH_VECTOR(at) sums[SQUARES] = vfma(vload(errors + at), vload(errors + at), sums[SQUARES]);
     /* Differences keep offsets and slow drifts from passing for coherence. */
-    for (int at = 0; at < BLOCK; at += 2 * WIDTH) {
-        vdouble target, error;
-        EACH_LANE(lane) {
-            target[lane] = y[at + 2 * lane + 1] - y[at + 2 * lane];
-            error[lane] = errors[at + 2 * lane + 1] - errors[at + 2 * lane];
-        }
-        y_y = vfma(target, target, y_y);
-        y_prediction = vfma(target, target - error, y_prediction);
-        predicted = vfma(target - error, target - error, predicted);
+    for (int at = 0; at < BLOCK; at += PAIR) {
+        vdouble target = differences(y + at), prediction = target - differences(errors + at);
+        sums[Y_Y] = vfma(target, target, sums[Y_Y]);
+        sums[Y_PREDICTION] = vfma(target, prediction, sums[Y_PREDICTION]);
+        sums[PREDICTED] = vfma(prediction, prediction, sums[PREDICTED]);
     }
-    memory->y_y += vsum(y_y);
-    memory->y_prediction += vsum(y_prediction);
-    memory->prediction_prediction += vsum(predicted);
-    memory->y_energy += vsum(y_squares);
-    double sum = vsum(squares), rate = 1.0 / (settings->padded + BLOCK);
-    memory->error_power += rate * (sum - BLOCK * memory->error_power);
-    return sum;
+    double totals[SUMS], rate = 1.0 / (settings->padded + BLOCK);
+    for (int i = 0; i < SUMS; i += WIDTH) vstore(totals + i, vsums(sums + i));
+    memory->y_y += totals[Y_Y];
+    memory->y_prediction += totals[Y_PREDICTION];
+    memory->prediction_prediction += totals[PREDICTED];
+    memory->error_power += rate * (totals[SQUARES] - BLOCK * memory->error_power);
+    return totals[SQUARES];
+}
+
+/* The e^2 from which LMS counts as diverged, after a block with these targets. */
+INLINE double divergence_limit(const filter_settings *settings, filter_memory *memory,
+                               const double *y)
+{
+    vdouble squares = {0};
+    EACH_VECTOR(at) squares = vfma(vload(y + at), vload(y + at), squares);
+    memory->y_energy += vsum(squares);
+    if (!(settings->step * memory->peak_energy > 2)) return INFINITY;
+    return DIVERGED * (memory->y_energy + memory->peak_energy * memory->start_energy) + 1e-290;
 }
 
 static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double *weights,
                      ptrdiff_t done, ptrdiff_t blocks, int last_count, const double *u,
-                     const double *y, const double *adapt, double *errors)
+                     const double *y, const double *adapt, double *errors, double *drops)
 {
     const filter_settings settings = *given;
     const ptrdiff_t padded = settings.padded, period = padded < 128 ? 16 : padded / 8;
     ptrdiff_t until_review = (period - done % period) % period;
+    if (blocks == 0) return -1;
+    for (ptrdiff_t t = 0; t < padded - 1 + blocks * BLOCK - WIDTH; t++)
+        drops[t] = u[t - (padded - 1)] - u[t - (padded - 1) + WIDTH];
+    block_rows both[2];
     for (ptrdiff_t block = 0; block < blocks; block++) {
+        block_rows *rows = both + (block & 1), *next = both + (~block & 1);
+        int afresh = 0;
         if (until_review-- == 0) {
-            review(&settings, memory, weights, u);
+            review(&settings, memory, weights);
             until_review = period - 1;
+            /* Only a small fixed regularisation lets the rounding of the sliding sums matter soon. */
+            afresh = settings.rule == RULE_FIXED_NLMS || (done + block) / period % 16 == 0;
         }
+        if (afresh) correlate_afresh(settings.taps, u, memory->correlations);
+        if (afresh || block == 0) {
+            vdouble sums[BLOCK / WIDTH];
+            EACH_VECTOR(at) sums[at / WIDTH] = vload(memory->correlations + at);
+            for (int i = 0; i < BLOCK; i++) slide_to(i, sums, u, settings.taps, rows);
+        }
+        if (block == blocks - 1)
+            memcpy(memory->correlations, rows->products[BLOCK - 1], sizeof memory->correlations);
         const double *oldest = u - (padded - 1);
-        double products[BLOCK][BLOCK], energies[BLOCK], sizes[BLOCK], gains[BLOCK];
-        double predictions[BLOCK] = {0};
-        slide_correlations(memory, u, settings.taps, products, energies);
-        for (int i = 0; i < BLOCK; i += SHIFTS)
-            slide_dot(1, oldest + i, padded, weights, predictions + i);
-        EACH_VECTOR(at) vstore(errors + at, vload(y + at) - vload(predictions + at));
-        step_sizes(&settings, memory, energies, errors, adapt, sizes);
-        solve_triangle(products, sizes, errors, gains);
-        ptrdiff_t j = 0;
-        for (; j + 8 * WIDTH <= padded; j += 8 * WIDTH)
-            slide_combine(1, 8, oldest + j, BLOCK, gains, weights + j);
-        if (j < padded) slide_combine(1, 4, oldest + j, BLOCK, gains, weights + j);
-        for (j = 0; j < padded - settings.taps; j++) weights[j] = 0;
+        double sizes[BLOCK];
+        block_gains gains;
+        find_misses(oldest, drops, padded, weights, y, errors);
+        step_sizes(&settings, memory, rows, errors, adapt, sizes);
+        solve_triangle(rows, sizes, errors, &gains, block == blocks - 1 ? u : u + BLOCK,
+                       settings.taps, next);
+        move_weights(oldest, drops, padded, &gains, weights);
+        for (ptrdiff_t j = 0; j < padded - settings.taps; j++) weights[j] = 0;
 
-        double squares = take_note(&settings, memory, y, errors), limit = INFINITY;
-        if (settings.rule == RULE_LMS && settings.step * memory->peak_energy > 2)
-            limit =
-                DIVERGED * (memory->y_energy + memory->peak_energy * memory->start_energy) + 1e-290;
+        double squares = take_note(&settings, memory, y, errors);
+        double limit = settings.rule == RULE_LMS ? divergence_limit(&settings, memory, y) : INFINITY;
         if (UNLIKELY(!(squares < limit)))
             for (int i = 0; i < (block == blocks - 1 ? last_count : BLOCK); i++)
                 if (!(errors[i] * errors[i] < limit)) return block * BLOCK + i;
-        u += BLOCK, y += BLOCK, adapt += BLOCK, errors += BLOCK;
+        u += BLOCK, drops += BLOCK, y += BLOCK, adapt += BLOCK, errors += BLOCK;
     }
     return -1;
 }

@@ -1,0 +1,124 @@
+/* A block's correlation and convolution with the weights, in three quarters of the multiplications.
+ *
+ * Both multiply by a Hankel matrix. Take vectors of WIDTH entries in pairs, with u0, u1, u2 the
+ * signal at three shifts a vector apart. Then, as in Karatsuba's product,
+ *     u0 a + u1 b = u1 (a + b) + (u0 - u1) a
+ *     u1 a + u2 b = u1 (a + b) - (u1 - u2) b
+ * and the `drops` u[t] - u[t + WIDTH] serve every block that sees them. No prediction reads a
+ * sample from its future, so an unfinished block rounds as it will once it is whole. */
+#ifndef BINID_HALVED_H
+#define BINID_HALVED_H
+
+#include "adaptive/kernels.h"
+#include "sliding.h"
+
+/* Keeps the compiler from moving loads and stores across it. */
+#define IN_ORDER() __asm__("" ::: "memory")
+
+enum { PAIR = 2 * WIDTH, DEPTH = BLOCK / PAIR };
+
+typedef enum { SHARED, EVEN, ODD } term;
+
+/* How far each sample moves the weights along its row. */
+typedef struct {
+    double own[BLOCK];
+    double paired[BLOCK]; /* own[i] + own[i + WIDTH], for i in the first half of a pair */
+} block_gains;
+
+INLINE void set_gain(block_gains *gains, const int i, double gain)
+{
+    gains->own[i] = gain;
+    if (i % PAIR >= WIDTH) gains->paired[i - WIDTH] = gains->own[i - WIDTH] + gain;
+}
+
+INLINE vdouble term_of_weights(const term which, const double *pair)
+{
+    if (which == SHARED) return vload(pair) + vload(pair + WIDTH);
+    return vload_once(pair + (which == ODD) * WIDTH);
+}
+
+/* Adds one of the three terms to sums[d][phase], whose lanes total the prediction of sample
+ * d * PAIR + phase, or of the one WIDTH later. */
+INLINE void correlate_term(const term which, const double *signal, ptrdiff_t length,
+                           const double *weights, vdouble sums[DEPTH][WIDTH])
+{
+    for (ptrdiff_t start = 0; start < length; start += BLOCK) {
+        const double *from = signal + start;
+        FORGET(from);
+        vdouble factors[DEPTH];
+        UNROLLED for (int k = 0; k < DEPTH; k++)
+            factors[k] = term_of_weights(which, weights + start + k * PAIR);
+        UNROLLED for (int at = 0; at < 2 * DEPTH - 1; at++)
+            UNROLLED for (int phase = 0; phase < WIDTH; phase++) {
+                vdouble x = vload_once(from + at * PAIR + phase);
+                UNROLLED for (int d = 0; d < DEPTH; d++)
+                    if (at - d >= 0 && at - d < DEPTH)
+                        sums[d][phase] = vfma(which == ODD ? -x : x, factors[at - d], sums[d][phase]);
+            }
+    }
+}
+
+/* misses[i] = y[i] - the sum over j < length of weights[j] * u[i + j], for i < BLOCK. */
+INLINE void find_misses(const double *u, const double *drops, ptrdiff_t length,
+                        const double *weights, const double *y, double *misses)
+{
+    vdouble shared[DEPTH][WIDTH] = {0};
+    correlate_term(SHARED, u + WIDTH, length, weights, shared);
+    UNROLLED for (int side = 0; side < 2; side++) {
+        vdouble sums[DEPTH][WIDTH] = {0};
+        correlate_term(side ? ODD : EVEN, drops + side * WIDTH, length, weights, sums);
+        UNROLLED for (int d = 0; d < DEPTH; d++) {
+            int at = d * PAIR + side * WIDTH;
+            vstore(misses + at, vload(y + at) - vsums(shared[d]) - vsums(sums[d]));
+        }
+    }
+}
+
+/* sums[m] += the sum over d and phase of factors[d * PAIR + phase] * the signal at pair m + d. */
+INLINE void convolve_term(const int pairs, const double *signal, const double *factors,
+                          const int negated, vdouble *sums)
+{
+    UNROLLED for (int phase = 0; phase < WIDTH; phase++) {
+        vdouble factor[DEPTH];
+        UNROLLED for (int d = 0; d < DEPTH; d++)
+            factor[d] = vsplat(factors[d * PAIR + phase]);
+        UNROLLED for (int at = 0; at < 8 + DEPTH - 1; at++) {
+            if (at >= pairs + DEPTH - 1) break;
+            vdouble x = vload_once(signal + at * PAIR + phase);
+            UNROLLED for (int d = 0; d < DEPTH; d++)
+                if (at - d >= 0 && at - d < pairs) sums[at - d] = vfma_in_order(negated ? -x : x, factor[d], sums[at - d]);
+        }
+    }
+}
+
+INLINE void move_pairs(const int pairs, const double *u, const double *drops,
+                       const block_gains *gains, double *weights)
+{
+    vdouble shared[8] = {0}, sums[8];
+    FORGET(gains);
+    convolve_term(pairs, u + WIDTH, gains->paired, 0, shared);
+    UNROLLED for (int m = 0; m < 8; m++)
+        if (m < pairs) {
+            sums[m] = shared[m] + vload(weights + m * PAIR);
+            vstore(weights + m * PAIR + WIDTH, shared[m] + vload(weights + m * PAIR + WIDTH));
+        }
+    UNROLLED for (int side = 0; side < 2; side++) {
+        IN_ORDER();
+        UNROLLED for (int m = 0; m < 8; m++)
+            if (m < pairs && side) sums[m] = vload(weights + m * PAIR + WIDTH);
+        convolve_term(pairs, drops + side * WIDTH, gains->own + side * WIDTH, side, sums);
+        UNROLLED for (int m = 0; m < 8; m++)
+            if (m < pairs) vstore(weights + m * PAIR + side * WIDTH, sums[m]);
+    }
+}
+
+/* weights[j] += the sum over i < BLOCK of gains[i] * u[i + j], for j < length. */
+INLINE void move_weights(const double *u, const double *drops, ptrdiff_t length,
+                         const block_gains *gains, double *weights)
+{
+    ptrdiff_t j = 0;
+    for (; j + 8 * PAIR <= length; j += 8 * PAIR) move_pairs(8, u + j, drops + j, gains, weights + j);
+    for (; j < length; j += BLOCK) move_pairs(DEPTH, u + j, drops + j, gains, weights + j);
+}
+
+#endif
