@@ -2,8 +2,7 @@
  *
  * One unaligned load per multiplication would halve the speed. Shifts that lie a whole vector apart
  * meet the same samples, so these steps take four such shifts together, and the compiler loads each
- * vector once. `direction` is a constant: -1 if shift i reads signal[j - i], +1 for signal[j + i].
- */
+ * vector once. */
 #ifndef BINID_SLIDING_H
 #define BINID_SLIDING_H
 
@@ -35,18 +34,22 @@ INLINE vdouble vfma_in_order(vdouble a, vdouble b, vdouble c)
     return c;
 }
 
+/* The even (0) or odd (1) lanes of a and b, in turns. */
+INLINE vdouble valternate(const int first, vdouble a, vdouble b)
+{
+#if WIDTH == 2
+    return (vdouble){a[first], b[first]};
+#else
+    return (vdouble){a[first], b[first], a[first + 2], b[first + 2]};
+#endif
+}
+
 /* The sums of WIDTH vectors, as one vector. */
 INLINE vdouble vsums(const vdouble *x)
 {
     vdouble pairs[WIDTH / 2];
-    for (int i = 0; i < WIDTH / 2; i++) {
-        vdouble even, odd;
-        EACH_LANE(lane) {
-            even[lane] = x[2 * i + lane % 2][lane & ~1];
-            odd[lane] = x[2 * i + lane % 2][lane | 1];
-        }
-        pairs[i] = even + odd;
-    }
+    for (int i = 0; i < WIDTH / 2; i++)
+        pairs[i] = valternate(0, x[2 * i], x[2 * i + 1]) + valternate(1, x[2 * i], x[2 * i + 1]);
 #if WIDTH == 2
     return pairs[0];
 #else
@@ -55,10 +58,10 @@ INLINE vdouble vsums(const vdouble *x)
 #endif
 }
 
-/* out[j] += sum over i < count of weights[i] * signal[j + direction * i], for j < vectors * WIDTH.
+/* out[j] += sum over i < count of weights[i] * signal[j - i], for j < vectors * WIDTH.
  * `count` is a multiple of SHIFTS. */
-INLINE void slide_combine(const int direction, const int vectors, const double *signal,
-                          ptrdiff_t count, const double *weights, double *out)
+INLINE void slide_combine(const int vectors, const double *signal, ptrdiff_t count,
+                          const double *weights, double *out)
 {
     vdouble sums[8];
     UNROLLED for (int j = 0; j < 8; j++)
@@ -66,13 +69,13 @@ INLINE void slide_combine(const int direction, const int vectors, const double *
     for (ptrdiff_t start = 0; start < count; start += SHIFTS)
 #pragma GCC unroll 1
         for (int phase = 0; phase < WIDTH; phase++) {
-            const double *from = signal + direction * (start + phase);
+            const double *from = signal - (start + phase);
             vdouble factors[4];
             UNROLLED for (int i = 0; i < 4; i++)
                 factors[i] = vsplat(weights[start + phase + i * WIDTH]);
-            UNROLLED for (int at = -3; at < 11; at++)
+            UNROLLED for (int at = -3; at < 8; at++)
                 UNROLLED for (int i = 0; i < 4; i++) {
-                    int j = at - direction * i;
+                    int j = at + i;
                     if (j >= 0 && j < vectors)
                         sums[j] = vfma_in_order(vload_once(from + at * WIDTH), factors[i], sums[j]);
                 }
@@ -81,28 +84,26 @@ INLINE void slide_combine(const int direction, const int vectors, const double *
         if (j < vectors) vstore(out + j * WIDTH, sums[j]);
 }
 
-/* out[i] += sum over j < length of vector[j] * signal[j + direction * i], for i < SHIFTS.
+/* out[i] += sum over j < length of vector[j] * signal[j - i], for i < SHIFTS.
  * `length` is a multiple of SHIFTS. */
-INLINE void slide_dot(const int direction, const double *signal, ptrdiff_t length,
-                      const double *vector, double *out)
+INLINE void slide_dot(const double *signal, ptrdiff_t length, const double *vector, double *out)
 {
     vdouble totals[4][WIDTH];
     UNROLLED for (int phase = 0; phase < WIDTH; phase += 2) {
         vdouble sums[2][4] = {0};
         for (ptrdiff_t start = 0; start < length; start += SHIFTS) {
-            const double *from = signal + start + direction * phase;
+            const double *from = signal + start - phase;
             FORGET(from);
             vdouble factors[4];
             UNROLLED for (int j = 0; j < 4; j++)
                 factors[j] = vload_once(vector + start + j * WIDTH);
-            UNROLLED for (int at = -3; at < 7; at++)
+            UNROLLED for (int at = -3; at < 4; at++)
                 UNROLLED for (int side = 0; side < 2; side++)
                     UNROLLED for (int i = 0; i < 4; i++) {
-                        int j = at - direction * i;
+                        int j = at + i;
                         if (j >= 0 && j < 4)
-                            sums[side][i] =
-                                vfma_in_order(vload_once(from + direction * side + at * WIDTH),
-                                              factors[j], sums[side][i]);
+                            sums[side][i] = vfma_in_order(vload_once(from - side + at * WIDTH),
+                                                          factors[j], sums[side][i]);
                     }
         }
         UNROLLED for (int i = 0; i < 4; i++)

@@ -34,13 +34,13 @@ cdef extern from "adaptive/kernels.h" nogil:
     ctypedef struct adaptive_kernels:
         Py_ssize_t (*run)(
             const filter_settings *, filter_memory *, double *, Py_ssize_t, Py_ssize_t, int,
-            const double *, const double *, const double *, double *, double *,
+            const double *, const double *, const double *, double *, double *, const char *,
         ) noexcept nogil
     const adaptive_kernels adaptive_baseline, adaptive_avx2
 
 cdef enum:
     # Samples converted at a time.
-    CHUNK = 1024
+    CHUNK = 2048
     # Multiplications between two looks for Ctrl-C.
     WORK_PER_CHECK = 1 << 26
 
@@ -145,6 +145,7 @@ cdef class Filter:
                     &self.settings, memory, weights, done, blocks, BLOCK, inputs,
                     y_in.doubles + read if in_place else targets, switches,
                     out + read if in_place else found, drops,
+                    u_in.layout.data + min(read + fresh, count - 1) * u_in.layout.row_stride,
                 )
                 memmove(oldest, oldest + blocks * BLOCK, (past + rest) * sizeof(double))
                 done += blocks
@@ -159,6 +160,7 @@ cdef class Filter:
                     fault = kernels.run(
                         &self.settings, &trial, weights, done, rest > 0, rest, inputs,
                         saved_targets, saved_targets + BLOCK, found + blocks * BLOCK, drops,
+                        <char *>inputs,
                     )
                     if fault >= 0:
                         fault += blocks * BLOCK

@@ -62,8 +62,8 @@ INLINE void slide_to(int i, vdouble *sums, const double *u, ptrdiff_t taps, bloc
     FORGET(leaving);
     vdouble newest = vsplat(entering[i]), oldest = vsplat(leaving[i]);
     EACH_VECTOR(at) {
-        vdouble change = vfma(-oldest, vload(leaving + i - (BLOCK - 1) + at),
-                              newest * vload(entering + i - (BLOCK - 1) + at));
+        vdouble change = vfma(newest, vload(entering + i - (BLOCK - 1) + at),
+                              -(oldest * vload(leaving + i - (BLOCK - 1) + at)));
         vstore(rows->products[i] + at, sums[at / WIDTH] += change);
     }
 }
@@ -97,7 +97,8 @@ INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
  * error and the next, and in parts that fit the registers. The waits for those steps are filled
  * with the rows of the `next` block, whose input is `ahead`. */
 INLINE void solve_triangle(const block_rows *rows, const double *sizes, double *errors,
-                           block_gains *gains, const double *ahead, ptrdiff_t taps, block_rows *next)
+                           block_gains *gains, const double *ahead, ptrdiff_t taps,
+                           block_rows *next)
 {
     enum { PART = 8 };
     vdouble sums[BLOCK / WIDTH];
@@ -108,7 +109,7 @@ INLINE void solve_triangle(const block_rows *rows, const double *sizes, double *
         UNROLLED for (int j = 0; j < PART; j++)
             left[j] = errors[first + j];
         UNROLLED for (int i = 0; i < first + PART; i++) {
-            double gain = i < first ? gains->own[i] : sizes[i] * left[i - first];
+            double gain = i < first ? get_gain(gains, i) : sizes[i] * left[i - first];
             UNROLLED for (int j = first; j < first + PART; j++)
                 if (j > i)
                     left[j - first] =
@@ -126,9 +127,8 @@ INLINE void solve_triangle(const block_rows *rows, const double *sizes, double *
 /* x[1] - x[0], x[3] - x[2], ... of a pair of vectors, in the order that takes fewest shuffles. */
 INLINE vdouble differences(const double *x)
 {
-    vdouble pair[2] = {vload(x), vload(x + WIDTH)}, even, odd;
-    EACH_LANE(lane) even[lane] = pair[lane % 2][lane & ~1], odd[lane] = pair[lane % 2][lane | 1];
-    return odd - even;
+    vdouble a = vload_once(x), b = vload_once(x + WIDTH);
+    return valternate(1, a, b) - valternate(0, a, b);
 }
 
 /* Updates the running sums with one block, and returns its sum of e^2. */
@@ -167,7 +167,8 @@ INLINE double divergence_limit(const filter_settings *settings, filter_memory *m
 
 static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double *weights,
                      ptrdiff_t done, ptrdiff_t blocks, int last_count, const double *u,
-                     const double *y, const double *adapt, double *errors, double *drops)
+                     const double *y, const double *adapt, double *errors, double *drops,
+                     const char *upcoming)
 {
     const filter_settings settings = *given;
     const ptrdiff_t padded = settings.padded, period = padded < 128 ? 16 : padded / 8;
@@ -182,7 +183,7 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
         if (until_review-- == 0) {
             review(&settings, memory, weights);
             until_review = period - 1;
-            /* Only a small fixed regularisation lets the rounding of the sliding sums matter soon. */
+            /* The rounding of the sliding sums shows soonest beside a fixed regularisation. */
             afresh = settings.rule == RULE_FIXED_NLMS || (done + block) / period % 16 == 0;
         }
         if (afresh) correlate_afresh(settings.taps, u, memory->correlations);
@@ -194,6 +195,8 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
         if (block == blocks - 1)
             memcpy(memory->correlations, rows->products[BLOCK - 1], sizeof memory->correlations);
         const double *oldest = u - (padded - 1);
+        for (int line = 0; line < 2; line++)
+            __builtin_prefetch((const void *)((uintptr_t)upcoming + 64 * (2 * block + line)));
         double sizes[BLOCK];
         block_gains gains;
         find_misses(oldest, drops, padded, weights, y, errors);
@@ -204,7 +207,8 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
         for (ptrdiff_t j = 0; j < padded - settings.taps; j++) weights[j] = 0;
 
         double squares = take_note(&settings, memory, y, errors);
-        double limit = settings.rule == RULE_LMS ? divergence_limit(&settings, memory, y) : INFINITY;
+        double limit =
+            settings.rule == RULE_LMS ? divergence_limit(&settings, memory, y) : INFINITY;
         if (UNLIKELY(!(squares < limit)))
             for (int i = 0; i < (block == blocks - 1 ? last_count : BLOCK); i++)
                 if (!(errors[i] * errors[i] < limit)) return block * BLOCK + i;

@@ -19,16 +19,23 @@ enum { PAIR = 2 * WIDTH, DEPTH = BLOCK / PAIR };
 
 typedef enum { SHARED, EVEN, ODD } term;
 
-/* How far each sample moves the weights along its row. */
+/* How far each sample moves the weights along its row: of each pair a + b, a and -b. */
 typedef struct {
-    double own[BLOCK];
-    double paired[BLOCK]; /* own[i] + own[i + WIDTH], for i in the first half of a pair */
+    double terms[3][BLOCK / 2];
 } block_gains;
 
+/* Samples must come in order. */
 INLINE void set_gain(block_gains *gains, const int i, double gain)
 {
-    gains->own[i] = gain;
-    if (i % PAIR >= WIDTH) gains->paired[i - WIDTH] = gains->own[i - WIDTH] + gain;
+    int at = i / PAIR * WIDTH + i % WIDTH;
+    if (i % PAIR < WIDTH) gains->terms[EVEN][at] = gain;
+    else gains->terms[ODD][at] = -gain, gains->terms[SHARED][at] = gains->terms[EVEN][at] + gain;
+}
+
+INLINE double get_gain(const block_gains *gains, const int i)
+{
+    int at = i / PAIR * WIDTH + i % WIDTH;
+    return i % PAIR < WIDTH ? gains->terms[EVEN][at] : -gains->terms[ODD][at];
 }
 
 INLINE vdouble term_of_weights(const term which, const double *pair)
@@ -37,8 +44,8 @@ INLINE vdouble term_of_weights(const term which, const double *pair)
     return vload_once(pair + (which == ODD) * WIDTH);
 }
 
-/* Adds one of the three terms to sums[d][phase], whose lanes total the prediction of sample
- * d * PAIR + phase, or of the one WIDTH later. */
+/* Adds one of the three terms, without its sign, to sums[d][phase]. Its lanes belong to the
+ * prediction of sample d * PAIR + phase, or of the one WIDTH later. */
 INLINE void correlate_term(const term which, const double *signal, ptrdiff_t length,
                            const double *weights, vdouble sums[DEPTH][WIDTH])
 {
@@ -53,7 +60,7 @@ INLINE void correlate_term(const term which, const double *signal, ptrdiff_t len
                 vdouble x = vload_once(from + at * PAIR + phase);
                 UNROLLED for (int d = 0; d < DEPTH; d++)
                     if (at - d >= 0 && at - d < DEPTH)
-                        sums[d][phase] = vfma(which == ODD ? -x : x, factors[at - d], sums[d][phase]);
+                        sums[d][phase] = vfma(x, factors[at - d], sums[d][phase]);
             }
     }
 }
@@ -69,24 +76,26 @@ INLINE void find_misses(const double *u, const double *drops, ptrdiff_t length,
         correlate_term(side ? ODD : EVEN, drops + side * WIDTH, length, weights, sums);
         UNROLLED for (int d = 0; d < DEPTH; d++) {
             int at = d * PAIR + side * WIDTH;
-            vstore(misses + at, vload(y + at) - vsums(shared[d]) - vsums(sums[d]));
+            vdouble rest = vload(y + at) - vsums(shared[d]), own = vsums(sums[d]);
+            vstore(misses + at, side ? rest + own : rest - own);
         }
     }
 }
 
-/* sums[m] += the sum over d and phase of factors[d * PAIR + phase] * the signal at pair m + d. */
+/* sums[m] += the sum over d and phase of factors[d * WIDTH + phase] * the signal at pair m + d. */
 INLINE void convolve_term(const int pairs, const double *signal, const double *factors,
-                          const int negated, vdouble *sums)
+                          vdouble *sums)
 {
     UNROLLED for (int phase = 0; phase < WIDTH; phase++) {
         vdouble factor[DEPTH];
         UNROLLED for (int d = 0; d < DEPTH; d++)
-            factor[d] = vsplat(factors[d * PAIR + phase]);
+            factor[d] = vsplat(factors[d * WIDTH + phase]);
         UNROLLED for (int at = 0; at < 8 + DEPTH - 1; at++) {
             if (at >= pairs + DEPTH - 1) break;
             vdouble x = vload_once(signal + at * PAIR + phase);
             UNROLLED for (int d = 0; d < DEPTH; d++)
-                if (at - d >= 0 && at - d < pairs) sums[at - d] = vfma_in_order(negated ? -x : x, factor[d], sums[at - d]);
+                if (at - d >= 0 && at - d < pairs)
+                    sums[at - d] = vfma(x, factor[d], sums[at - d]);
         }
     }
 }
@@ -96,7 +105,7 @@ INLINE void move_pairs(const int pairs, const double *u, const double *drops,
 {
     vdouble shared[8] = {0}, sums[8];
     FORGET(gains);
-    convolve_term(pairs, u + WIDTH, gains->paired, 0, shared);
+    convolve_term(pairs, u + WIDTH, gains->terms[SHARED], shared);
     UNROLLED for (int m = 0; m < 8; m++)
         if (m < pairs) {
             sums[m] = shared[m] + vload(weights + m * PAIR);
@@ -106,18 +115,19 @@ INLINE void move_pairs(const int pairs, const double *u, const double *drops,
         IN_ORDER();
         UNROLLED for (int m = 0; m < 8; m++)
             if (m < pairs && side) sums[m] = vload(weights + m * PAIR + WIDTH);
-        convolve_term(pairs, drops + side * WIDTH, gains->own + side * WIDTH, side, sums);
+        convolve_term(pairs, drops + side * WIDTH, gains->terms[side ? ODD : EVEN], sums);
         UNROLLED for (int m = 0; m < 8; m++)
             if (m < pairs) vstore(weights + m * PAIR + side * WIDTH, sums[m]);
     }
 }
 
-/* weights[j] += the sum over i < BLOCK of gains[i] * u[i + j], for j < length. */
+/* weights[j] += the sum over i < BLOCK of gain i * u[i + j], for j < length. */
 INLINE void move_weights(const double *u, const double *drops, ptrdiff_t length,
                          const block_gains *gains, double *weights)
 {
     ptrdiff_t j = 0;
-    for (; j + 8 * PAIR <= length; j += 8 * PAIR) move_pairs(8, u + j, drops + j, gains, weights + j);
+    for (; j + 8 * PAIR <= length; j += 8 * PAIR)
+        move_pairs(8, u + j, drops + j, gains, weights + j);
     for (; j < length; j += BLOCK) move_pairs(DEPTH, u + j, drops + j, gains, weights + j);
 }
 

@@ -31,10 +31,12 @@ typedef struct {
     /* Filters `blocks` blocks that follow `done` earlier ones. `weights` has `padded` entries,
      * oldest sample first, and u[-padded - BLOCK] can be read. `adapt` holds zeros and ones. The
      * last block has only `last_count` true samples. `drops` is room for padded + blocks * BLOCK
-     * numbers. Returns the index of the first error that is not finite or shows divergence, or -1. */
+     * numbers, and memory from `upcoming` on is fetched into the cache meanwhile.
+     * Returns the index of the first error that is not finite or shows divergence, or -1. */
     ptrdiff_t (*run)(const filter_settings *settings, filter_memory *memory, double *weights,
                      ptrdiff_t done, ptrdiff_t blocks, int last_count, const double *u,
-                     const double *y, const double *adapt, double *errors, double *drops);
+                     const double *y, const double *adapt, double *errors, double *drops,
+                     const char *upcoming);
 } adaptive_kernels;
 
 extern const adaptive_kernels adaptive_baseline, adaptive_avx2;

@@ -34,7 +34,7 @@ static void dot(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_
                 const double *vector, double *out)
 {
     ptrdiff_t slid = stride == -1 ? count - count % SHIFTS : 0, whole = length - length % SHIFTS;
-    for (ptrdiff_t i = 0; i < slid; i += SHIFTS) slide_dot(-1, lines - i, whole, vector, out + i);
+    for (ptrdiff_t i = 0; i < slid; i += SHIFTS) slide_dot(lines - i, whole, vector, out + i);
     if (whole < length) dot_lines(lines + whole, -1, slid, length - whole, vector + whole, out);
     if (slid < count)
         dot_lines(lines + slid * stride, stride, count - slid, length, vector, out + slid);
@@ -44,7 +44,7 @@ INLINE void combine_group(const int group, const double *lines, ptrdiff_t stride
                           const double *vector, double *out)
 {
     ptrdiff_t slid = stride == -1 ? count - count % SHIFTS : 0;
-    if (slid) slide_combine(-1, group, lines, slid, vector, out);
+    if (slid) slide_combine(group, lines, slid, vector, out);
     vdouble sums[8];
     for (int j = 0; j < group; j++) sums[j] = vload(out + j * WIDTH);
     for (ptrdiff_t i = slid; i < count; i++)
