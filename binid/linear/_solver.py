@@ -11,6 +11,7 @@ from binid.linear._loops import add_precise_sums
 from binid.linear._problem import Problem, Solution
 from binid.linear._regions import Region
 from binid.linear._risk import require_finite_data
+from binid.linear._rows import is_long_filter
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +25,11 @@ class Task:
 
     def rounding(self, coef: FloatArray) -> float:
         """The rounding error of a typical prediction."""
-        return EPS * float(abs(coef) @ self.basis.norms) / math.sqrt(self.problem.count)
+        X, norms = self.problem.X, self.basis.norms
+        if is_long_filter(X):
+            # In an FFT every weight meets every sample, even one at the record's very edge.
+            norms = np.r_[np.full(X.taps, norms[: X.taps].max()), norms[X.taps :]]
+        return EPS * float(abs(coef) @ norms) / math.sqrt(self.problem.count)
 
 
 def least_squares(task: Task, *, rough: bool = False) -> Solution:
