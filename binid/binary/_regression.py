@@ -240,7 +240,9 @@ def _fit_around_huge_rows(
     # Rows that the others predict beyond doubt add nothing, so the two share their maximum.
     if np.all(margins(X, thresholds, signs, huge, coef) > 40 * np.nan_to_num(rest.scale)):
         return dataclasses.replace(rest, n=rest.n + len(huge))
-    if _is_settled(whole()) or rest.status == whole().status:
+    # Where the others tell nothing, the huge rows are the signal, as with bursts amid silence.
+    needed = Status.UNIDENTIFIED & rest.status and not Status.SEPARATED & whole().status
+    if needed or _is_settled(whole()) or rest.status == whole().status:
         return whole()
     note = f"{len(huge)} of the rows, the first at index {huge[0]}, dwarf the rest and are left out"
     reason = "; ".join(filter(None, [rest.reason, note]))

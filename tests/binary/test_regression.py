@@ -269,3 +269,14 @@ def test_a_huge_row_that_disagrees_is_named_and_left_out():
     assert "index 7" in fit.reason
     others = (np.delete(array, 7, axis=0) for array in (X, threshold, bits))
     assert_allclose(fit.coef, fit_binary(*others).coef)
+
+
+@pytest.mark.parametrize(("inverted", "status"), [(False, Status.OK), (True, Status.REVERSED)])
+def test_a_burst_amid_near_silence_is_kept(inverted, status):
+    X, threshold, bits = record(100_000)
+    X[3000:] *= 1e-9
+    threshold[3000:] *= 1e-9
+    bits[3000:] = np.random.default_rng(1).random(97_000) < 0.5
+    fit = fit_binary(X, threshold, bits, inverted=inverted)
+    assert (fit.status, fit.n) == (status, 100_000)
+    assert inverted or np.allclose(fit.coef, COEF, atol=0.1)
