@@ -22,9 +22,11 @@ from binid._typing import RealArray
 from binid._workers import Workers
 from binid.constant._robbins_monro_loop import FIELD_COUNT, FIELDS, RobbinsMonroLoop
 from binid.constant._sequential import Sequential
+from binid.constant._stepper import own_methods
 from binid.sensors._adapt import Sensor, as_source
 
 
+@own_methods
 class RobbinsMonro(RobbinsMonroLoop, Sequential):
     """Finds a quantile of a signal by `θ += step * (quantile − bit)`, projected on the bounds.
 

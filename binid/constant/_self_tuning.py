@@ -11,6 +11,7 @@ from binid._seeds import Seed, draw_key
 from binid._workers import Workers
 from binid.constant._self_tuning_loop import FIELD_COUNT, SelfTuningLoop
 from binid.constant._sequential import Sequential
+from binid.constant._stepper import own_methods
 from binid.sensors._adapt import Sensor, as_source
 from binid.sensors._source import BuiltIn
 
@@ -18,6 +19,7 @@ DEFAULT_STEPS = 1_000
 DEFAULT_CAP = 100_000
 
 
+@own_methods
 class SelfTuning(SelfTuningLoop, Sequential):
     """Finds a quantile of a signal from a range alone, near the Cramér–Rao bound.
 

@@ -88,7 +88,7 @@ cdef int64_t judge(findings *found, const tuner_options *given, double count) no
 
 cdef class SelfTuningLoop(Stepper):
     def __cinit__(self):
-        self.tile_lanes = 2 * LANES
+        self.tile_lanes = LANES
 
     cdef tuner *tuner_of(self, Py_ssize_t channel) noexcept nogil:
         return <tuner *>self.cell(channel - channel % LANES, COMMON_FIELDS) + channel % LANES

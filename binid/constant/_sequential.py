@@ -20,7 +20,7 @@ from binid.sensors._source import Source
 
 # A run goes in slabs of steps that take about this long, cut by channel into pieces. Ctrl-C is
 # felt between pieces, and the estimator and its sensor move on together after each slab.
-_SLAB_SECONDS = 0.03
+_SLAB_SECONDS = 0.05
 _MOST_LANES = 4096
 _EXECUTOR_PARTS = 16
 
@@ -162,13 +162,13 @@ class Sequential(Stepper, Resumable):
         pieces = self._pieces(threads * per_thread)
         # A slab of a replayable sensor is undone if it fails. Any other keeps what it observed.
         backup = np.empty_like(self._cells) if source.replayable else None
-        least = 32 if source.replayable else 1
+        least = 64 if source.replayable else 1
         slab = least
         if source.has_brackets and self._tiled:
             slab = max(least, int(threads * _SLAB_SECONDS / self._step_seconds / channels))
         with open_pool(min(threads, len(pieces))) as pool:
             while steps:
-                slab, started = min(slab, steps), time.perf_counter()
+                slab, started = min(slab // least * least, steps), time.perf_counter()
                 taken = self._run_slab(pool, source, pieces, slab, backup)
                 report(taken)
                 steps = steps - slab if taken == slab else 0

@@ -1,4 +1,4 @@
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,9 @@ from binid.sensors._source import Source
 GROUP: int
 COMMON: dict[str, int]
 
+_T = TypeVar("_T")
+
+def own_methods(cls: type[_T]) -> type[_T]: ...
 @disjoint_base
 class Stepper:
     _ticks: int

@@ -1,5 +1,6 @@
 """The loops of every estimator that moves one threshold per channel: ask, tell and run."""
 
+from cpython.object cimport PyTypeObject
 from cpython.pythread cimport PyThread_get_thread_ident
 from libc.math cimport NAN
 from libc.string cimport memcpy, memset
@@ -12,8 +13,25 @@ from binid.sensors._source cimport BRACKET_SCRATCH, NO_ANSWER, TILE_SAMPLES, Sou
 
 cnp.import_array()
 
+cdef extern from "Python.h":
+    ctypedef struct PyMethodDef
+    ctypedef struct PyMethodDescrObject:
+        PyMethodDef *d_method
+    object PyDescr_NewMethod(PyTypeObject *, PyMethodDef *)
+
 GROUP = LANES
 COMMON = {"threshold": THRESHOLD, "count": COUNT, "inverted": INVERTED, "finished": FINISHED}
+
+
+def own_methods(type cls not None):
+    """Makes the inherited `ask` and `tell` a class's own. CPython calls a compiled method by its
+    fast path only on instances of the very class that owns it."""
+    cdef PyMethodDef *method
+    for name in ("ask", "tell"):
+        inherited = getattr(cls, name)
+        method = (<PyMethodDescrObject *>inherited).d_method
+        setattr(cls, name, PyDescr_NewMethod(<PyTypeObject *>cls, method))
+    return cls
 
 
 cdef void *data(array) noexcept:

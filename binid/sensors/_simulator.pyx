@@ -119,7 +119,7 @@ cdef class Simulator(BuiltIn):
         self.rise, self.slack = doubles(table.rise), doubles(table.slack)
         self.cell_knots = <const Py_ssize_t *>cnp.PyArray_DATA(table.cell_knots)
         self.has_brackets = True
-        self.tile_lanes = 8 * LANES
+        self.tile_lanes = 4 * LANES
 
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch

@@ -53,6 +53,24 @@ static void bracket_in_time(const double *cells, uint64_t stream, int64_t first,
     }
 }
 
+INLINE void bracket_in_lanes(const double *cells, const uint16_t *offsets, ptrdiff_t lanes,
+                             ptrdiff_t words, noise_field value, noise_field scale,
+                             double *restrict lower, double *restrict upper)
+{
+    for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH) {
+        vdouble values = vload(value.data + lane), scales = vload(scale.data + lane);
+        for (ptrdiff_t w = 0; w < words; w++)
+#pragma GCC unroll 4
+            for (int part = 0; part < STEPS_PER_WORD; part++) {
+                ptrdiff_t step = w * STEPS_PER_WORD + part, at = step * lanes + lane;
+                if (value.stride) values = vload(value.data + step * value.stride + lane);
+                if (scale.stride) scales = vload(scale.data + step * scale.stride + lane);
+                store_bracket(cells, offsets + (w * lanes + lane) * STEPS_PER_WORD + part,
+                              STEPS_PER_WORD, values, scales, lower + at, upper + at);
+            }
+    }
+}
+
 static void bracket(const double *cells, const uint64_t *streams, ptrdiff_t lanes, int64_t first,
                     ptrdiff_t words, noise_field value, noise_field scale, double *lower,
                     double *upper)
@@ -69,14 +87,11 @@ static void bracket(const double *cells, const uint64_t *streams, ptrdiff_t lane
             store_offsets(offsets + (w * lanes + lane) * STEPS_PER_WORD,
                           UNMIXED_WORD(stream, (uint64_t)(first + w)));
         }
-    for (ptrdiff_t step = 0; step < words * STEPS_PER_WORD; step++) {
-        const uint16_t *row = offsets + (step & -STEPS_PER_WORD) * lanes + step % STEPS_PER_WORD;
-        for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH)
-            store_bracket(cells, row + lane * STEPS_PER_WORD, STEPS_PER_WORD,
-                          vload(value.data + step * value.stride + lane),
-                          vload(scale.data + step * scale.stride + lane),
-                          lower + step * lanes + lane, upper + step * lanes + lane);
-    }
+    if (value.stride || scale.stride)
+        bracket_in_lanes(cells, offsets, lanes, words, value, scale, lower, upper);
+    else /* the same, with strides that the compiler knows */
+        bracket_in_lanes(cells, offsets, lanes, words, (noise_field){value.data, 0},
+                         (noise_field){scale.data, 0}, lower, upper);
 }
 
 static void classify(uint64_t stream, int64_t first, ptrdiff_t words, int ones, int zeros,

@@ -9,7 +9,36 @@ enum {
     ALONE = 4  /* no other vector hides the latency, so work out both outcomes ahead of the bit */
 };
 
-enum { STINT = 8 };
+enum { STINT = 8, LEAP = 32 };
+
+/* For one channel with the vector along time. Small steps rarely change the next bits, so guess
+ * them all at the first iterate, add up the steps, and then check the guesses along the path.
+ * Returns whether they held; if not, nothing has changed. */
+INLINE int leap(double *state, const brackets *signal, const double *steps, ptrdiff_t start)
+{
+    double surprises[LEAP], path[LEAP], if_zero = *FIELD(state, INVERTED);
+    const vdouble first = vsplat(*FIELD(state, THRESHOLD)), quantile = vsplat(*FIELD(state, QUANTILE));
+    const vdouble low = vsplat(*FIELD(state, LOW)), high = vsplat(*FIELD(state, HIGH));
+    vmask sure, guess[LEAP / WIDTH], valid = ~(vmask){0};
+#pragma GCC unroll 16
+    for (int t = 0; t < LEAP; t += WIDTH) {
+        guess[t / WIDTH] = bracketed(signal, start + t, 0, first, &sure);
+        vstore(surprises + t, vselect(guess[t / WIDTH], quantile - (1 - if_zero), quantile - if_zero));
+    }
+    double last = first[0];
+#pragma GCC unroll 32
+    for (int t = 0; t < LEAP; t++) path[t] = last, last = MOVED(last, steps[start + t], surprises[t]);
+#pragma GCC unroll 16
+    for (int t = 0; t < LEAP; t += WIDTH) {
+        vdouble iterate = vload(path + t);
+        vmask ones = bracketed(signal, start + t, 0, iterate, &sure);
+        valid &= sure & ~(ones ^ guess[t / WIDTH]) & (iterate > low) & (iterate < high);
+    }
+    if (vbits(~valid) || !(low[0] < last && last < high[0])) return 0;
+    *FIELD(state, THRESHOLD) = last;
+    *FIELD(state, COUNT) += LEAP;
+    return 1;
+}
 
 /* A stint of steps without a branch, on the bet that it needs neither a bound nor the sensor.
  * Returns whether that held; if not, nothing has changed. */
@@ -28,8 +57,8 @@ INLINE int glide(double *state, const brackets *signal, const double *steps, int
         else
             valid &= sure;
         vdouble step = vsplat(steps[t]);
-        iterate = form & ALONE ? vselect(ones, moved(iterate, step, down), moved(iterate, step, up))
-                               : moved(iterate, step, vselect(ones, down, up));
+        iterate = form & ALONE ? vselect(ones, MOVED(iterate, step, down), MOVED(iterate, step, up))
+                               : MOVED(iterate, step, vselect(ones, down, up));
         least = vmin(least, iterate), most = vmax(most, iterate);
     }
     valid &= (sum == sum) & (least > vload(FIELD(state, LOW))) & (most < vload(FIELD(state, HIGH)));
@@ -100,10 +129,20 @@ INLINE int advance_on_sensor(const tile *work, const schedule *plan, int form)
     const brackets signal = work->signal;
     const ptrdiff_t lanes = form & ALONE ? 1 : work->lanes;
     history_cursor kept = first_kept(work);
+    int shared = !plan->divide && !plan->quantiles, misses = 0;
+    int along_time = form & ALONE && shared && work->lanes == 1 && signal.stride == 1;
     for (ptrdiff_t start = 0; start < work->steps; start += STINT) {
+        /* Large steps spoil most guesses, so a few misses end the leaps for this tile. */
+        while (along_time && misses < 4 && !(start % LEAP) &&
+               start + LEAP <= (kept.step >= 0 && kept.step < work->steps ? kept.step : work->steps)) {
+            if (!leap(work->state, &signal, plan->steps, start)) {
+                misses++;
+                break;
+            }
+            start += LEAP;
+        }
         ptrdiff_t stop = start + STINT < work->steps ? start + STINT : work->steps;
-        int plain = stop == start + STINT && !plan->divide && !plan->quantiles &&
-                    (kept.step < 0 || kept.step >= stop);
+        int plain = shared && stop == start + STINT && (kept.step < 0 || kept.step >= stop);
         for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH) {
             double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
             if (plain && glide(state, &signal, plan->steps, form, start, lane, real_lanes(work, lane)))

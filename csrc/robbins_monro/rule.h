@@ -4,16 +4,13 @@
 #include "simd.h"
 
 /* Eq. (29) of Csáji and Weyer, which is (16) at a quantile of ½. `surprise` is quantile − bit. */
-INLINE vdouble moved(vdouble iterate, vdouble step, vdouble surprise)
-{
-    return iterate + step * surprise;
-}
+#define MOVED(iterate, step, surprise) ((iterate) + (step) * (surprise))
 
 /* Eq. (30). */
 INLINE vdouble next_iterate(vdouble iterate, vdouble step, vdouble surprise, vdouble low,
                             vdouble high)
 {
-    return vclamp(moved(iterate, step, surprise), low, high);
+    return vclamp(MOVED(iterate, step, surprise), low, high);
 }
 
 INLINE double next_iterate_one(double iterate, double step, double surprise, double low,

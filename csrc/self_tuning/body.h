@@ -26,36 +26,67 @@ static double tell(tuner *c, double count, double applied, int bit, double *fini
     return c->probes[side_of(c, (int64_t)count + 1)].asked;
 }
 
-/* `tell` for steps of a built-in sensor that end no block: `steps` and `count` are multiples of
+/* Lane i is set if bit i is. */
+INLINE vmask lanes_of(uint64_t bits)
+{
+    vword own;
+    EACH_LANE(i) own[i] = 1u << i;
+    return (bits & own) == own;
+}
+
+/* Bit i of `ones` is step t + i at the level that bit i of `sides` chooses, for a multiple of four
+ * steps. Nonzero when the sensor failed. */
+INLINE int observe_word(const brackets *signal, ptrdiff_t t, int length, ptrdiff_t lane,
+                        const double *levels, uint64_t sides, uint64_t *ones)
+{
+    uint64_t sure = 0;
+    for (int step = 0; step < length; step += WIDTH) {
+        vdouble level = vselect(lanes_of(sides >> step), vsplat(levels[1]), vsplat(levels[0]));
+        vdouble lower, upper;
+        EACH_LANE(i) {
+            ptrdiff_t at = (t + step + i) * signal->stride + lane;
+            lower[i] = signal->lower[at], upper[i] = signal->upper[at];
+        }
+        *ones |= (uint64_t)vbits(upper <= level) << step;
+        sure |= (uint64_t)vbits(lower > level) << step;
+    }
+    for (uint64_t unsure = ~(sure | *ones) & ~0ull >> (64 - length); unsure; unsure &= unsure - 1) {
+        int step = __builtin_ctzll(unsure);
+        int bit = observe_one(signal, t + step, lane, levels[sides >> step & 1]);
+        if (bit == SENSOR_ERROR) return 1;
+        *ones |= (uint64_t)bit << step;
+    }
+    return 0;
+}
+
+/* `tell` for steps of a built-in sensor within one block: `steps` and `count` are multiples of
  * four. Nonzero when the sensor failed. */
 static int tell_within_block(tuner *c, int64_t count, const brackets *sensor, ptrdiff_t lane,
                              ptrdiff_t t, ptrdiff_t steps, int inverted)
 {
     const brackets signal = *sensor;
     const double levels[] = {c->probes[0].asked, c->probes[1].asked};
-    const double residuals[] = {-c->probes[0].chance, 1 - c->probes[0].chance,
-                                -c->probes[1].chance, 1 - c->probes[1].chance};
+    const double chances[] = {c->probes[0].chance, c->probes[1].chance};
     static const double bits_in[] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
-    tally seen[2] = {c->probes[0].seen, c->probes[1].seen};
-    uint64_t sides = sides_from(c, count);
-    for (ptrdiff_t stop = t + steps; t < stop; t += 4, count += 4, sides >>= 4) {
-        if (!(count & 63)) sides = sides_from(c, count);
-        four_steps four;
-        unsigned ones = 0, upper = sides & 15;
-#pragma GCC unroll 4
-        for (int i = 0; i < 4; i++) {
-            int side = upper >> i & 1, bit = observe_one(&signal, t + i, lane, levels[side]);
-            if (UNLIKELY(bit == SENSOR_ERROR)) return 1;
-            bit ^= inverted;
-            ones |= bit << i;
-            four.residual[i] = residuals[2 * side + bit];
+    while (steps) {
+        int length = (int)(steps < 64 - (count & 63) ? steps : 64 - (count & 63));
+        uint64_t sides = sides_from(c, count), ones = 0, used = ~0ull >> (64 - length);
+        if (observe_word(&signal, t, length, lane, levels, sides, &ones)) return 1;
+        ones = (inverted ? ~ones : ones) & used, sides &= used;
+        int upper = __builtin_popcountll(sides);
+        add_to(&c->probes[0].seen, (tally){length - upper, __builtin_popcountll(ones & ~sides)});
+        add_to(&c->probes[1].seen, (tally){upper, __builtin_popcountll(ones & sides)});
+        for (int i = 0; i < length; i += 4, ones >>= 4, sides >>= 4) {
+            four_steps four = {.seen = {{bits_in[~sides & 15], bits_in[ones & ~sides & 15]},
+                                        {bits_in[sides & 15], bits_in[ones & sides & 15]}}};
+            for (int j = 0; j < 4; j += WIDTH)
+                vstore(four.residual + j,
+                       vwhere(lanes_of(ones >> j), vsplat(1)) -
+                           vselect(lanes_of(sides >> j), vsplat(chances[1]), vsplat(chances[0])));
+            note_four(&c->checks, &four, c->link.target, still_trusting(count + i));
         }
-        four.seen[0] = (tally){bits_in[upper ^ 15], bits_in[ones & ~upper]};
-        four.seen[1] = (tally){bits_in[upper], bits_in[ones & upper]};
-        add_to(seen, four.seen[0]), add_to(seen + 1, four.seen[1]);
-        note_four(&c->checks, &four, c->link.target, still_trusting(count));
+        t += length, count += length, steps -= length;
     }
-    c->probes[0].seen = seen[0], c->probes[1].seen = seen[1];
     return 0;
 }
 
@@ -69,15 +100,19 @@ static int advance_channel(const tile *work, ptrdiff_t lane)
     history_cursor kept = first_kept(work);
 
     for (ptrdiff_t t = 0; t < work->steps && (!*finished || kept.step >= 0); t++) {
-        /* Steps before the one that ends the block or goes into the history. */
+        /* Steps of this block before the next that goes into the history. */
         ptrdiff_t stop = kept.step >= 0 && kept.step < work->steps ? kept.step : work->steps;
-        ptrdiff_t quiet = (ptrdiff_t)between(c->block_end - 1 - *count, 0, (double)(stop - t)) & ~3;
+        ptrdiff_t quiet = (ptrdiff_t)between(c->block_end - *count, 0, (double)(stop - t)) & ~3;
         if (quiet && !((int64_t)*count & 3) && !*finished &&
             c->probes[0].applied == c->probes[0].asked && c->probes[1].applied == c->probes[1].asked) {
             if (tell_within_block(c, (int64_t)*count, &work->signal, lane, t, quiet, inverted)) return 1;
-            *count += quiet;
+            if ((*count += quiet) >= c->block_end) {
+                end_block(c, (int64_t)*count);
+                *finished = has_finished(c);
+            }
             *threshold = c->probes[side_of(c, (int64_t)*count)].asked;
-            if ((t += quiet) == work->steps) break;
+            t += quiet - 1;
+            continue;
         }
         double applied = work->applied ? work->applied[lane] : *threshold;
         int bit = *finished    ? NO_ANSWER

@@ -36,6 +36,18 @@ INLINE double reach_for(const tuner *c, double errors, double scales)
     return at_least(reach, 4 * c->link.least_scale);
 }
 
+/* A side that still has something to prove is probed further out, where bets win quickly. */
+INLINE double reach_on(const tuner *c, int side)
+{
+    double bound = side ? proven_high(&c->book) : proven_low(&c->book);
+    double reach = c->block_end && isinf(bound) ? 2.8 * c->reach : c->reach;
+    if (c->given.tolerance && fabs(bound - threshold_at(c, c->value)) > c->given.tolerance) {
+        double room = (c->given.tolerance - c->given.resolution / 2) / width_of(c);
+        if (room > 4.5 * c->error) return at_most(room - 1.5 * c->error, 0.9 * room);
+    }
+    return reach;
+}
+
 /* Codes on both sides of the value; if it may sit on one, its two neighbours take turns. */
 static void round_to_codes(tuner *c, int64_t count, double centre, const double *at)
 {
@@ -54,11 +66,7 @@ INLINE void place_probes(tuner *c, int64_t count)
     /* Where guesses give ones, zeros tell more, and they are worth most a little above the value. */
     double lean = (c->given.floor - c->given.lapse) * 0.25 * c->error;
     double centre = between(c->value, 0, 1), at[2];
-    for (int side = 0; side < 2; side++) {
-        /* Once the scale is known, a side with no bound yet is probed where bets win quickly. */
-        int unbounded = c->block_end && isinf(side ? proven_high(&c->book) : proven_low(&c->book));
-        at[side] = centre + lean + (side ? 1 : -1) * (unbounded ? 2.8 : 1) * c->reach;
-    }
+    for (int side = 0; side < 2; side++) at[side] = centre + lean + (side ? 1 : -1) * reach_on(c, side);
     /* A value that seems to lie outside is checked at the near end, and now and then at the far one,
      * which is the only place where reversed polarity shows. */
     int near = centre > 0, far = !near;

@@ -4,9 +4,9 @@
 #include "self_tuning/probes.h"
 #include "self_tuning/steadiness.h"
 
-INLINE void bet_on(tuner *c, double threshold, double predicted, tally seen, int cut)
+INLINE void bet_on(tuner *c, double threshold, double predicted, tally seen)
 {
-    if (cut) cut_at(&c->book, threshold, threshold_at(c, c->value), c->reach * width_of(c));
+    cut_at(&c->book, threshold, threshold_at(c, c->value), c->reach * width_of(c));
     settle(&c->book, threshold, predicted, c->link.target, seen);
     drop_refuted(&c->book);
 }
@@ -53,7 +53,7 @@ static void begin_block(tuner *c, int64_t count)
     c->value = crossing(&c->line), c->error = crossing_error(&c->line), c->scale = 1 / c->line.slope;
     c->reach = reach_for(c, 2.75, 1.5);
     c->block_start = (double)count;
-    c->block_end = (double)(count + 1 + count / 12);
+    c->block_end = (double)((count + 4 + count / 10) & ~3); /* steps go quickest by fours */
     place_probes(c, count);
     for (int side = 0; side < 2; side++) {
         c->probes[side].applied = c->probes[side].asked;
@@ -87,7 +87,7 @@ static void end_block(tuner *c, int64_t count)
 {
     for (const probe *at = c->probes; at < c->probes + 2; at++)
         if (at->seen.trials) {
-            bet_on(c, at->applied, at->chance, at->seen, 1);
+            bet_on(c, at->applied, at->chance, at->seen);
             count_bits(c, at->applied, at->seen);
         }
     c->streak = streak_after(c->streak, block_tally(c));
@@ -102,10 +102,11 @@ static void opening_step(tuner *c, int64_t count, double applied, int bit)
 {
     double predicted = weigh_bit(&c->bank, &c->link, position_of(c, applied), bit);
     mingle(&c->bank, &c->link);
-    /* Probes close in, so a cut now and then serves the bets that follow it too. */
-    bet_on(c, applied, predicted, (tally){1, bit}, count % 4 == 0 || c->given.resolution);
+    /* Near the value a bet wins too little to be worth placing. */
+    double target = c->link.target, edge = predicted - target;
+    if (edge * edge > 0.09 * target * (1 - target)) bet_on(c, applied, predicted, (tally){1, bit});
     count_bits(c, applied, (tally){1, bit});
-    note_step(&c->checks, count, 0, bit, predicted, c->link.target, 1);
+    note_step(&c->checks, count, 0, bit, predicted, target, 1);
     slide(&c->bank, &c->link);
     consult_bank(c, ++count);
 

@@ -28,9 +28,9 @@ INLINE void note_four(steadiness *sums, const four_steps *steps, double target, 
                        trusting ? -four : target * steps->seen[1].trials - steps->seen[1].ones};
 #pragma GCC unroll 2
     for (int j = 0; j < 4; j += WIDTH) {
-        vdouble now, before, product = {0}, square = {0};
-        EACH_LANE(i) now[i] = residual[j + i], before[i] = j + i ? residual[j + i - 1] : sums->last;
-        before -= sums->mean;
+        vdouble now = vload(residual + j), product = {0}, square = {0};
+        vdouble earlier = j ? vload(residual + j - WIDTH) : vsplat(sums->last);
+        vdouble before = vshift_in(earlier, now, WIDTH - 1) - sums->mean;
         add_bet(&sums->fast, j, now * before, before * before);
 
         for (int side = 0; side < 2; side++) {
