@@ -25,8 +25,8 @@ class NoiseTable:
     """F at rising `knots`, from −max to max.
 
     Between knots i and i + 1, F is within `slack[i]` of the line that rises by `rise[i]`.
-    `cells[j]` brackets the quantiles of the j-th of `CELL_COUNT` equal slices of (0, 1], with
-    the knots whose indices are `cell_knots[j]`.
+    `cells[j]` brackets the quantiles of the j-th of `CELL_COUNT` equal slices of (0, 1], and
+    lies between the knots whose indices are `cell_knots[j]`.
     """
 
     noise: Noise
@@ -66,8 +66,8 @@ def _build(noise: Noise) -> NoiseTable:
             )
         knots, cdf, rise, slack = _steps(noise) if noise.discrete else _lines(noise)
     # Beyond the outer knots nothing is known but that F lies between 0 and 1.
-    below = cdf[0] - (noise.distribution.pmf(knots[0]) if noise.discrete else 0)
-    slack = np.r_[below, slack, 1 - cdf[-1], 0]
+    beneath = cdf[0] - (noise.distribution.pmf(knots[0]) if noise.discrete else 0)
+    slack = np.r_[beneath, slack, 1 - cdf[-1], 0]
     slack[slack < 1e-14] = 0  # what rounding leaves between neighbouring atoms is no weight
     knots, cdf, rise = np.r_[-_LARGEST, knots, _LARGEST], np.r_[0, cdf, 1], np.r_[0, rise, 0, 0]
     # Below a knot, F can have reached no more than this.
@@ -76,7 +76,13 @@ def _build(noise: Noise) -> NoiseTable:
     lower = np.searchsorted(reached, edges[:-1], side="right")
     upper = np.searchsorted(cdf, edges[1:], side="left")
     ends = np.c_[np.minimum(lower, upper), upper]
-    return NoiseTable(noise, knots, cdf, rise, slack, knots[ends], ends)
+    cells = knots[ends]
+    if not noise.discrete:  # the line places a quantile more closely than the knots around it
+        margin, line = 2 * slack[1:-2].max(initial=0) + 1e-12, (cdf[1:-1], knots[1:-1])
+        below, above = edges[1:-1] - margin, edges[1:-1] + margin
+        cells[1:, 0] = np.fmax(cells[1:, 0], np.interp(below, *line, left=np.nan))
+        cells[:-1, 1] = np.fmin(cells[:-1, 1], np.interp(above, *line, right=np.nan))
+    return NoiseTable(noise, knots, cdf, rise, slack, cells, ends)
 
 
 def _first_knots(noise: Noise) -> FloatArray:

@@ -22,8 +22,10 @@ cdef class Replay(BuiltIn):
         # Tiles follow the memory: long along whichever axis is contiguous.
         if abs(self.samples.layout.row_stride) < abs(self.samples.layout.column_stride):
             self.tile_lanes = 2 * LANES
-        else:  # even a tile that is read in place is copied at the end of the array
-            self.tile_lanes = (BRACKET_SCRATCH // 16) if self.in_place else TILE_LANES
+        elif not self.in_place:
+            self.tile_lanes = TILE_LANES
+        else:  # a last tile that ends inside a group is copied, and must fit the scratch
+            self.tile_lanes = BRACKET_SCRATCH // (16 if self.samples.layout.columns % LANES else 4)
 
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch

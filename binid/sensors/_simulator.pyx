@@ -153,6 +153,9 @@ cdef class Simulator(BuiltIn):
         cdef double scale = entry(self.scale, time - self.origin, channel)
         cdef uint64_t stream = channel_stream(self.key, self.first_channel + channel)
         cdef unsigned cell = cell_at(stream, time)
+        cdef bint one = value + scale * self.cells[2 * cell + 1] <= threshold
+        if one != (value + scale * self.cells[2 * cell] > threshold):
+            return one
         cdef Py_ssize_t first = self.cell_knots[2 * cell], last = self.cell_knots[2 * cell + 1]
         # Knots are compared as signals, just as brackets are, so both round alike at an atom.
         cdef Py_ssize_t knot = first - 1 + count_reached(

@@ -58,8 +58,9 @@ static void open_bank(filter_bank *bank, const response *link, double top_scale,
 }
 
 /* Moment matching of each belief after a bit at `position`. Returns the chance that the bank gave
- * to a 1. A small chance of any answer being wild keeps heavy tails from ruining a filter. */
-INLINE double weigh_bit(filter_bank *bank, const response *link, double position, int bit)
+ * to a 1, and the `total` of the new weights. A small chance of any answer being wild keeps heavy tails from ruining a filter. */
+INLINE double weigh_bit(filter_bank *bank, const response *link, double position, int bit,
+                        double *total)
 {
     const double wild = blend(link, 0.024, 0.18), sign = bit ? 1 : -1, span = link->span * (1 - wild);
     const double base = (1 - wild) * (bit ? link->floor : 1 - link->floor - link->span) +
@@ -80,8 +81,8 @@ INLINE double weigh_bit(filter_bank *bank, const response *link, double position
         add_at(&before, j, weight);
         add_at(&after, j, weight * chance);
     }
-    double total = total_of(after), chance = total / total_of(before), normalise = 1 / total;
-    EACH_FILTER(j) vstore(bank->weight + j, vload(bank->weight + j) * normalise);
+    double chance = total_of(after) / total_of(before);
+    *total = total_of(after);
     return bit ? chance : 1 - chance;
 }
 
@@ -100,7 +101,7 @@ INLINE vdouble narrower(const double *x, int j)
 
 /* Each filter takes a little weight and belief from its neighbours. That revives one that an
  * outlier led astray, and lets the scale follow the noise's slope near the value. */
-INLINE void mingle(filter_bank *bank, const response *link)
+INLINE void mingle(filter_bank *bank, const response *link, double total)
 {
     filter_bank old;
     EACH_FILTER(j) {
@@ -119,7 +120,7 @@ INLINE void mingle(filter_bank *bank, const response *link)
         vdouble second = own * vload(old.variance + j) +
                          up * (wider(old.variance, j) + to_up * to_up) +
                          down * (narrower(old.variance, j) + to_down * to_down);
-        vstore(bank->weight + j, weight);
+        vstore(bank->weight + j, weight * (1 / total));
         vstore(bank->mean + j, mean + move);
         vstore(bank->variance + j, vclamp(second * share - move * move, vsplat(1e-40), vsplat(16)));
     }

@@ -103,7 +103,7 @@ static int advance_channel(const tile *work, ptrdiff_t lane)
         /* Steps of this block before the next that goes into the history. */
         ptrdiff_t stop = kept.step >= 0 && kept.step < work->steps ? kept.step : work->steps;
         ptrdiff_t quiet = (ptrdiff_t)between(c->block_end - *count, 0, (double)(stop - t)) & ~3;
-        if (quiet && !((int64_t)*count & 3) && !*finished &&
+        if (quiet && !((int64_t)*count & 3) && !*finished && !c->offset &&
             c->probes[0].applied == c->probes[0].asked && c->probes[1].applied == c->probes[1].asked) {
             if (tell_within_block(c, (int64_t)*count, &work->signal, lane, t, quiet, inverted)) return 1;
             if ((*count += quiet) >= c->block_end) {

@@ -52,7 +52,8 @@ static void report(const tuner *channel, findings *out)
     tuner c = *channel;
     double width = width_of(&c), position = position_so_far(&c), target = c.link.target, error;
     if (c.block_end) {
-        error = c.error * sqrt(c.block_start / (c.block_start + block_tally(&c).trials));
+        /* Fading leaves the line with a little less weight than it has earned. */
+        error = 0.94 * c.error * sqrt(c.block_start / (c.block_start + block_tally(&c).trials));
         for (int side = 0; side < 2; side++) count_bits(&c, c.probes[side].applied, c.probes[side].seen);
     } else { /* the scale is still in doubt, so err on the wide side */
         error = between(1.15 * bank_error(&c.bank, position), c.error, 1.7 * c.error);

@@ -82,6 +82,7 @@ typedef struct {
     double value, error, scale, reach; /* as of the last block; probes lie `reach` from the value */
     double block_start, block_end;     /* counts; 0 while the bank is at work */
     double opened, widest_scale;       /* when the bank last began, and the line's peak since */
+    double offset;                     /* by how much applied thresholds exceed those asked for */
     double streak;                     /* the last ones in a row, or minus the zeros, by blocks */
     probe probes[2];
     tally ends[2], total;

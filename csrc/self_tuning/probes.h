@@ -40,7 +40,8 @@ INLINE double reach_for(const tuner *c, double errors, double scales)
 INLINE double reach_on(const tuner *c, int side)
 {
     double bound = side ? proven_high(&c->book) : proven_low(&c->book);
-    double reach = c->block_end && isinf(bound) ? 2.8 * c->reach : c->reach;
+    double reach = c->reach;
+    if (c->block_end && isinf(bound)) reach *= between(c->block_start / 60, 2.8, 6);
     if (c->given.tolerance && fabs(bound - threshold_at(c, c->value)) > c->given.tolerance) {
         double room = (c->given.tolerance - c->given.resolution / 2) / width_of(c);
         if (room > 4.5 * c->error) return at_most(room - 1.5 * c->error, 0.9 * room);
@@ -65,6 +66,7 @@ INLINE void place_probes(tuner *c, int64_t count)
 {
     /* Where guesses give ones, zeros tell more, and they are worth most a little above the value. */
     double lean = (c->given.floor - c->given.lapse) * 0.25 * c->error;
+    if (UNLIKELY(c->offset)) lean -= c->offset / width_of(c); /* so that the applied ones land right */
     double centre = between(c->value, 0, 1), at[2];
     for (int side = 0; side < 2; side++) at[side] = centre + lean + (side ? 1 : -1) * reach_on(c, side);
     /* A value that seems to lie outside is checked at the near end, and now and then at the far one,

@@ -100,8 +100,8 @@ static void end_block(tuner *c, int64_t count)
 
 static void opening_step(tuner *c, int64_t count, double applied, int bit)
 {
-    double predicted = weigh_bit(&c->bank, &c->link, position_of(c, applied), bit);
-    mingle(&c->bank, &c->link);
+    double total, predicted = weigh_bit(&c->bank, &c->link, position_of(c, applied), bit, &total);
+    mingle(&c->bank, &c->link, total);
     /* Near the value a bet wins too little to be worth placing. */
     double target = c->link.target, edge = predicted - target;
     if (edge * edge > 0.09 * target * (1 - target)) bet_on(c, applied, predicted, (tally){1, bit});
@@ -123,6 +123,7 @@ INLINE int take_step(tuner *c, int64_t count, double applied, int bit)
 {
     int side = side_of(c, count), last = 0;
     probe *at = c->probes + side;
+    c->offset = applied == at->asked ? 0 : c->offset + (applied - at->asked - c->offset) / 4;
     if (UNLIKELY(c->block_end && applied != at->applied)) { /* a probe holds bits of one level */
         if ((last = at->seen.trials > 0)) end_block(c, count);
         at->applied = applied;

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import binid
+from binid.sensors._noise_table import table_for
 
 NOISES = {
     "normal": stats.norm(0.3, 2),
@@ -37,12 +38,11 @@ def test_bits_follow_the_cdf_into_the_tails(noise):
 
 @pytest.mark.parametrize("noise", NOISES.values(), ids=NOISES)
 def test_the_table_is_as_close_to_the_cdf_as_it_claims(noise):
-    from binid.sensors._noise_table import table_for
-
     table = table_for(noise)
-    knots, share = table.knots[1:-1], np.random.default_rng(0).random(len(table.knots) - 3)
-    line = table.cdf[1:-2] + table.rise[1:-2] * share
-    exact = noise.cdf(knots[:-1] + share * np.diff(knots))
+    starts, widths = table.knots[1:-2], np.diff(table.knots[1:-1])
+    points = starts + widths * np.random.default_rng(0).random(len(starts))
+    line = table.cdf[1:-2] + table.rise[1:-2] * (points - starts) / widths
+    exact = noise.cdf(points)
     assert np.all(np.abs(line - exact) <= table.slack[1:-2] + 1e-12)
 
 
