@@ -41,7 +41,7 @@ def section_length(X: Regressors) -> int:
     """How many rows to take at a time."""
     if is_long_filter(X):
         frame = _frame_length(X.taps)
-        return (frame - X.taps + 1) * max(4 * BLOCK // frame, 4)
+        return (frame - X.taps + 1) * max(8 * BLOCK // frame, 4)
     return BLOCK if X.taps else min(max(4 * BLOCK // X.dim, 256), BLOCK)
 
 
@@ -155,12 +155,12 @@ class SpectralRows(Rows):
         overlap, frames = self._overlap, self._input_frames()
         circular = _correlation(self._spectra, self._spectra, self._frame)
         length = _power_of_two(2 * overlap + 1)
-        seams = np.zeros((self._frames, length))
-        seams[:, :overlap] = frames[:, :overlap]
-        heads = scipy.fft.rfft(seams)
-        seams[:, -overlap:] = frames[:, -overlap:]
-        excess = _correlation(heads, scipy.fft.rfft(seams), length)
-        lags = circular[: overlap + 1] - excess[: overlap + 1]
+        # The tail of one frame is the head of the next, so each seam is transformed once.
+        padded = np.zeros((self._frames + 1, length))
+        padded[:-1, :overlap], padded[-1, :overlap] = frames[:, :overlap], frames[-1, -overlap:]
+        seams = scipy.fft.rfft(padded)
+        lags = circular[: overlap + 1] - _correlation(seams[:-1], seams[:-1], length)[: overlap + 1]
+        lags -= _correlation(seams[1:], seams[:-1], length)[overlap::-1]
         return self._with_other_columns(lags, self.first_column())
 
     def _with_other_columns(self, lags: FloatArray, weights: RealArray) -> FloatArray:

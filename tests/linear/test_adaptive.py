@@ -62,6 +62,14 @@ def test_any_cut_and_any_resumption_give_the_same_bits(make, instruction_set):
     assert canceller.n == 6000
 
 
+@pytest.mark.parametrize("taps", [64, 100])
+def test_a_long_call_after_an_unfinished_block(taps, instruction_set):
+    u, y, _ = echo(12_000, taps)
+    canceller = NLMS(taps)
+    errors = np.r_[canceller.update(u[:7], y[:7]), canceller.update(u[7:], y[7:])]
+    assert_array_equal(errors, NLMS(taps).update(u, y, adapt=np.ones(12_000, bool)))
+
+
 def test_int16_behaves_like_floats():
     u, y = (np.int16(6000 * signal) for signal in echo(3000, 32)[:2])
     assert_array_equal(NLMS(32).update(u, y) / 32768, NLMS(32).update(u / 32768, y / 32768))
