@@ -24,6 +24,7 @@ NOISES = {
     "uniform": stats.uniform(-1, 2),
     "Cauchy": stats.cauchy(),
     "exponential": stats.expon(),
+    "log-normal": stats.lognorm(1),
     # These played no part in choosing the estimator's constants.
     "logistic": stats.logistic(),
     "Student's t₃": stats.t(3),

@@ -62,7 +62,7 @@ static void open_bank(filter_bank *bank, const response *link, double top_scale,
 INLINE double weigh_bit(filter_bank *bank, const response *link, double position, int bit,
                         double *total)
 {
-    const double wild = blend(link, 0.024, 0.18), sign = bit ? 1 : -1, span = link->span * (1 - wild);
+    const double wild = blend(link, 0.04, 0.18), sign = bit ? 1 : -1, span = link->span * (1 - wild);
     const double base = (1 - wild) * (bit ? link->floor : 1 - link->floor - link->span) +
                         wild * (bit ? link->target : 1 - link->target);
     filter_sum before = {0}, after = {0};
@@ -112,7 +112,7 @@ INLINE void mingle(filter_bank *bank, const response *link, double total)
 #pragma GCC unroll 8
     EACH_FILTER(j) {
         vdouble own = vload(old.weight + j) + 1e-30, mean = vload(old.mean + j);
-        vdouble up = 0.0012 * wider(old.weight, j);
+        vdouble up = blend(link, 0.004, 0.001) * wider(old.weight, j);
         vdouble down = blend(link, 0.0036, 0.0004) * narrower(old.weight, j);
         vdouble weight = own + up + down, share = 1 / weight;
         vdouble to_up = wider(old.mean, j) - mean, to_down = narrower(old.mean, j) - mean;

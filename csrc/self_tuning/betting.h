@@ -71,7 +71,7 @@ static void cut_at(betting_book *book, double threshold, double near, double rea
  * cells wholly on the doubting side take part. */
 INLINE void settle(betting_book *book, double threshold, double predicted, double target, tally seen)
 {
-    double stake = target + 0.8 * (predicted - target);
+    double stake = target + 0.75 * (predicted - target);
     vdouble odds = vsplat(1);
     odds[0] = stake / target, odds[1] = (1 - stake) / (1 - target);
     vdouble logs = vlog(odds);

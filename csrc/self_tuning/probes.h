@@ -41,7 +41,7 @@ INLINE double reach_on(const tuner *c, int side)
 {
     double bound = side ? proven_high(&c->book) : proven_low(&c->book);
     double reach = c->reach;
-    if (c->block_end && isinf(bound)) reach *= between(c->block_start / 60, 2.8, 6);
+    if (c->block_end && isinf(bound)) reach *= between(c->block_start / 60, 3, 6);
     if (c->given.tolerance && fabs(bound - threshold_at(c, c->value)) > c->given.tolerance) {
         double room = (c->given.tolerance - c->given.resolution / 2) / width_of(c);
         if (room > 4.5 * c->error) return at_most(room - 1.5 * c->error, 0.9 * room);

@@ -51,7 +51,7 @@ static void predict_probes(tuner *c)
 static void begin_block(tuner *c, int64_t count)
 {
     c->value = crossing(&c->line), c->error = crossing_error(&c->line), c->scale = 1 / c->line.slope;
-    c->reach = reach_for(c, 2.75, 1.5);
+    c->reach = reach_for(c, 2.7, 1.5);
     c->block_start = (double)count;
     c->block_end = (double)((count + 4 + count / 10) & ~3); /* steps go quickest by fours */
     place_probes(c, count);
@@ -102,15 +102,14 @@ static void opening_step(tuner *c, int64_t count, double applied, int bit)
 {
     double total, predicted = weigh_bit(&c->bank, &c->link, position_of(c, applied), bit, &total);
     mingle(&c->bank, &c->link, total);
-    /* Near the value a bet wins too little to be worth placing. */
-    double target = c->link.target, edge = predicted - target;
-    if (edge * edge > 0.09 * target * (1 - target)) bet_on(c, applied, predicted, (tally){1, bit});
+    /* Until the scale has had time to show, only clear bets gain more than they lose. */
+    double target = c->link.target, edge = predicted - target, age = count + 1 - c->opened;
+    if (count >= 160 || edge * edge > 0.3 * target * (1 - target)) bet_on(c, applied, predicted, (tally){1, bit});
     count_bits(c, applied, (tally){1, bit});
     note_step(&c->checks, count, 0, bit, predicted, target, 1);
     slide(&c->bank, &c->link);
     consult_bank(c, ++count);
 
-    double age = count - c->opened;
     int settled = c->scale > blend(&c->link, 6.1, 7.3) * c->error || c->scale < 4 * c->link.least_scale;
     if (age >= (settled ? 128 : 4000)) {
         c->line = first_line(c->value, c->error, c->scale);

@@ -28,7 +28,7 @@ def misses(result, values):
 
 
 def rmse(errors):
-    return np.sqrt(np.mean(errors**2))
+    return np.sqrt(np.nanmean(errors**2))
 
 
 @pytest.mark.parametrize(
