@@ -18,8 +18,8 @@ from binid._binomial import binomial_interval
 from binid._checks import as_count, as_float, as_floats, per_channel, require
 from binid._results import Estimate, History
 from binid._typing import FloatArray, IntArray, RealArray
-from binid.binary import CurveFit
-from binid.grid import Selection
+from binid.binary._curve import CurveFit
+from binid.grid._selection import Selection
 
 __all__ = ["curve", "elimination", "ensemble", "taps", "trajectory"]
 

@@ -41,7 +41,10 @@ def level_of_recording(path: str) -> None:
     print(f"from bits, by the plain rule: {rule.run(sensor, len(samples)).value}")
 
     # `estimate` promises an interval, so it must notice the same thing and say so.
-    for order, signal in (("in order", samples), ("shuffled", np.random.default_rng(0).permutation(samples))):
+    for order, signal in (
+        ("in order", samples),
+        ("shuffled", np.random.default_rng(0).permutation(samples)),
+    ):
         sensor = binid.RecordedSensor(signal)
         found = binid.estimate(sensor, (low - 1, high + 1), quantile=0.9, n=len(signal), rng=0)
         print(f"from bits, {order}: {found}")

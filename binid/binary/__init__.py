@@ -1,4 +1,1 @@
-from binid.binary._curve import CurveFit, fit_curve
-from binid.binary._regression import BinaryFit, fit_binary
-
-__all__ = ["BinaryFit", "CurveFit", "fit_binary", "fit_curve"]
+"""Models fitted to bits: response curves, FIR and rational systems."""

@@ -1,3 +1,1 @@
-from binid.constant._fixed_threshold import cramer_rao, fixed_threshold
-
-__all__ = ["cramer_rao", "fixed_threshold"]
+"""One value per channel: adjustable and fixed thresholds."""

@@ -153,7 +153,7 @@ cdef class SelfTuningLoop(Stepper):
         """
         cdef int answer
         cdef double *cell = self.memory
-        cdef bint plain = threshold is None or (isinstance(threshold, float) and isfinite(threshold))
+        cdef bint plain = threshold is None or isinstance(threshold, float) and isfinite(threshold)
         if not (self.single and plain and not self.history.every):
             with self:
                 self.take_answers(bit, threshold)

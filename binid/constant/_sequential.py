@@ -1,7 +1,6 @@
 """What `RobbinsMonro` and `SelfTuning` share: state by field, history, saving and long runs."""
 
 import concurrent.futures
-import itertools
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from binid._checks import as_bits, per_channel
 from binid._memory import require_room
+from binid._slabs import EXECUTOR_PARTS, cut, run_slab
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._typing import FloatArray, RealArray
 from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
@@ -22,7 +22,6 @@ from binid.sensors._source import Source
 # felt between pieces, and the estimator and its sensor move on together after each slab.
 _SLAB_SECONDS = 0.05
 _MOST_LANES = 4096
-_EXECUTOR_PARTS = 16
 
 
 class Sequential(Stepper, Resumable):
@@ -147,20 +146,17 @@ class Sequential(Stepper, Resumable):
             elif steps:
                 self._drive_elsewhere(source, steps, workers, report, schedules)
 
-    def _pieces(self, count: int) -> list[tuple[int, int]]:
-        """About `count` ranges of whole groups, as (first channel, lanes)."""
-        groups, channels = len(self._cells), self.channels or 1
-        count = min(count, groups)
-        edges = [min(groups * i // count * GROUP, channels) for i in range(count + 1)]
-        return [(first, last - first) for first, last in itertools.pairwise(edges)]
+    def _lanes(self, groups: slice) -> tuple[int, int]:
+        """The first channel of some groups, and how many they hold."""
+        first = groups.start * GROUP
+        return first, min(groups.stop * GROUP, self.channels or 1) - first
 
     def _drive_here(
         self, source: Source, steps: int, threads: int, report: Callable[[int], object]
     ) -> None:
         channels = self.channels or 1
         per_thread = 1 if source.in_python else -(-channels // (_MOST_LANES * threads))
-        pieces = self._pieces(threads * per_thread)
-        # A slab of a replayable sensor is undone if it fails. Any other keeps what it observed.
+        pieces = cut(len(self._cells), threads * per_thread)
         backup = np.empty_like(self._cells) if source.replayable else None
         least = 64 if source.replayable else 1
         slab = least
@@ -179,35 +175,27 @@ class Sequential(Stepper, Resumable):
         self,
         pool: concurrent.futures.Executor | None,
         source: Source,
-        pieces: list[tuple[int, int]],
+        pieces: list[slice],
         steps: int,
         backup: FloatArray | None,
     ) -> int:
         self._reserve(steps)
-        taken, touched = np.zeros(len(pieces), np.int64), []
-
-        def run_piece(piece: int, first: int, lanes: int) -> None:
-            if backup is not None:
-                groups = slice(first // GROUP, -(-(first + lanes) // GROUP))
-                backup[groups] = self._cells[groups]
-                touched.append(groups)
-            self._run_piece(source, first, lanes, steps, taken, piece)
-
+        lanes, taken = list(map(self._lanes, pieces)), np.zeros(len(pieces), np.int64)
         ticks = self._ticks
         try:
-            for _ in map_tasks(pool, run_piece, ((i, *piece) for i, piece in enumerate(pieces))):
-                pass
-            return self._commit(source, pieces, taken)
-        except BaseException:
-            if pool is not None:
-                pool.shutdown(cancel_futures=True)
-            if self._ticks == ticks:  # not yet committed
-                if backup is None:
-                    self._commit(source, pieces, taken)
-                else:
-                    for groups in touched:
-                        self._cells[groups] = backup[groups]
-            raise
+            run_slab(
+                pool,
+                self._cells,
+                backup,
+                pieces,
+                lambda i: self._run_piece(source, *lanes[i], steps, taken, i),
+                lambda _: self._commit(source, lanes, taken),
+                lambda: source.cursor,
+            )
+        finally:
+            if backup is None and self._ticks == ticks:  # it failed, and keeps what it observed
+                self._commit(source, lanes, taken)
+        return self._ticks - ticks
 
     def _drive_elsewhere(
         self,
@@ -218,13 +206,13 @@ class Sequential(Stepper, Resumable):
         schedules: Mapping[str, RealArray],
     ) -> None:
         """Each part runs to the end on its own copy; nothing changes here until all are back."""
-        pieces, every = self._pieces(_EXECUTOR_PARTS), self._recorder.every
+        ranges, every = cut(len(self._cells), EXECUTOR_PARTS), self._recorder.every
+        pieces = list(map(self._lanes, ranges))
         phase = self._ticks % every if every else 0
         tasks = []
-        for first, lanes in pieces:
+        for groups, (first, lanes) in zip(ranges, pieces, strict=True):
             part, columns = type(self).__new__(type(self)), slice(first, first + lanes)
-            groups = self._cells[first // GROUP : -(-(first + lanes) // GROUP)]
-            part._adopt(groups.copy(), lanes, every)
+            part._adopt(self._cells[groups].copy(), lanes, every)
             part._ticks = phase
             own = {name: s[:, columns] if s.shape[1] > 1 else s for name, s in schedules.items()}
             tasks.append((part, source._part(columns, steps), steps, own))

@@ -1,6 +1,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int8_t, int64_t
 
+from binid._guard cimport Guarded
 from binid.sensors._source cimport LANES, brackets
 
 
@@ -37,7 +38,7 @@ cdef struct span_notes:
     double quantiles[SPAN]
 
 
-cdef class Stepper:
+cdef class Stepper(Guarded):
     # (groups, fields, LANES): the whole state, options included.
     cdef readonly cnp.ndarray _cells
     cdef double *memory
@@ -54,7 +55,6 @@ cdef class Stepper:
     cdef history_rows history
     cdef int64_t history_room
     cdef object history_arrays
-    cdef unsigned long holder
 
     cdef void prepare(self, int64_t tick, Py_ssize_t steps, span_notes *notes) noexcept nogil
     # Nonzero when the sensor failed.
@@ -63,10 +63,7 @@ cdef class Stepper:
         self, Py_ssize_t channel, Py_ssize_t lanes, int64_t tick, const int8_t *bits,
         const double *applied,
     ) noexcept nogil
-    cdef int require_free(self) except -1
-    cdef int require_readable(self) except -1
     cdef bint all_finished(self, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil
-    cdef int hold(self) except -1
     cdef int take_answers(self, bit, threshold) except -1
     cdef object thresholds(self)
 

@@ -1,9 +1,10 @@
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
+from binid._guard import Guarded
 from binid._typing import FloatArray, IntArray
 from binid.sensors._source import Source
 
@@ -13,16 +14,15 @@ COMMON: dict[str, int]
 _T = TypeVar("_T")
 
 def own_methods(cls: type[_T]) -> type[_T]: ...
+
 @disjoint_base
-class Stepper:
+class Stepper(Guarded):
     _ticks: int
     _tiled: bool
     @property
     def _cells(self) -> FloatArray: ...
     @property
     def channels(self) -> int | None: ...
-    def __enter__(self) -> Self: ...
-    def __exit__(self, *_: object) -> None: ...
     def _bind(self, cells: FloatArray, channels: int | None) -> None: ...
     def _keep_in(
         self,
@@ -34,7 +34,7 @@ class Stepper:
         high: FloatArray | None,
     ) -> None: ...
     def _snapshot(self) -> tuple[FloatArray, int]: ...
-    def _commit(self, source: Source, pieces: list[tuple[int, int]], taken: IntArray) -> int: ...
+    def _commit(self, source: Source, pieces: list[tuple[int, int]], taken: IntArray) -> None: ...
     def _run_piece(
         self, source: Source, channel: int, lanes: int, steps: int, taken: IntArray, piece: int
     ) -> None: ...

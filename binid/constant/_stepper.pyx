@@ -1,7 +1,6 @@
 """The loops of every estimator that moves one threshold per channel: ask, tell and run."""
 
 from cpython.object cimport PyTypeObject
-from cpython.pythread cimport PyThread_get_thread_ident
 from libc.math cimport NAN
 from libc.string cimport memcpy, memset
 
@@ -38,15 +37,14 @@ cdef void *data(array) noexcept:
     return NULL if array is None else cnp.PyArray_DATA(array)
 
 
-cdef class Stepper:
-    """State in groups of channels. As a context manager, it is held by one call at a time."""
+cdef class Stepper(Guarded):
+    """State in groups of channels."""
 
     def __cinit__(self):
         self.tile_lanes = 4096
 
     def _bind(self, cnp.ndarray cells not None, channels):
-        if self.memory != NULL:
-            raise RuntimeError("an estimator can be initialised only once")
+        self.begin()
         self._cells, self.channels, self.single = cells, channels, channels is None
         self.memory = <double *>data(cells)
         self.fields = cells.shape[1]
@@ -60,29 +58,6 @@ cdef class Stepper:
             low=<double *>data(low), high=<double *>data(high), bits=<int8_t *>data(bits),
             channels=self.count, every=every,
         )
-
-    cdef int require_free(self) except -1:
-        if self.holder:
-            raise RuntimeError("this estimator is in use by another call")
-        if self.memory == NULL:
-            raise RuntimeError("this estimator was never initialised")
-        return 0
-
-    cdef int hold(self) except -1:
-        self.require_free()
-        self.holder = PyThread_get_thread_ident()
-        return 0
-
-    def __enter__(self):
-        self.hold()
-        return self
-
-    def __exit__(self, *_):
-        self.holder = 0
-
-    cdef int require_readable(self) except -1:
-        """A sensor may look at the estimator from inside a run."""
-        return 0 if self.holder == <unsigned long>PyThread_get_thread_ident() else self.require_free()
 
     def _snapshot(self):
         """A copy of the state, and the steps taken."""
@@ -130,7 +105,9 @@ cdef class Stepper:
             work.channel, work.lanes = channel + start, min(lanes - start, <Py_ssize_t>SPAN)
             work.state = self.cell(work.channel, 0)
             work.bits = bits + start
-            work.applied = applied if applied == NULL else applied + start
+            work.applied = NULL
+            if applied != NULL:
+                work.applied = applied + start
             self.advance(&work, &notes)
             start += SPAN
 
@@ -164,7 +141,6 @@ cdef class Stepper:
                     self.absorb(channel, lanes, self._ticks + step, <int8_t *>data(silence), NULL)
         self._ticks += steps
         source.cursor += steps
-        return steps
 
     def _run_piece(self, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
                    cnp.ndarray taken, Py_ssize_t piece):
@@ -178,7 +154,9 @@ cdef class Stepper:
         cdef double *levels = <double *>data(thresholds)
         cdef int8_t *answers = <int8_t *>data(bits)
         if source.in_python:
-            complete = run_by_step(self, source, channel, lanes, steps, levels, answers, steps_taken)
+            complete = run_by_step(
+                self, source, channel, lanes, steps, levels, answers, steps_taken
+            )
         else:
             with nogil:
                 if source.has_brackets and self._tiled:

@@ -1,6 +1,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+from binid._guard cimport Guarded
 from binid.grid._tally cimport tally
 from binid.sensors._source cimport Source
 
@@ -21,7 +22,7 @@ cdef struct Progress:
     int64_t reversed
 
 
-cdef class Blocks:
+cdef class Blocks(Guarded):
     cdef readonly cnp.ndarray _rows, _levels
     cdef int64_t *memory
     cdef const double *levels
@@ -31,13 +32,10 @@ cdef class Blocks:
     # Bits are counted here first, so that a bad one changes nothing.
     cdef cnp.ndarray drafts_array
     cdef tally *drafts
-    cdef unsigned long holder
 
     # Takes in the channel's finished block, and sets `level` and `lacking` for the next.
     cdef void end_block(self, Py_ssize_t channel) noexcept nogil
 
-    cdef int require_readable(self) except -1
-    cdef int hold(self) except -1
     cdef int64_t shortest_block(self, Py_ssize_t first, Py_ssize_t lanes) noexcept nogil
     cdef void open_drafts(self, Py_ssize_t first, Py_ssize_t lanes) noexcept nogil
     cdef void accept_drafts(self, Py_ssize_t first, Py_ssize_t lanes) noexcept nogil

@@ -1,8 +1,9 @@
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import ArrayLike
 from typing_extensions import disjoint_base
 
+from binid._guard import Guarded
 from binid._typing import FloatArray, IntArray
 from binid.sensors._source import Source
 
@@ -10,7 +11,7 @@ PROGRESS_FIELDS: tuple[str, ...]
 MOST_ASKED: int
 
 @disjoint_base
-class Blocks:
+class Blocks(Guarded):
     @property
     def channels(self) -> int | None: ...
     @property
@@ -19,8 +20,6 @@ class Blocks:
     def _rows(self) -> IntArray: ...
     @property
     def _levels(self) -> FloatArray: ...
-    def __enter__(self) -> Self: ...
-    def __exit__(self, *_: object) -> None: ...
     def ask(self) -> tuple[Any, int]: ...
     def tell(self, bits: ArrayLike) -> None: ...
     def _bind(self, rows: IntArray, levels: FloatArray, channels: int | None) -> None: ...

@@ -5,7 +5,6 @@ sample of the sensor. So nothing depends on how time or channels are cut into pi
 """
 
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.pythread cimport PyThread_get_thread_ident
 from libc.math cimport NAN
 from libc.stdint cimport int8_t
 from libc.string cimport memcpy, memset
@@ -35,40 +34,17 @@ cdef enum:
 MOST_ASKED = ASKED
 
 
-cdef class Blocks:
-    """A row of state per channel. As a context manager, it is held by one call at a time."""
+cdef class Blocks(Guarded):
+    """A row of state per channel."""
 
     def _bind(self, cnp.ndarray rows not None, cnp.ndarray levels not None, channels):
-        if self.memory != NULL:
-            raise RuntimeError("a search can be initialised only once")
+        self.begin()
         self._rows, self._levels, self.channels = rows, levels, channels
         self.count, self.row_size, self.level_count = rows.shape[0], rows.shape[1], len(levels)
         self.drafts_array = np.empty((self.count, sizeof(tally)), np.uint8)
         self.drafts = <tally *>cnp.PyArray_DATA(self.drafts_array)
         self.levels = <const double *>cnp.PyArray_DATA(levels)
         self.memory = <int64_t *>cnp.PyArray_DATA(rows)
-
-    cdef int require_readable(self) except -1:
-        """A sensor may look at the search from inside a run; another thread may not."""
-        if self.holder and self.holder != <unsigned long>PyThread_get_thread_ident():
-            raise RuntimeError("this search is in use by another call")
-        if self.memory == NULL:
-            raise RuntimeError("this search was never initialised")
-        return 0
-
-    cdef int hold(self) except -1:
-        self.require_readable()
-        if self.holder:
-            raise RuntimeError("a sensor cannot advance the search that is running it")
-        self.holder = PyThread_get_thread_ident()
-        return 0
-
-    def __enter__(self):
-        self.hold()
-        return self
-
-    def __exit__(self, *_):
-        self.holder = 0
 
     def _snapshot(self):
         """A copy of the rows, made without letting another thread in."""

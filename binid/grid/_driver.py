@@ -1,13 +1,13 @@
 """Running a search to its end: on the calling thread, on threads or on an executor."""
 
 import concurrent.futures
-import itertools
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from binid._slabs import EXECUTOR_PARTS, cut, run_slab
 from binid._typing import IntArray
 from binid._workers import Workers, map_tasks, open_pool
 from binid.grid._blocks import MOST_ASKED, PROGRESS_FIELDS
@@ -24,7 +24,6 @@ _PIECE_SECONDS = 0.02
 # What a built-in sensor gives in that time at its slowest.
 _PIECE_BITS = 1 << 18
 _MOST_LANES = 512
-_EXECUTOR_PARTS = 16
 # A run gives up after this many steps without an answer.
 _PATIENCE = 10_000
 
@@ -39,16 +38,10 @@ def drive(search: "GridSearch", source: Source, workers: Workers, report: Report
         _drive_elsewhere(search, source, workers, report)
 
 
-def _cut(channels: int, pieces: int) -> list[slice]:
-    pieces = min(pieces, channels)
-    edges = [channels * i // pieces for i in range(pieces + 1)]
-    return list(itertools.starmap(slice, itertools.pairwise(edges)))
-
-
 def _drive_here(search: "GridSearch", source: Source, threads: int, report: Report) -> None:
     channels = len(search._rows)
     turns = -(-channels // (_MOST_LANES * threads)) if source.replayable else 1
-    pieces = _cut(channels, threads * turns)
+    pieces = cut(channels, threads * turns)
     backup = np.empty_like(search._rows) if source.replayable else None
     steps = _PIECE_BITS // pieces[0].stop if source.replayable else 1
     answers, lacking = (search._rows[:, PROGRESS_FIELDS.index(n)] for n in ("answers", "lacking"))
@@ -76,29 +69,20 @@ def _run_slab(
     steps: int,
     backup: IntArray | None,
 ) -> tuple[int, float]:
-    """The steps taken, and the seconds of the slowest piece.
+    """The steps taken, and the seconds of the slowest piece."""
 
-    A failed slab is undone if there is a `backup`; otherwise what it observed is kept.
-    """
-    cursor, touched = source.cursor, []
-
-    def run_piece(piece: slice) -> tuple[int, float]:
-        if backup is not None:
-            backup[piece] = search._rows[piece]
-            touched.append((piece, backup[piece]))
-        started = time.perf_counter()
+    def run_piece(index: int) -> tuple[int, float]:
+        piece, started = pieces[index], time.perf_counter()
         taken = search._run_piece(source, piece.start, piece.stop - piece.start, steps)
         return taken, time.perf_counter() - started
 
-    try:
-        taken, seconds = zip(*map_tasks(pool, run_piece, zip(pieces)), strict=True)
-        search._move_on(source, max(taken))
-    except BaseException:
-        if pool is not None:
-            pool.shutdown(cancel_futures=True)
-        for piece, rows in touched if source.cursor == cursor else ():
-            search._rows[piece] = rows
-        raise
+    def commit(outcomes: list[tuple[int, float]]) -> None:
+        search._move_on(source, max(outcomes)[0])
+
+    outcomes = run_slab(
+        pool, search._rows, backup, pieces, run_piece, commit, lambda: source.cursor
+    )
+    taken, seconds = zip(*outcomes, strict=True)
     return max(taken), max(seconds)
 
 
@@ -108,7 +92,7 @@ def _drive_elsewhere(
     """Each part runs to the end on its own copy; nothing changes here until all are back."""
     tasks = [
         (search._part(piece), source._part(piece, source.remaining or 0))
-        for piece in _cut(len(search._rows), _EXECUTOR_PARTS)
+        for piece in cut(len(search._rows), EXECUTOR_PARTS)
     ]
     rows, taken = zip(*map_tasks(executor, _run_part, tasks), strict=True)
     search._move_on(source, max(taken), np.concatenate(rows))

@@ -37,6 +37,7 @@ cdef class LowLevelSource(Source):
     cdef Form form
 
     def __init__(self, sensor, channels):
+        self.begin()
         signature = sensor.signature
         forms = [form for pattern, form in FORMS.items() if re.fullmatch(pattern, signature)]
         if not forms or (forms[0] < WITH_CHANNEL and (channels or 1) > 1):
@@ -75,6 +76,7 @@ cdef class PythonSource(Source):
     cdef tuple shape
 
     def __init__(self, sensor, channels):
+        self.begin()
         self.sensor = sensor
         # The `sample` that a subclass of a built-in sensor inherits would bypass its `__call__`.
         if getattr(type(sensor), "sample", None) is not BuiltIn.sample:

@@ -1,5 +1,7 @@
 from libc.stdint cimport int8_t, int64_t
 
+from binid._guard cimport Guarded
+
 
 cdef extern from "brackets.h" nogil:
     enum: NO_ANSWER, SENSOR_ERROR, LANES, TILE_LANES, TILE_SAMPLES, BRACKET_SCRATCH
@@ -16,7 +18,7 @@ cdef extern from "brackets.h" nogil:
     int observe_one(const brackets *signal, Py_ssize_t step, Py_ssize_t lane, double threshold)
 
 
-cdef class Source:
+cdef class Source(Guarded):
     # The time of the next sample. Whoever holds the source moves it; `read` and `bracket` do not.
     cdef readonly int64_t cursor
     # The time at which the samples end.
@@ -31,7 +33,6 @@ cdef class Source:
     # Whether `bracket` works, and how many channels its tiles should span.
     cdef readonly bint has_brackets
     cdef Py_ssize_t tile_lanes
-    cdef bint held
     cdef object error
 
     # bits[step * lanes + lane] for `steps` steps from `time`, at thresholds[lane] throughout. A NaN

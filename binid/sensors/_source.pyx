@@ -18,21 +18,11 @@ cdef int resolve_for_kernel(
     return (<Source>sensor).resolve(time, channel, threshold)
 
 
-cdef class Source:
-    """Bits by time and channel. As a context manager, it is held by one run at a time."""
+cdef class Source(Guarded):
+    """Bits by time and channel."""
 
     def __cinit__(self):
         self.end = INT64_MAX
-
-    def __enter__(self):
-        if self.held:
-            raise RuntimeError("this sensor is in use by another run")
-        self.held = True
-        return self
-
-    def __exit__(self, *_):
-        self.held = False
-        self.error = None
 
     @property
     def remaining(self):
@@ -136,6 +126,7 @@ cdef class BuiltIn(Source):
     """A source that users can also call, as they would a sensor of their own."""
 
     def __init__(self, channels, bint spreads, steps):
+        self.begin()
         self.channels = channels
         self.spreads = spreads
         self.replayable = True
@@ -147,11 +138,11 @@ cdef class BuiltIn(Source):
         cdef int bit
         if (
             self.channels is None and isinstance(threshold, float) and isfinite(threshold)
-            and self.has_brackets and not self.held and self.cursor < self.end
+            and self.has_brackets and self.cursor < self.end
         ):
-            self.held = True
+            self.hold()
             bit = self.resolve(self.cursor, 0, threshold)
-            self.held = False
+            self.holder = 0
             if bit == SENSOR_ERROR:
                 self.raise_error()
             self.cursor += 1

@@ -231,7 +231,7 @@ def test_an_interrupt_is_prompt_and_keeps_step_with_the_sensor(kind, workers):
 
 def test_one_call_at_a_time(make):
     search = make()
-    with pytest.raises(RuntimeError, match="cannot advance"):
+    with pytest.raises(RuntimeError, match="in use"):
         search.run(lambda _: search.tell(1))
     with concurrent.futures.ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="use"):
         search.run(lambda _: pool.submit(search.result).result())
