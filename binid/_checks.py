@@ -22,7 +22,7 @@ _NUMBER_TYPES = (numbers.Real, np.bool_, decimal.Decimal)
 
 def require(name: str, values: Any, allowed: Any, rule: str) -> None:
     """Raise for the first of `values` where `allowed` is false: "`name` must be `rule`"."""
-    if allowed is True or np.all(allowed):
+    if allowed is True or allowed is np.True_ or np.asarray(allowed).all():
         return
     values, allowed = np.broadcast_arrays(values, allowed)
     index = tuple(map(int, np.unravel_index(np.argmin(allowed), allowed.shape)))
@@ -34,6 +34,8 @@ def split_mask(name: str, value: Any) -> tuple[RealArray, BoolArray | None]:
     """`value` as a real array in its own type and layout, and its mask if any entry is masked."""
     if type(value) is np.ndarray and value.dtype.kind in "fiub":
         return value, None
+    if type(value) in (float, bool):
+        return np.array(value), None
     if isinstance(value, list | tuple) and _holds_masks(value):
         value = np.ma.stack(value)
     mask = np.ma.getmask(value) if isinstance(value, np.ma.MaskedArray) else np.False_
@@ -76,6 +78,8 @@ def as_floats(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: Ends = "()"
 ) -> FloatArray:
     """`value` as float64, each entry between `low` and `high`: by default, finite."""
+    if isinstance(value, float) and _inside(value, low, high, ends):
+        return np.array(value)
     array = as_real(name, value).astype(np.float64, copy=False)
     unbounded = (low, high, ends) == (-math.inf, math.inf, "()")
     rule = "finite" if unbounded else f"in {ends[0]}{low:g}, {high:g}{ends[1]}"
@@ -88,6 +92,8 @@ def as_real_within(
 ) -> RealArray:
     """Like `as_floats`, for bulk data: it keeps its type and is not copied."""
     array = as_real(name, value)
+    if not array.ndim:
+        return as_floats(name, value, low, high, ends)
     if array.size and not all(
         _inside(float(x), low, high, ends) for x in (array.min(), array.max())
     ):

@@ -124,8 +124,9 @@ def _lines(noise: Noise) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray
         knots, cdf = _add_knots(noise, knots, cdf, _subdivide(knots[:-1], np.diff(knots), parts))
         width, rise = np.diff(knots), np.diff(cdf)
         # A smooth F strays from its chord by an eighth of what a neighbour's slope would add.
+        # The constant allows for rounding in F.
         bend = np.r_[np.inf, np.abs(np.diff(rise / width)), np.inf]
-        slack = np.fmin(rise, 0.5 * width * np.maximum(bend[:-1], bend[1:]))
+        slack = np.fmin(rise, 0.5 * width * np.maximum(bend[:-1], bend[1:]) + _SLACK / 100)
         parts = np.ceil(np.sqrt(2 * slack / _SLACK)).clip(1, 16).astype(np.int64)
         if slack.max(initial=0) <= _SLACK or parts.sum() > _MOST_KNOTS:
             break

@@ -43,7 +43,7 @@ def test_the_table_is_as_close_to_the_cdf_as_it_claims(noise):
     points = starts + widths * np.random.default_rng(0).random(len(starts))
     line = table.cdf[1:-2] + table.rise[1:-2] * (points - starts) / widths
     exact = noise.cdf(points)
-    assert np.all(np.abs(line - exact) <= table.slack[1:-2] + 1e-10)
+    assert np.all(np.abs(line - exact) <= table.slack[1:-2] + 1e-12)
 
 
 def test_a_threshold_on_an_atom_includes_it():
