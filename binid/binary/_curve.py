@@ -1,14 +1,13 @@
 """Response curves: the probability of a one as the threshold rises."""
 
 import dataclasses
-import operator
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from binid._checks import as_choice, as_flag, as_floats, per_channel, require
+from binid._checks import as_choice, as_count, as_flag, as_floats, per_channel, require
 from binid._results import Estimate, Result
 from binid._status import Status
 from binid._typing import FloatArray, Floats, RealArray
@@ -164,9 +163,9 @@ class CurveFit(Result):
         index
             Its column in `ones`.
         """
-        index = operator.index(index)
         channels = self.ones.shape[1] if self.ones.ndim == 2 else 0
-        require("index", index, -channels <= index < channels, f"one of the {channels} channels")
+        index = as_count("index", index, -channels)
+        require("index", index, index < channels, f"one of the {channels} channels")
         fields = {
             name: value[..., index].copy()
             for name, value in vars(self).items()

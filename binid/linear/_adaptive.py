@@ -109,7 +109,9 @@ class _AdaptiveFilter(Resumable):
             What `state()` returned, or the file that `numpy.savez` made of it.
         """
         saved = SavedState(cls.__name__, state)
-        options = {name: saved.number(name) for name in ("step", "regularization") if name in state}
+        options = {"step": saved.number("step")}
+        if "regularization" in state:
+            options["regularization"] = saved.number("regularization")
         constructor: Any = cls
         restored: Self = constructor(saved.integer("taps"), **options)
         values, seen = (
