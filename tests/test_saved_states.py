@@ -159,6 +159,7 @@ def test_every_class_with_a_state_has_a_story():
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.npz")))
+@pytest.mark.usefixtures("instruction_set")
 def test_saved_state_opens_whole_and_goes_on(name):
     with np.load(FOLDER / f"{name}.npz") as file:
         estimator, state = restore(name, file), dict(file)
@@ -260,6 +261,15 @@ def in_two_threads(work, repeats):
         sys.setswitchinterval(interval)
 
 
+def regress(estimator):
+    sensor = binid.RecordedSensor(ECHO[:500] + 0.1 * NOISE[:500])
+    try:
+        estimator.run(binid.Lagged(U[:500], 3), sensor)
+    except RuntimeError:
+        if not sensor.cursor:  # otherwise the run is complete, and only its result was refused
+            raise
+
+
 # Work that is the same whichever thread does it, so that any order gives one state.
 SHARED_WORK = {
     "RobbinsMonro": lambda estimator: estimator.tell([0, 1]),
@@ -268,7 +278,7 @@ SHARED_WORK = {
     "OrderedSearch": lambda search: search.run(binid.RecordedSensor(np.resize(U, (9, 2)))),
     "LMS": lambda canceller: canceller.update(U, ECHO),
     "NLMS": lambda canceller: canceller.update(U, ECHO),
-    "SelfTuningRegression": lambda estimator: Regression().run(estimator, slice(500)),
+    "SelfTuningRegression": regress,
 }
 
 
