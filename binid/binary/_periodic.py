@@ -13,6 +13,7 @@ from binid._status import Status
 from binid._typing import FloatArray
 from binid.binary._excitation import as_period
 from binid.binary._levels import Levels
+from binid.binary._misfit import errors_refute, intervals_refute
 from binid.binary._system import SystemEstimate
 from binid.linear._inputs import spans
 
@@ -36,7 +37,9 @@ def fit_periodic(
     The fit is by least squares on the levels. Their standard errors carry over to the weights;
     where they have none, the scatter about the fit stands in. Without `poles` their intervals
     carry over too. A failed phase is left out, with the status `PARTIAL`; if the rest cannot
-    tell the weights, these are NaN and the status is `UNIDENTIFIED` as well.
+    tell the weights, these are NaN and the status is `UNIDENTIFIED` as well. If the levels'
+    standard errors or intervals refute the model, as when it has too few taps, the status is
+    `UNSTEADY`, which voids those of the weights.
 
     Parameters
     ----------
@@ -83,6 +86,10 @@ def fit_periodic(
                 "to tell them apart. Use fewer, or periodic_input(taps)"
             )
         solution, status = np.full((4, dim + intercept), math.nan), status | Status.UNIDENTIFIED
+    elif errors_refute(known, residual, u, spare) or (
+        not poles and intervals_refute(known, residual)
+    ):
+        status |= Status.UNSTEADY
     elif known.stderr is None:
         solution[1] *= np.sum((known.weight * residual) ** 2) / spare if spare else math.nan
 

@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 
 import numpy as np
 import pytest
@@ -45,8 +46,8 @@ def test_the_input_is_well_conditioned(taps):
 )
 def test_against_the_pseudo_inverse(phases, taps, offset, intercept):
     rng = np.random.default_rng(0)
-    u, levels = rng.normal(size=phases) + offset, rng.normal(size=phases)
-    stderr = rng.uniform(0.1, 0.15, phases)
+    u, stderr = rng.normal(size=phases) + offset, rng.uniform(0.1, 0.15, phases)
+    levels = rng.normal(0, stderr)
     inverse = np.linalg.pinv(np.c_[design(u, taps, 3), np.ones((phases, int(intercept)))])[:taps]
     fit = fit_periodic(u, estimate(levels, stderr), taps, delay=3, intercept=intercept)
     ends = inverse * (levels - 3 * stderr), inverse * (levels + 4 * stderr)
@@ -89,6 +90,37 @@ def test_intervals_from_fixed_thresholds_hold_together():
         held.append(np.all((fit.low < TAPS) & (fit.high > TAPS) & (fit.high - fit.low < 0.5)))
     assert np.mean(held) >= fit.confidence == pytest.approx(0.93)
     assert 0.9 < np.std(scores) < 1.1
+
+
+@pytest.mark.parametrize("lacking", [None, "stderr", "interval"])
+def test_too_few_taps_are_flagged(lacking):
+    u, rng = periodic_input(4), np.random.default_rng(6)
+    voided = {"stderr": {"stderr": np.nan}, "interval": {"low": -np.inf, "high": np.inf}}
+    for _ in range(50):
+        stderr = rng.uniform(0.001, 0.01, 7)
+        levels = estimate(rng.normal(design(u, 4) @ TAPS, stderr), stderr)
+        levels = dataclasses.replace(levels, **voided.get(lacking, {}))
+        short = fit_periodic(u, levels, 3)
+        assert fit_periodic(u, levels, 4).ok
+        assert short.status == Status.UNSTEADY
+        assert np.isfinite(short.coef).all()
+        assert np.isnan(short.stderr).all()
+        assert np.isinf(short.low).all()
+
+
+def test_one_faint_echo_beyond_the_taps_is_flagged():
+    u = periodic_input(200)
+    levels = np.random.default_rng(7).normal(design(u, 4) @ TAPS, 0.1)
+    assert fit_periodic(u, estimate(levels, 0.1), 4).ok
+    echo = 0.04 * np.roll(u, 300)
+    assert fit_periodic(u, estimate(levels + echo, 0.1), 4).status == Status.UNSTEADY
+
+
+def test_too_few_poles_are_flagged():
+    u = periodic_input(16)
+    levels = estimate(steady([0.2, 0.1], [1, -1.2, 0.6], u), 0.01)
+    assert fit_periodic(u, levels, 2, poles=2).ok
+    assert fit_periodic(u, levels, 2, poles=1).status == Status.UNSTEADY
 
 
 def test_failed_phases():
