@@ -52,7 +52,7 @@ cdef class Belief:
     cdef void gather(
         self, double *rows, Py_ssize_t count, const double *roots, double *pulls
     ) noexcept nogil
-    cdef surprise merge(self) noexcept nogil
+    cdef surprise merge(self, bint narrow) noexcept nogil
     cdef void redraw(self, uint64_t stream) noexcept nogil
     cdef bint outgrown_by(self, const double *row) noexcept nogil
     cdef void fit_units(self, const double *row) noexcept nogil
@@ -60,6 +60,7 @@ cdef class Belief:
     cdef void update(self, double variance, double step, double kept) noexcept nogil
     cdef void add_energy(self, double weight) noexcept nogil
     cdef void widen(self, double ratio) noexcept nogil
+    cdef double select_size(self) noexcept nogil
     cdef double collinearity(self) noexcept nogil
     cdef double variance_of(self, Py_ssize_t column) noexcept nogil
     cdef void focus(self) noexcept nogil

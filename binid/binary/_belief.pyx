@@ -89,9 +89,9 @@ cdef class Belief:
             self.factor[j * width + j] = vague
 
     def moments(self):
-        """The mean, the covariance's factor and the units, as views. The batch is not in them."""
+        """The mean, the covariance's factor, the units and the energy, as views; no batch."""
         lines = self.cells.reshape(-1, self.width)[:, : self.dim]
-        return lines[1], lines[4 + DRAWS :][: self.dim], lines[0]
+        return lines[1], lines[4 + DRAWS :][: self.dim], lines[0], lines[3]
 
     cdef void focus(self) noexcept nogil:
         """Brings the lens up to date. A column without a unit shows as a huge variance."""
@@ -117,7 +117,7 @@ cdef class Belief:
             rows, self.width, count, self.units, roots, pulls, self.gram, self.gradient
         )
 
-    cdef surprise merge(self) noexcept nogil:
+    cdef surprise merge(self, bint narrow) noexcept nogil:
         """Takes the batch in. With F the factor and LLᵀ = I + F gram Fᵀ, the new one is L⁻¹F."""
         cdef const belief_kernels *k = kernels()
         cdef Py_ssize_t dim = self.dim, width = self.width, i, j
@@ -132,7 +132,8 @@ cdef class Belief:
             for j in range(i):
                 self.gram[j * width + i] = self.gram[i * width + j]
         k.combine(self.gram, width, dim, -1, self.row, self.gradient)
-        doubt_size(self)
+        if narrow:
+            doubt_size(self)
         k.dot(self.factor, width, dim, width, self.gradient, step)
 
         memset(self.lower, 0, width * width * sizeof(double))
@@ -253,6 +254,46 @@ cdef class Belief:
                 variance = whiten(self)
                 self.update(variance, 0, most / variance)
         self.focus()
+
+    cdef double select_size(self) noexcept nogil:
+        """Like `select`, for the row whose `update` only scales the mean. Redraw after that.
+
+        Its variance is the information on the weights' common size, were their direction known.
+        """
+        cdef const belief_kernels *k = kernels()
+        cdef Py_ssize_t dim = self.dim, width = self.width, i, j, best
+        cdef double *system = self.lower
+        cdef double *solution = self.whitened
+        cdef double variance
+        # Gaussian elimination, for factorᵀ solution = mean.
+        memset(system, 0, width * width * sizeof(double))
+        memcpy(solution, self.mean, width * sizeof(double))
+        for i in range(dim):
+            for j in range(dim):
+                system[j * width + i] = self.factor[i * width + j]
+        for j in range(dim):
+            best = j
+            for i in range(j + 1, dim):
+                if fabs(system[i * width + j]) > fabs(system[best * width + j]):
+                    best = i
+            solution[j], solution[best] = solution[best], solution[j]
+            for i in range(dim):
+                system[j * width + i], system[best * width + i] = (
+                    system[best * width + i], system[j * width + i]
+                )
+            for i in range(j + 1, dim):
+                self.gain[i] = system[i * width + j] / system[j * width + j]
+                solution[i] -= self.gain[i] * solution[j]
+            k.add_outer(
+                system + (j + 1) * width, width, dim - j - 1, -1, self.gain + j + 1,
+                system + j * width,
+            )
+        for j in reversed(range(dim)):
+            for i in range(j + 1, dim):
+                solution[j] -= system[j * width + i] * solution[i]
+            solution[j] /= system[j * width + j]
+        k.dot(solution, width, 1, width, solution, &variance)
+        return variance
 
     cdef double collinearity(self) noexcept nogil:
         """The sum of the variance inflation factors: what a batch's rounding is multiplied by."""

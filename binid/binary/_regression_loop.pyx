@@ -33,11 +33,14 @@ cdef enum:
     TILE = 2048
     # With more weights, a merge would keep Ctrl-C waiting.
     MOST_BATCHED = 512
+    # Offsets of a threshold from the prediction. They are spread evenly, since an error smaller
+    # than the least of them goes unseen on samples that have little noise.
+    PROBES = 16
 
 cdef extern from *:
     """
     static const double VAGUE = 1e6, REACH = 5, MARGIN = 3, LAPSE = 0.01, BATCH_VARIANCE = 0.2,
-                        MOST_COLLINEAR = 1e11, SETTLED = 14, WIDEST_SCALE = 16;
+                        MOST_COLLINEAR = 1e11, SETTLED = 24, WIDEST_SCALE = 16;
     """
     # Prior standard deviations: of a weight times its column's unit, and of a row's output.
     const double VAGUE, REACH
@@ -67,18 +70,24 @@ cdef enum Treatment:
 cdef struct question:
     Treatment treatment
     double mean, variance, threshold
-    # 1 above the prediction and 0 below.
-    int side
+    # Which of the `usual` offsets: odd ones lie above the prediction, and even ones below.
+    int probe
     bint clipped
 
 
 # What a bit is worth at a threshold z predictive deviations above the prediction.
 cdef struct worth:
-    double z, information
-    # The square root of the information, and its reciprocal.
-    double root, inverse_root
-    # The slope of the log-likelihood in the prediction, for a bit of 0 and of 1.
+    double z, information, root
+    # The slope of the log-likelihood in the prediction, for a bit of 0 and of 1; and over `root`,
+    # the square root of the information.
     double pull[2]
+    double standard_pull[2]
+    # The slope and the information in log(scale).
+    double stretch[2]
+    double stretch_information
+    # z², and ±|z| with + for the bit that follows the threshold's side.
+    double square
+    double followed[2]
 
 
 cdef struct tallies:
@@ -89,6 +98,14 @@ cdef struct tallies:
     # The scale at which the belief took in its information, and how much has come since.
     double assumed_scale, learnt
     double largest_prediction
+    # The latest reviews' evidence on the scale, in standard deviations, as a fading sum.
+    double trend
+    # A row's loudness is its leverage times the rows used. This is the loudness of those that
+    # teach the most, and the leverage that has come since it was set.
+    double usual_loudness, exposure
+    # What the thresholds' own sizes have told of the weights' common size, and the rows used
+    # at a bound since that was last checked.
+    double size_information, clipped_rows
     double batching, batch_rows, batch_leverage
     # Σ ±w and Σ w², with + where the bit followed the side: inside the range, and at its ends.
     double followed, followed_norm, ends_followed, ends_norm
@@ -108,7 +125,18 @@ cdef inline worth worth_at(double z) noexcept nogil:
     bit.z, bit.pull[0], bit.pull[1] = z, pdf / (1 - one), -pdf / one
     bit.information = -bit.pull[0] * bit.pull[1]
     bit.root = sqrt(bit.information)
-    bit.inverse_root = 1 / bit.root
+    bit.standard_pull[0], bit.standard_pull[1] = bit.pull[0] / bit.root, bit.pull[1] / bit.root
+    bit.stretch[0], bit.stretch[1] = z * bit.pull[0], z * bit.pull[1]
+    bit.square, bit.followed[0], bit.followed[1] = z * z, -z, z
+    bit.stretch_information = bit.square * bit.information
+    return bit
+
+
+cdef inline worth mirrored(worth bit) noexcept nogil:
+    bit.z, bit.pull[0], bit.pull[1] = -bit.z, -bit.pull[1], -bit.pull[0]
+    bit.standard_pull[0], bit.standard_pull[1] = -bit.standard_pull[1], -bit.standard_pull[0]
+    bit.stretch[0], bit.stretch[1] = bit.stretch[1], bit.stretch[0]
+    bit.followed[0], bit.followed[1] = bit.followed[1], bit.followed[0]
     return bit
 
 
@@ -127,10 +155,10 @@ cdef class RegressionLoop:
     cdef double *tile
     cdef Py_ssize_t tile_rows
     # What follows from `now`, kept for speed.
-    cdef double batch_variance, inverse_scale, quiet
-    cdef double most_information, most_progress, most_leverage
-    cdef worth usual[2]
-    # The sides of 64 rows, from the row that is a multiple of 64.
+    cdef double batch_variance, inverse_scale, inverse_loudness
+    cdef double most_information, most_progress, most_leverage, most_lever
+    cdef worth usual[PROBES]
+    # The probes of 16 rows, from the row that is a multiple of 16.
     cdef uint64_t side_bits
     cdef long long sides_from
 
@@ -151,6 +179,7 @@ cdef class RegressionLoop:
         self._asked_row[dim : dim + intercept] = 1
         self._belief = belief
         self.now.scale = self.now.assumed_scale = self.now.precision = 1
+        self.now.usual_loudness = belief.dim
         belief.redraw(channel_stream(key, 1))
         refresh(self)
 
@@ -278,20 +307,33 @@ cdef int read_row(x, Py_ssize_t dim, double *row) except -1:
 
 cdef void refresh(RegressionLoop loop) noexcept nogil:
     cdef tallies *now = &loop.now
-    cdef double z = min(SETTLED / now.precision, 1.0)
+    cdef double z = min(SETTLED / now.precision, 0.75) / PROBES
+    cdef int probe
     loop.inverse_scale = 1 / now.scale
     loop.batch_variance = BATCH_VARIANCE * now.scale * now.scale if now.batching else -1
-    loop.usual[0], loop.usual[1] = worth_at(-z), worth_at(z)
-    loop.quiet, loop.most_leverage = 0.3 * loop._belief.dim, 0.5 * loop._belief.dim
-    loop.most_information, loop.most_progress = 3 + now.precision / 4, 8 + loop._belief.dim / 2.0
+    for probe in range(1, PROBES, 2):
+        loop.usual[probe] = worth_at(probe * z)
+        loop.usual[probe - 1] = mirrored(loop.usual[probe])
+    loop.inverse_loudness, loop.most_lever = 2 / now.usual_loudness, 2
+    loop.most_leverage = 0.5 * loop._belief.dim
+    loop.most_information, loop.most_progress = 1 + now.precision / 4, 8 + loop._belief.dim / 2.0
 
 
-cdef inline int next_side(RegressionLoop loop) noexcept nogil:
-    cdef long long row = <long long>loop.now.rows
-    if row & ~63 != loop.sides_from:
-        loop.sides_from = row & ~63
-        loop.side_bits = random_word(loop.sides, row >> 6)
-    return loop.side_bits >> (row & 63) & 1
+cdef inline int probe_of(RegressionLoop loop, long long row) noexcept nogil:
+    if row & ~15 != loop.sides_from:
+        loop.sides_from = row & ~15
+        loop.side_bits = random_word(loop.sides, row >> 4)
+    return loop.side_bits >> 4 * (row & 15) & PROBES - 1
+
+
+cdef inline bint can_wait(RegressionLoop loop, const forecast *guess) noexcept nogil:
+    return 0 < guess.variance <= loop.batch_variance
+
+
+cdef inline double threshold_at(
+    RegressionLoop loop, double mean, int probe, double spread
+) noexcept nogil:
+    return (mean + loop.usual[probe].z * spread) * loop.half
 
 
 cdef inline void pose(
@@ -299,9 +341,9 @@ cdef inline void pose(
 ) noexcept nogil:
     """The threshold for a row, and how its bit will be used. Changes no state."""
     cdef double level, spread = loop.now.scale
-    asked.side = next_side(loop)
+    asked.probe = probe_of(loop, <long long>loop.now.rows)
     asked.treatment, asked.mean, asked.variance = BATCHED, guess.mean, guess.variance
-    if not 0 < guess.variance <= loop.batch_variance:
+    if not can_wait(loop, guess):
         if loop._belief.outgrown_by(row):
             asked.treatment, asked.variance = NOVEL, INFINITY
         else:
@@ -315,9 +357,9 @@ cdef inline void pose(
     cdef double beyond = fabs(asked.mean - loop.centre) - 1
     if beyond > 0 and asked.treatment != SILENT and beyond > MARGIN * sqrt(asked.variance):
         asked.treatment = OUTSIDE
-    level = (asked.mean + loop.usual[asked.side].z * spread) * loop.half
+    level = threshold_at(loop, asked.mean, asked.probe, spread)
     if asked.treatment == OUTSIDE or asked.treatment == NOVEL:
-        level = (2 * asked.side - 1) * INFINITY
+        level = -SIGNS[asked.probe & 1] * INFINITY
     asked.clipped = not loop.low <= level <= loop.high
     asked.threshold = level
     if asked.clipped:
@@ -325,26 +367,51 @@ cdef inline void pose(
 
 
 cdef inline void weigh_scale(
-    RegressionLoop loop, const worth *at, int bit, double leverage, double share
+    RegressionLoop loop, tallies *now, const worth *at, int bit, double leverage, double share
 ) noexcept nogil:
     """Adds a bit's evidence on the scale, which makes up `share` of the predictive variance."""
-    cdef tallies *now = &loop.now
-    # Quiet rows count less: the density that matters is the one where the weights are learnt.
-    cdef double loudness = leverage * now.used
-    cdef double lever = loudness * share / (loudness + loop.quiet) * at.z
+    # A row counts by its leverage: the density that matters is the one where weights are learnt.
+    cdef double lever = min(leverage * (now.used * loop.inverse_loudness), loop.most_lever)
     now.used += 1
-    now.score += lever * at.pull[bit]
-    now.information += lever * share * at.z * at.information
+    now.score += lever * share * at.stretch[bit]
+    now.information += lever * share * share * at.stretch_information
     now.progress += leverage * leverage
+    now.exposure += leverage
 
 
-cdef inline bint review_is_due(RegressionLoop loop) noexcept nogil:
-    return loop.now.information > loop.most_information or loop.now.progress > loop.most_progress
+cdef inline bint review_is_due(RegressionLoop loop, const tallies *now) noexcept nogil:
+    return now.information > loop.most_information or now.progress > loop.most_progress
 
 
-cdef inline bint merge_is_due(RegressionLoop loop) noexcept nogil:
+cdef inline bint merge_is_due(RegressionLoop loop, const tallies *now) noexcept nogil:
     """When the batch adds half to the information, or holds half of all rows."""
-    return loop.now.batch_leverage > loop.most_leverage or 2 * loop.now.batch_rows > loop.now.used
+    return now.batch_leverage > loop.most_leverage or 2 * now.batch_rows > now.used
+
+
+cdef inline void count_rows(tallies *now, Py_ssize_t rows, Py_ssize_t ones) noexcept nogil:
+    now.answers += rows
+    now.rows += rows
+    now.ones += ones
+
+
+cdef inline void count_response(tallies *now, const worth *probe, int bit) noexcept nogil:
+    now.followed += probe.followed[bit]
+    now.followed_norm += probe.square
+
+
+cdef inline bint batch(
+    RegressionLoop loop, tallies *now, const forecast *guess, const worth *at, double reach,
+    int bit, double *root, double *pull,
+) noexcept nogil:
+    """Gives a row's terms for the batch. `reach` is as in `limit_size`. True if work is due."""
+    cdef double leverage = guess.variance * (loop.inverse_scale * loop.inverse_scale)
+    cdef double weight = at.root * loop.inverse_scale
+    weigh_scale(loop, now, at, bit, leverage, 1)
+    now.size_information += (reach * weight) * (reach * weight)
+    now.batch_rows += 1
+    now.batch_leverage += leverage * at.information
+    root[0], pull[0] = weight, at.standard_pull[bit] + weight * guess.shift
+    return review_is_due(loop, now) or merge_is_due(loop, now)
 
 
 cdef inline bint note(
@@ -352,45 +419,41 @@ cdef inline bint note(
 ) noexcept nogil:
     """Counts an answer, and gives the row's terms for the batch. True if `settle` is due."""
     cdef tallies *now = &loop.now
-    cdef const worth *at = &loop.usual[asked.side]
+    cdef const worth *at = &loop.usual[asked.probe]
+    cdef forecast guess = forecast(asked.mean, shift, asked.variance)
     cdef worth at_bound
-    cdef double z = loop.usual[1].z, beyond, leverage
+    cdef double beyond = fabs(asked.mean - loop.centre) - 1, leverage, followed
     root[0] = pull[0] = 0
     if bit == NO_ANSWER:
         return False
-    bit ^= loop.inverted
-    now.answers += 1
     if asked.treatment == SILENT:
+        now.answers += 1
         return False
-    now.rows += 1
-    now.ones += bit
-    cdef double followed = SIGNS[bit ^ asked.side]
+    bit ^= loop.inverted
+    count_rows(now, 1, bit)
     if asked.clipped:
-        beyond = fabs(asked.mean - loop.centre) - 1
         leverage = asked.variance / (asked.variance + now.scale * now.scale)
         if 0 < beyond < 2 * MARGIN * sqrt(asked.variance):
-            now.doubts += now.rows * (leverage * now.rows > 100 * loop._belief.dim)
+            if leverage * (now.used + now.rows / 16) > 100 * loop._belief.dim:
+                now.doubts += now.rows
         if asked.treatment == OUTSIDE:
+            followed = SIGNS[bit ^ asked.probe & 1]
             now.ends_followed += followed
             now.ends_norm += 1
             now.distance += beyond if 0 < beyond < 100 else 100
             # `followed` has the mean P(inside), which is at most 1/2 for a sound prediction.
             now.misplaced = max(now.misplaced + followed - 0.7, 0.0)
             return now.misplaced > 12
-    now.followed += z * followed
-    now.followed_norm += z * z
+        now.clipped_rows += 1
+    count_response(now, at, bit)
     if asked.treatment != BATCHED:
         return True
-    if asked.clipped:
-        at_bound = worth_at((asked.threshold / loop.half - asked.mean) * loop.inverse_scale)
-        at = &at_bound
-    leverage = asked.variance * loop.inverse_scale * loop.inverse_scale
-    root[0] = at.root * loop.inverse_scale
-    pull[0] = at.pull[bit] * at.inverse_root + root[0] * shift
-    weigh_scale(loop, at, bit, leverage, 1)
-    now.batch_rows += 1
-    now.batch_leverage += leverage * at.information
-    return review_is_due(loop) or merge_is_due(loop)
+    if not asked.clipped:
+        return batch(loop, now, &guess, at, asked.mean + at.z * now.scale, bit, root, pull)
+    at_bound = worth_at((asked.threshold / loop.half - asked.mean) * loop.inverse_scale)
+    if beyond > 0:  # its bit would blame the scale for an error in the weights' size
+        at_bound.stretch[0] = at_bound.stretch[1] = at_bound.stretch_information = 0
+    return batch(loop, now, &guess, &at_bound, 0, bit, root, pull)
 
 
 cdef void settle(
@@ -404,9 +467,9 @@ cdef void settle(
         loop._belief.widen(100)
     elif asked.treatment != BATCHED:
         learn(loop, rows + (count - 1) * loop._belief.width, asked, bit ^ loop.inverted)
-    if merge_is_due(loop):
+    if merge_is_due(loop, &loop.now):
         merge(loop)
-    if review_is_due(loop):
+    if review_is_due(loop, &loop.now):
         review(loop)
 
 
@@ -423,8 +486,10 @@ cdef void learn(
     cdef double gained = at.information * leverage
     loop._belief.add_energy(at.information / total)
     loop._belief.update(guess.variance, at.pull[bit] / spread, 1 - gained)
-    weigh_scale(loop, &at, bit, leverage, 1 - leverage)
+    weigh_scale(loop, &loop.now, &at, bit, leverage, 1 - leverage)
     loop.now.learnt += gained
+    cdef double reach = asked.threshold / loop.half / spread * (0.5 if asked.clipped else 1)
+    loop.now.size_information += at.information * reach * reach
     loop.now.largest_prediction = max(loop.now.largest_prediction, fabs(guess.mean))
 
 
@@ -456,7 +521,10 @@ cdef bint confine(RegressionLoop loop, const double *row, forecast *guess) noexc
 cdef void merge(RegressionLoop loop) noexcept nogil:
     """Takes the batch in, and widens the belief if the batch showed it to be too sure."""
     cdef tallies *now = &loop.now
-    cdef surprise pull = loop._belief.merge()
+    cdef bint narrow = now.ends_norm > now.used
+    cdef surprise pull = loop._belief.merge(narrow)
+    if narrow:  # the size starts too small, and so does the scale that earlier rows were read at
+        now.size_information *= 1 - 0.5 * now.batch_rows / now.used
     now.learnt += now.batch_leverage
     now.batch_rows = now.batch_leverage = 0
     cdef double excess, deviation, plausible
@@ -469,7 +537,29 @@ cdef void merge(RegressionLoop loop) noexcept nogil:
             loop._belief.widen(sqrt(excess))
             now.precision = max(now.precision / excess, 1.0)
             refresh(loop)
-    loop._belief.redraw(channel_stream(loop.key, 1 + <uint64_t>now.rows))
+    limit_size(loop)
+    redraw(loop)
+
+
+cdef void redraw(RegressionLoop loop) noexcept nogil:
+    loop._belief.redraw(channel_stream(loop.key, 1 + <uint64_t>loop.now.rows))
+
+
+cdef bint limit_size(RegressionLoop loop) noexcept nogil:
+    """Widens the belief, and says so, if it is surer of the weights' size than bits can make it.
+
+    Weights and noise that grow together leave the bits at a threshold of zero unchanged. So the
+    size is told by each threshold's distance from zero, its reach, however far the prediction is.
+    At a bound, the size is hard to tell from the scale, so the reach counts less or not at all.
+    """
+    if loop.now.clipped_rows < loop._belief.dim or loop._belief.dim > MOST_BATCHED:
+        return False
+    cdef double held = loop._belief.select_size(), due = loop.now.size_information
+    loop.now.clipped_rows, loop.now.size_information = 0, held if held < due else due
+    if not 1.1 * due + 1 < held < INFINITY:
+        return False
+    loop._belief.update(held, 0, min(held / (due + 1), 100.0))
+    return True
 
 
 cdef void review(RegressionLoop loop) noexcept nogil:
@@ -480,8 +570,12 @@ cdef void review(RegressionLoop loop) noexcept nogil:
     cdef double doubt = 1 / (0.9 * now.precision) + drift * drift, miss
     if now.information > 0:
         miss = now.score / now.information
-        if miss * miss > 6 * (doubt + 1 / now.information):
+        if miss * miss > (6 if now.precision < SETTLED else 12) * (doubt + 1 / now.information):
             doubt = miss * miss
+        now.trend = 0.7 * now.trend + now.score / sqrt(now.information)
+        # While the scale keeps proving too large, let it fall faster.
+        if now.trend < -2 and now.precision < SETTLED:
+            doubt = max(doubt, 2 * miss * miss)
     now.precision = 1 / min(doubt, 1.0) + now.information
     # The chance of following the side is linear in the density, which is 1 / scale.
     now.scale /= min(max(1 - now.score / now.precision, 0.4), 3.0)
@@ -489,13 +583,19 @@ cdef void review(RegressionLoop loop) noexcept nogil:
     cdef double least = max(0.15 * now.assumed_scale, 1e-13 * now.largest_prediction, 1e-40)
     now.scale = min(max(now.scale, least), WIDEST_SCALE)
     now.doubts *= 0.7
-    now.score = now.information = now.progress = now.largest_prediction = 0
+    now.usual_loudness = (
+        (dim * now.usual_loudness + min(now.used * now.progress, 30 * dim * now.exposure))
+        / (dim + now.exposure)
+    )
+    now.score = now.information = now.progress = now.exposure = now.largest_prediction = 0
 
     now.assumed_scale += (now.scale - now.assumed_scale) * now.learnt / (now.learnt + dim)
     now.learnt = 0
     if now.scale > 1.1 * now.assumed_scale:  # the rows so far were trusted too much
         loop._belief.widen(now.scale / now.assumed_scale)
         now.assumed_scale = now.scale
+    if not now.batch_rows and limit_size(loop):
+        redraw(loop)
     now.batching = dim <= MOST_BATCHED and loop._belief.collinearity() < MOST_COLLINEAR
     refresh(loop)
 
@@ -534,34 +634,78 @@ cdef int run_tile(
     cdef forecast guesses[MOST_ROWS]
     cdef double roots[MOST_ROWS]
     cdef double pulls[MOST_ROWS]
-    cdef Py_ssize_t width = loop._belief.width, i = 0, ahead
+    cdef Py_ssize_t width = loop._belief.width, i = 0, ahead, done
     # Rows before `start` are in the belief, and those before `seen` have a forecast.
     cdef Py_ssize_t start = 0, seen = 0
     cdef question asked
-    cdef int bit, outcome = 0
+    cdef int bit = 0, outcome = 0
+    cdef bint due
     while i < rows:
         if i == seen:  # a change of the belief voids the forecasts, so look less far after one
             ahead = min(rows - i, 1 + 3 * (i - start) if start else rows)
             loop._belief.look(loop.tile + i * width, ahead, guesses + i)
             seen += ahead
-        pose(loop, loop.tile + i * width, guesses + i, &asked)
-        if asked.treatment != BATCHED and not all_finite(loop.tile + i * width, width):
-            outcome = 1
-            break
-        if signal == NULL:
-            bit = answer_of(source, asked.threshold)
-        else:
-            bit = observe_one(signal, i, 0, asked.threshold)
-        if bit == SENSOR_ERROR:
-            outcome = SENSOR_ERROR
-            break
-        source.cursor += 1
-        if note(loop, &asked, guesses[i].shift, bit, roots + i, pulls + i):
+        due, done = False, i
+        if signal != NULL and can_wait(loop, guesses + i):
+            i = run_plain(loop, signal, guesses, i, seen, roots, pulls, &due)
+            asked.treatment = BATCHED
+        if i == done:
+            pose(loop, loop.tile + i * width, guesses + i, &asked)
+            if asked.treatment != BATCHED and not all_finite(loop.tile + i * width, width):
+                outcome = 1
+                break
+            if signal == NULL:
+                bit = answer_of(source, asked.threshold)
+            else:
+                bit = observe_one(signal, i, 0, asked.threshold)
+            if bit == SENSOR_ERROR:
+                outcome = SENSOR_ERROR
+                break
+            due = note(loop, &asked, guesses[i].shift, bit, roots + i, pulls + i)
+            i += 1
+        source.cursor += i - done
+        if due:
             settle(
-                loop, loop.tile + start * width, i + 1 - start, roots + start, pulls + start,
-                &asked, bit,
+                loop, loop.tile + start * width, i - start, roots + start, pulls + start, &asked,
+                bit,
             )
-            start = seen = i + 1
-        i += 1
+            start = seen = i
     loop._belief.gather(loop.tile + start * width, i - start, roots + start, pulls + start)
     return outcome
+
+
+cdef Py_ssize_t run_plain(
+    RegressionLoop loop, const brackets *signal, const forecast *guesses, Py_ssize_t i,
+    Py_ssize_t stop, double *roots, double *pulls, bint *due,
+) noexcept nogil:
+    """`pose` and `note` for a stretch of the commonest rows: batched, in range and bracketed.
+
+    With no call in the loop, the tallies stay in registers. Returns the first row not done.
+    """
+    cdef tallies now = loop.now
+    cdef long long row = <long long>now.rows - i
+    cdef const worth *at
+    cdef double threshold
+    cdef Py_ssize_t first = i, ones = 0
+    cdef int probe, bit
+    while i < stop and can_wait(loop, guesses + i):
+        probe = probe_of(loop, row + i)
+        at, threshold = &loop.usual[probe], threshold_at(loop, guesses[i].mean, probe, now.scale)
+        bit = signal.upper[i * signal.stride] <= threshold
+        if bit == (signal.lower[i * signal.stride] > threshold):
+            break
+        if not (loop.low <= threshold <= loop.high and fabs(guesses[i].mean - loop.centre) <= 1):
+            break
+        bit ^= loop.inverted
+        ones += bit
+        count_response(&now, at, bit)
+        i += 1
+        if batch(
+            loop, &now, guesses + i - 1, at, guesses[i - 1].mean + at.z * now.scale, bit,
+            roots + i - 1, pulls + i - 1,
+        ):
+            due[0] = True
+            break
+    count_rows(&now, i - first, ones)
+    loop.now = now
+    return i

@@ -12,6 +12,7 @@ from binid._memory import require_room
 from binid._seeds import Seed, draw_key
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._status import Status
+from binid._typing import FloatArray
 from binid._workers import progress_bar
 from binid.binary._delay_line import DelayLine
 from binid.binary._regression_loop import RegressionLoop
@@ -25,6 +26,8 @@ from binid.sensors._source import Source
 _KIND = "SelfTuningRegression"
 # Ctrl-C is felt between slabs of rows that take about this long.
 _SLAB_SECONDS = 0.02
+# A weight that keeps this share of its prior's standard deviation has not been excited.
+_UNEXCITED = 1e-2
 _VOIDS_WEIGHTS = Status.STUCK | Status.OUT_OF_RANGE | Status.REVERSED | Status.UNIDENTIFIED
 
 
@@ -156,11 +159,12 @@ class SelfTuningRegression(RegressionLoop, Resumable):
             final._belief.cells[:] = self._belief.cells
             final._tallies, line = self._tallies, self._line
         final._finish()
-        tallies, (mean, factor, units) = final._tallies, final._belief.moments()
+        tallies, (mean, factor, units, energy) = final._tallies, final._belief.moments()
         spread = np.linalg.norm(factor, axis=0)
         status = _diagnose(tallies, len(mean))
-        if not status & _VOIDS_WEIGHTS and spread.max() > 1e-2 * final._belief.vague:
+        if not status & _VOIDS_WEIGHTS and spread.max() > _UNEXCITED * final._belief.vague:
             status |= Status.NOT_UNIQUE
+            mean = _smallest_equivalent(mean, factor, energy, _UNEXCITED * final._belief.vague)
         # The latest scale is the best known, but one far below the past's does not speak for it.
         spread *= max(tallies["scale"] / tallies["assumed_scale"], 0.9)
         coef = mean * units * self._half_range
@@ -218,6 +222,17 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         estimator._asked, estimator._asked_row[:dim] = bool(saved.integer("asked")), row
         estimator._line = DelayLine.from_saved(saved, dim)
         return estimator
+
+
+def _smallest_equivalent(
+    mean: FloatArray, factor: FloatArray, energy: FloatArray, unexcited: float
+) -> FloatArray:
+    """The least-norm weights, on columns of equal power, that fit the rows as `mean` does."""
+    _, deviations, directions = np.linalg.svd(factor)
+    free = directions[deviations > unexcited].T
+    # A column that was always zero needs a size too, or rounding would set its weight.
+    sizes = np.sqrt(np.where(energy > 0, energy, energy.max()))
+    return mean - free @ np.linalg.lstsq(sizes[:, None] * free, sizes * mean)[0]
 
 
 def _diagnose(tallies: Mapping[str, float], dim: int) -> Status:

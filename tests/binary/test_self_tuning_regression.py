@@ -72,6 +72,45 @@ def test_error_is_near_the_cramer_rao_bound(noise, pole, decibels):
     assert 0.85 < np.std(scores) < 1.2
 
 
+def scores(runs, dim, n, reach, noise, loudness=lambda rng, n: 1.0):
+    """Errors over standard errors, for an output whose standard deviation is `loudness`."""
+    rng, found = np.random.default_rng(5), []
+    for _ in range(runs):
+        level, taps = loudness(rng, n), rng.normal(size=dim)
+        X, taps = Lagged(level * rng.normal(size=n), dim), taps / np.linalg.norm(taps)
+        y = X @ taps + noise * level * rng.normal(size=n)
+        result = SelfTuningRegression(dim, (-reach, reach), rng=rng).run(X, RecordedSensor(y))
+        found.append((result.coef - taps) / result.stderr)
+    assert np.isnan(found).mean() < 0.1
+    return np.nanmean(np.square(found)) ** 0.5
+
+
+def test_standard_errors_hold_when_the_noise_follows_the_loudness():
+    def loudness(rng, n):
+        return np.repeat(1e-3 ** rng.random(n // 500), 500)
+
+    assert 0.8 < scores(30, 16, 30_000, 5, 0.03, loudness) < 1.3
+
+
+@pytest.mark.parametrize("dim", [4, 16])
+def test_standard_errors_hold_within_narrow_bounds(dim):
+    assert 0.7 < scores(50, dim, 30_000, 0.1, 0.1) < 1.3
+
+
+@pytest.mark.parametrize("n", [200, 500, 1000])
+def test_standard_errors_hold_while_the_scale_is_still_falling(n):
+    assert 0.4 < scores(150, 1, n, 4, 1e-6) < 1.3
+
+
+def test_a_sinusoid_gives_the_smallest_taps_that_fit():
+    X = Lagged(np.sin(0.7 * np.arange(20_000)), 8)
+    y = X @ np.linspace(1, -0.5, 8) + 0.05 * np.random.default_rng(6).normal(size=20_000)
+    result = fit(X, y)
+    assert result.status == Status.NOT_UNIQUE
+    smallest = np.linalg.lstsq(built(X.u, 8), y[7:], rcond=1e-8)[0]
+    np.testing.assert_allclose(result.coef, smallest, atol=5e-3)
+
+
 def test_speech_through_an_echo_path(data):
     u = wavfile.read(data / "systems/speech_8k.wav")[1] / 32768
     table = np.genfromtxt(
@@ -253,7 +292,7 @@ def test_weights_that_are_not_excited():
     assert result.status == Status.NOT_UNIQUE
     assert result.stderr[[0, 6, 7]].min() > 1e3
     assert np.all(np.abs(result.coef[1:6] - coef[1:]) < 4 * result.stderr[1:6])
-    assert result.coef[0] + result.coef[6] == pytest.approx(coef[0], abs=2e-3)
+    np.testing.assert_allclose(result.coef[[0, 6, 7]], [coef[0] / 2, coef[0] / 2, 0], atol=1e-3)
 
 
 def test_errors_leave_the_completed_samples():
