@@ -28,8 +28,8 @@ cdef extern from "self_tuning/kernels.h" nogil:
         tuner_options given
 
     ctypedef struct findings:
-        double value, error, low, high, scale, beyond
-        double stuck, outside, reversed, correlated, contradicted
+        double value, error, low, high, scale, stuck, outside, reversed
+        bint beyond, unsteady
 
     ctypedef struct self_tuning_kernels:
         double (*start)(tuner *, const tuner_options *, uint64_t, Py_ssize_t) noexcept nogil
@@ -62,7 +62,7 @@ cdef int64_t diagnose(const findings *found, const tuner_options *given, double 
         return OUT_OF_RANGE
     if found.scale > given.high - given.low and not isfinite(found.high - found.low):
         return UNIDENTIFIED
-    if found.correlated > 3.8 or found.contradicted > 1:
+    if found.unsteady:
         return UNSTEADY
     return AT_BOUND if found.beyond else 0
 

@@ -9,7 +9,7 @@ static double start(tuner *c, const tuner_options *given, uint64_t key, ptrdiff_
         c->given.high = at_most(given->low + codes * given->resolution, given->high);
     }
     double span = 1 - given->floor - given->lapse;
-    double rounding = 0x1p-51 * at_least(fabs(given->low), fabs(given->high));
+    double rounding = 0x1p-53 * at_least(fabs(given->low), fabs(given->high));
     c->link = (response){given->floor, span, curve_inverse(given->quantile),
                          given->floor + given->quantile * span,
                          at_least(given->resolution / 8, rounding) / width_of(c),
@@ -83,7 +83,7 @@ static int tell_within_block(tuner *c, int64_t count, const brackets *sensor, pt
                 vstore(four.residual + j,
                        vwhere(lanes_of(ones >> j), vsplat(1)) -
                            vselect(lanes_of(sides >> j), vsplat(chances[1]), vsplat(chances[0])));
-            note_four(&c->checks, &four, c->link.target, still_trusting(count + i));
+            note_four(&c->checks, &four, c->link.target, evidence_at(c, count + i));
         }
         t += length, count += length, steps -= length;
     }

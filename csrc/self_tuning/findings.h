@@ -66,9 +66,10 @@ static void report(const tuner *channel, findings *out)
 
     out->outside = evidence_outside(&c);
     out->reversed = evidence_reversed(c.ends[0], c.ends[1]);
-    out->correlated = unsteadiness(&c.checks, target);
     double stray = fabs(threshold_at(&c, position) - out->value) / width;
-    out->contradicted = c.book.cells ? stray / (error + 8 * c.link.least_scale) : INFINITY;
+    out->unsteady = unsteadiness(&c.checks, target) > 4.1 || !c.book.cells ||
+                    stray > error + 8 * c.link.least_scale;
+    if (out->unsteady) out->value = threshold_at(&c, position); /* its interval is void */
 
     /* Bisection can give a long run of one answer, so in the opening only one at an end counts. */
     double streak = c.block_end ? streak_after(c.streak, block_tally(&c)) : 0;

@@ -82,6 +82,7 @@ typedef struct {
     double value, error, scale, reach; /* as of the last block; probes lie `reach` from the value */
     double block_start, block_end;     /* counts; 0 while the bank is at work */
     double opened, widest_scale;       /* when the bank last began, and the line's peak since */
+    double steepness, steepness_variance, at_rounding;
     double offset;                     /* by how much applied thresholds exceed those asked for */
     double streak;                     /* the last ones in a row, or minus the zeros, by blocks */
     probe probes[2];
@@ -95,11 +96,12 @@ typedef struct {
 /* In a group, the tuners of its LANES channels follow the common fields, one after another. */
 enum { SELF_TUNING_FIELDS = COMMON_FIELDS + sizeof(tuner) / sizeof(double) };
 
-/* What `report` tells of a channel. The last five are evidence: standard scores or nats. */
+/* What `report` tells of a channel. */
 typedef struct {
     double value, error, low, high, scale;
-    double beyond; /* the estimate lies outside the range, and `value` at its end */
-    double stuck, outside, reversed, correlated, contradicted;
+    double stuck, outside, reversed; /* evidence: nats, nats and a standard score */
+    int beyond;                      /* the estimate lies outside the range, and `value` at its end */
+    int unsteady;                    /* residuals correlate, or the estimate has left its interval */
 } findings;
 
 typedef struct {

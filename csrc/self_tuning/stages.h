@@ -11,6 +11,17 @@ INLINE void bet_on(tuner *c, double threshold, double predicted, tally seen)
     drop_refuted(&c->book);
 }
 
+/* Far beyond what sets the status: a false alarm that changed the probes could feed itself. */
+INLINE int surely_unsteady(const tuner *c) { return unsteadiness(&c->checks, c->link.target) > 8; }
+
+/* Noise that has sent a channel back to the bank has a sharp edge, which the probes may well miss.
+ * A move of the value then shows by the estimate leaving its interval. */
+INLINE slow_evidence evidence_at(const tuner *c, int64_t count)
+{
+    if (count < 400) return PREDICTIONS;
+    return c->opened ? NOTHING : c->block_end ? WRONG_SIDE : PREDICTIONS;
+}
+
 INLINE void count_bits(tuner *c, double threshold, tally seen)
 {
     add_to(&c->total, seen);
@@ -32,6 +43,7 @@ static void begin_opening(tuner *c, int64_t count, double top_scale, double valu
     open_bank(&c->bank, &c->link, top_scale, value, error);
     c->opened = (double)count;
     c->block_start = c->block_end = c->widest_scale = c->streak = 0;
+    c->steepness = c->steepness_variance = 0;
     consult_bank(c, count);
 }
 
@@ -47,13 +59,15 @@ static void predict_probes(tuner *c)
     predict(&c->line, &c->link, positions, c->probes);
 }
 
-/* Blocks grow with the count, so their work is a vanishing share of a long run. */
+/* Blocks grow with the count, so their work is a small share of a long run. */
 static void begin_block(tuner *c, int64_t count)
 {
     c->value = crossing(&c->line), c->error = crossing_error(&c->line), c->scale = 1 / c->line.slope;
     c->reach = reach_for(c, 2.7, 1.5);
+    /* At the rounding of the thresholds nothing is left to learn, so stay clear of the value. */
+    if (c->at_rounding) c->reach = at_least(c->reach, 64 * c->link.least_scale);
     c->block_start = (double)count;
-    c->block_end = (double)((count + 4 + count / 10) & ~3); /* steps go quickest by fours */
+    c->block_end = (double)((count + 4 + (count < 4000 ? count / 10 : 400)) & ~3); /* steps go quickest by fours */
     place_probes(c, count);
     for (int side = 0; side < 2; side++) {
         c->probes[side].applied = c->probes[side].asked;
@@ -83,6 +97,17 @@ INLINE double streak_after(double streak, tally seen)
     return seen.ones ? 0 : at_most(streak, 0) - seen.trials;
 }
 
+/* Whether, of late, the chance has risen between the probes by far more than the line said. */
+INLINE int far_steeper(tuner *c)
+{
+    const probe *lower = c->probes, *upper = c->probes + 1;
+    double below = lower->seen.trials, above = upper->seen.trials, share = 1 / (below + above);
+    c->steepness = 0.9 * c->steepness + share * ((upper->seen.ones - above * upper->chance) * below -
+                                                 (lower->seen.ones - below * lower->chance) * above);
+    c->steepness_variance = 0.81 * c->steepness_variance + 0.25 * share * below * above;
+    return c->steepness > 3.5 * sqrt(c->steepness_variance);
+}
+
 static void end_block(tuner *c, int64_t count)
 {
     for (const probe *at = c->probes; at < c->probes + 2; at++)
@@ -92,10 +117,13 @@ static void end_block(tuner *c, int64_t count)
         }
     c->streak = streak_after(c->streak, block_tally(c));
     c->line = line_so_far(c);
+    int steeper = far_steeper(c);
     begin_block(c, count);
-    /* The line cannot follow noise that dies away, or an atom at the value. The bank can. */
+    /* The line cannot follow noise that dies away, or an atom at the value. The bank can, but
+     * it would also chase correlated noise, which the line averages. */
     c->widest_scale = at_least(0.97 * c->widest_scale, c->scale);
-    if (c->scale < 0.4 * c->widest_scale) begin_opening(c, count, 8 * c->widest_scale, c->value, c->error);
+    if ((steeper || c->scale < 0.4 * c->widest_scale) && !c->at_rounding && !surely_unsteady(c))
+        begin_opening(c, count, 8 * c->widest_scale, c->value, c->error);
 }
 
 static void opening_step(tuner *c, int64_t count, double applied, int bit)
@@ -106,12 +134,15 @@ static void opening_step(tuner *c, int64_t count, double applied, int bit)
     double target = c->link.target, edge = predicted - target, age = count + 1 - c->opened;
     if (count >= 160 || edge * edge > 0.3 * target * (1 - target)) bet_on(c, applied, predicted, (tally){1, bit});
     count_bits(c, applied, (tally){1, bit});
-    note_step(&c->checks, count, 0, bit, predicted, target, 1);
+    note_step(&c->checks, count, 0, bit, predicted, target, evidence_at(c, count));
     slide(&c->bank, &c->link);
     consult_bank(c, ++count);
 
     int settled = c->scale > blend(&c->link, 6.1, 7.3) * c->error || c->scale < 4 * c->link.least_scale;
-    if (age >= (settled ? 128 : 4000)) {
+    /* Noise that once defeated the line gets a longer look. */
+    settled &= age >= at_most(2 * c->opened, 2000);
+    if (age >= 128 && (settled || age >= 4000 || (count % 32 == 0 && surely_unsteady(c)))) {
+        c->at_rounding = !c->given.resolution && c->scale < 4 * c->link.least_scale;
         c->line = first_line(c->value, c->error, c->scale);
         begin_block(c, count);
     }
@@ -133,7 +164,7 @@ INLINE int take_step(tuner *c, int64_t count, double applied, int bit)
         return 1;
     }
     add_to(&at->seen, (tally){1, bit});
-    note_step(&c->checks, count, side, bit, at->chance, c->link.target, still_trusting(count));
+    note_step(&c->checks, count, side, bit, at->chance, c->link.target, evidence_at(c, count));
     if ((last |= count + 1 >= c->block_end)) end_block(c, count + 1);
     return last;
 }

@@ -7,6 +7,9 @@
 /* What each memory keeps of itself every four steps. */
 static const double FADING[] = {1 - 1.0 / 2, 1 - 1.0 / 8, 1 - 1.0 / 32, 1 - 1.0 / 256};
 
+/* What the slow test may take as evidence. */
+typedef enum { NOTHING, PREDICTIONS, WRONG_SIDE } slow_evidence;
+
 INLINE void add_bet(score_sums *sums, int j, vdouble product, vdouble stake_squared)
 {
     vstore(sums->products + j, vload(sums->products + j) + product);
@@ -17,15 +20,19 @@ INLINE void add_bet(score_sums *sums, int j, vdouble product, vdouble stake_squa
 /* Fast: each residual against the one before, less their recent mean, which a poor prediction
  * would add to both.
  *
- * Slow: a lasting excess of ones, or of zeros. While `trusting`, it is measured against the
+ * Slow: a lasting excess of ones, or of zeros. At first it is measured against the
  * predictions. Over a long run a small misfit of those would add up to an alarm, so then only what
  * no steady noise can do counts: too many ones at the lower probe, or too few at the upper. */
-INLINE void note_four(steadiness *sums, const four_steps *steps, double target, int trusting)
+INLINE void note_four(steadiness *sums, const four_steps *steps, double target, slow_evidence kind)
 {
     const double *residual = steps->residual;
-    double four = (residual[0] + residual[1]) + (residual[2] + residual[3]), bits = trusting ? 4 : 2;
-    double excess[] = {trusting ? four : steps->seen[0].ones - target * steps->seen[0].trials,
-                       trusting ? -four : target * steps->seen[1].trials - steps->seen[1].ones};
+    double four = (residual[0] + residual[1]) + (residual[2] + residual[3]), excess[2] = {0, 0};
+    if (kind == WRONG_SIDE) { /* the rarer evidence, so it counts double */
+        excess[0] = 2 * (steps->seen[0].ones - target * steps->seen[0].trials);
+        excess[1] = 2 * (target * steps->seen[1].trials - steps->seen[1].ones);
+    } else if (kind == PREDICTIONS) {
+        excess[0] = four, excess[1] = -four;
+    }
 #pragma GCC unroll 2
     for (int j = 0; j < 4; j += WIDTH) {
         vdouble now = vload(residual + j), product = {0}, square = {0};
@@ -40,21 +47,19 @@ INLINE void note_four(steadiness *sums, const four_steps *steps, double target, 
             memory = memory * vload(FADING + j) + excess[side];
             vstore(sums->memory[side] + j, vmax(memory, vsplat(-1)));
         }
-        add_bet(&sums->slow, j, product, bits * square);
+        add_bet(&sums->slow, j, product, 4 * square);
     }
     sums->last = residual[3];
     sums->mean += (four / 4 - sums->mean) * (1.0 / 6);
 }
 
-INLINE int still_trusting(int64_t count) { return count < 400; }
-
 INLINE void note_step(steadiness *sums, int64_t count, int side, int bit, double predicted,
-                      double target, int trusting)
+                      double target, slow_evidence kind)
 {
     sums->pending.residual[count & 3] = bit - predicted;
     add_to(sums->pending.seen + side, (tally){1, bit});
     if ((count & 3) != 3) return;
-    note_four(sums, &sums->pending, target, trusting);
+    note_four(sums, &sums->pending, target, kind);
     sums->pending = (four_steps){0};
 }
 

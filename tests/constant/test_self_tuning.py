@@ -101,7 +101,7 @@ def test_the_interval_holds_at_all_times(rng, values, noise):
     result = replay(signal, record=True)
     assert misses(result.history, values).any(axis=0).mean() <= 0.05
     assert np.isfinite(result.history.high[299] - result.history.low[299]).mean() >= 0.95
-    assert np.mean(~result.ok) <= 0.015
+    assert np.mean(~result.ok) <= 0.01
 
 
 def test_the_interval_is_not_valid_by_sheer_width(rng, values):
@@ -244,3 +244,10 @@ def test_state_is_small_and_constant():
 def test_bad_options(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         binid.SelfTuning(**{"bounds": (0, 1)} | options)
+
+
+def test_under_correlated_noise_the_value_still_converges(rng, values):
+    signal = values + 0.01 * autoregression(0.95)(rng, 8000)
+    early, late = replay(signal[:500]), replay(signal)
+    assert (late.status == Status.UNSTEADY).mean() > 0.99
+    assert rmse(late.value - values) < min(0.002, rmse(early.value - values) / 2)
