@@ -175,3 +175,9 @@ def as_bits(name: str, value: Any, *, inverted: bool = False) -> NDArray[np.int8
         require(name, array, valid if mask is None else valid | mask, "0 or 1")
     bits = np.asarray(~ones if inverted else ones).view(np.int8)
     return bits if mask is None else np.where(mask, np.int8(NO_ANSWER), bits)
+
+
+def as_polarity(inverted: Any, channels: int | None) -> BoolArray:
+    """Which channels are wired the other way: one flag, or one per channel, and none masked."""
+    flags = as_bits("inverted", as_real("inverted", inverted))
+    return np.asarray(per_channel("inverted", flags, channels) == 1)

@@ -58,7 +58,10 @@ class SavedState:
 
     def array(self, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> NDArray[Any]:
         """A fresh C-ordered copy of an entry. A length of −1 in `shape` matches any length."""
-        array = np.asarray(self._state.get(name))
+        try:
+            array = np.asarray(self._state.get(name))
+        except ValueError:
+            raise ValueError(f"state is damaged: {name!r} is not rectangular") from None
         self.require(array.dtype.kind in "fiub", f"{name!r} is missing or not numeric")
         fits = array.ndim == len(shape) and all(
             wanted in (-1, length) for wanted, length in zip(shape, array.shape, strict=True)

@@ -75,7 +75,7 @@ CALLS = {
     "instruction_sets": Call(),
     "use_instruction_set": Call(name=binid.instruction_set()),
     "SimulatedSensor": Call(
-        {"value": ["longer"], "noise": ["None"]},
+        {"value": ["longer"]},
         value=whole(40, 3),
         noise=NOISE,
         scale=VALUES,
@@ -334,15 +334,17 @@ def bad_values(name, value):
         items |= {"2": 2, "-1": -1, "half": 0.5}
     elif type(value) is int:
         items |= {"negative": -9, "fraction": 1.5}
-    wrong_shapes = {"ragged": [[1], [1, 1.5]], "dict": {1: 1}}
+    others = {"ragged": [[1], [1, 1.5]], "dict": {1: 1}}
     if not isinstance(value, np.ndarray):
-        return items | wrong_shapes
-    wrong_shapes |= {
+        return items | others
+    others |= {
         "longer": np.concatenate([value, value[-1:]]),
         "4-D": np.resize(value, (2, 2, 2, 7)),
     }
+    if name in ("inverted", "adapt"):
+        others["masked"] = np.ma.masked_equal(value, 1)
     entries = {kind: with_entry(value, item) for kind, item in items.items()}
-    return entries | {"only None": None} | wrong_shapes
+    return entries | {"only None": None} | others
 
 
 @contextlib.contextmanager

@@ -127,7 +127,7 @@ class Regression:
 
 STORIES = {
     "RobbinsMonro": Constant(0.5, gain=0.6, bounds=(0, 1)),
-    "SelfTuning": Constant((0, 1), rng=0),
+    "SelfTuning": Constant((0, 1), confidence=0.9999, rng=0),
     "MedianElimination": Search(),
     "OrderedSearch": Search(),
     "LMS": Filter(0.05),
@@ -185,7 +185,7 @@ def test_damaged_state_is_refused(name):
     state = saved(name)
     for key, value in state.items():
         without = {other: state[other] for other in state.keys() - {key}}
-        changes = [None, "text", 1j, np.append(value, value.flat[0])]
+        changes = [None, "text", 1j, [[1], [1, 1]], np.append(value, value.flat[0])]
         if key != "kind":
             changes.append(np.where(value == 5, 6, 5))
         for damaged in without, state | {"extra": 0}, *(state | {key: new} for new in changes):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_bits, per_channel
+from binid._checks import as_polarity, per_channel
 from binid._memory import require_room
 from binid._slabs import EXECUTOR_PARTS, cut, run_slab
 from binid._state import Resumable, SavedState, State, pack_state
@@ -40,7 +40,7 @@ class Sequential(Stepper, Resumable):
         count = channels or 1
         size = 8 * count * self._field_count
         require_room(f"channels={channels}", size, "run the channels in batches")
-        flipped = per_channel("inverted", as_bits("inverted", inverted), channels) == 1
+        flipped = as_polarity(inverted, channels)
         cells = np.zeros((-(-count // GROUP), self._field_count, GROUP))
         for name, option in (options | {"inverted": flipped}).items():
             values = per_channel(name, np.asarray(option), channels)

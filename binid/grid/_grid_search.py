@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import NO_ANSWER, as_bits, as_channels, as_floats, per_channel
+from binid._checks import NO_ANSWER, as_channels, as_floats, as_polarity, per_channel
 from binid._memory import require_room
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._status import Status
@@ -44,7 +44,7 @@ class GridSearch(Blocks, Resumable):
         channels, grid = as_channels(channels), as_floats("thresholds", thresholds)
         if grid.ndim != 1 or not grid.size:
             raise ValueError(f"thresholds must be 1-D and not empty; got shape {grid.shape}")
-        flipped = per_channel("inverted", as_bits("inverted", inverted), channels) == 1
+        flipped = as_polarity(inverted, channels)
         levels, indices = np.unique(grid, return_index=True)
         shape = channels or 1, self._row_size(len(levels))
         # A run keeps a second copy, to fall back on.

@@ -40,15 +40,13 @@ class NoiseTable:
 
 def table_for(distribution: Any) -> NoiseTable:
     """The table of a `scipy.stats` distribution. Those of SciPy's named families are cached."""
-    family = getattr(distribution, "dist", distribution)
+    noise, family = Noise(distribution), getattr(distribution, "dist", distribution)
     name = getattr(family, "name", "")
-    if type(family) is type(getattr(scipy.stats, str(name), None)) and not (
-        family is distribution and family.numargs
-    ):
+    if type(family) is type(getattr(scipy.stats, str(name), None)):
         args, keywords = getattr(distribution, "args", ()), getattr(distribution, "kwds", {})
         if all(np.isscalar(item) for item in (*args, *keywords.values())):
             return _named_table(name, *args, **keywords)
-    return _build(Noise(distribution))
+    return _build(noise)
 
 
 @functools.lru_cache(maxsize=16, typed=True)

@@ -32,7 +32,7 @@ INLINE vdouble rough_log2(vdouble x)
 
 INLINE double rough_exp2(double x)
 {
-    uint64_t bits = (uint64_t)(int64_t)((x + 1023) * 0x1p52);
+    uint64_t bits = (uint64_t)(int64_t)(between(x + 1023, 0, 2047) * 0x1p52);
     memcpy(&x, &bits, sizeof x);
     return x;
 }
