@@ -3,10 +3,15 @@ from libc.stdint cimport uint64_t
 
 
 cdef extern from "belief/kernels.h" nogil:
-    enum: PADDING, VIEWS
+    enum: PADDING, VIEWS, MOST_ROWS
 
     ctypedef struct forecast:
         double mean, shift, variance
+
+    ctypedef struct row_terms:
+        double roots[MOST_ROWS]
+        double pulls[MOST_ROWS]
+        double stretches[MOST_ROWS]
 
 
 cdef extern from "random.h" nogil:
@@ -36,6 +41,8 @@ cdef class Belief:
     cdef double *draws
     # The diagonal of the information taken in.
     cdef double *energy
+    # The evidence on the scale from each column's rows: its sum, its slope and its variance.
+    cdef double *response
     # The batch that waits to be merged: its information, and its gradient at `anchor`.
     cdef double *gram
     cdef double *gradient
@@ -50,7 +57,7 @@ cdef class Belief:
 
     cdef void look(self, const double *rows, Py_ssize_t count, forecast *out) noexcept nogil
     cdef void gather(
-        self, double *rows, Py_ssize_t count, const double *roots, double *pulls
+        self, double *rows, Py_ssize_t count, row_terms *terms, Py_ssize_t first
     ) noexcept nogil
     cdef surprise merge(self, bint narrow) noexcept nogil
     cdef void redraw(self, uint64_t stream) noexcept nogil

@@ -18,8 +18,8 @@ cdef extern from "belief/kernels.h" nogil:
             const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, forecast *
         ) noexcept nogil
         void (*gather)(
-            double *, Py_ssize_t, Py_ssize_t, const double *, const double *, double *, double *,
-            double *,
+            double *, Py_ssize_t, Py_ssize_t, const double *, row_terms *, Py_ssize_t, double *,
+            double *, double *,
         ) noexcept nogil
         void (*dot)(
             const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, double *
@@ -70,12 +70,13 @@ cdef class Belief:
     def __cinit__(self, Py_ssize_t dim, double vague):
         cdef Py_ssize_t width = (dim + PADDING - 1) // PADDING * PADDING, j
         self.dim, self.width, self.vague = dim, width, vague
-        self.cells = aligned_zeros((5 + DRAWS + 2 * width) * width)
+        self.cells = aligned_zeros((8 + DRAWS + 2 * width) * width)
         self.units = <double *>cnp.PyArray_DATA(self.cells)
         self.mean = self.units + width
         self.anchor = self.mean + width
         self.energy = self.anchor + width
-        self.draws = self.energy + width
+        self.response = self.energy + width
+        self.draws = self.response + 3 * width
         self.factor = self.draws + DRAWS * width
         self.gradient = self.factor + width * width
         self.gram = self.gradient + width
@@ -89,9 +90,9 @@ cdef class Belief:
             self.factor[j * width + j] = vague
 
     def moments(self):
-        """The mean, the covariance's factor, the units and the energy, as views; no batch."""
+        """The mean, the covariance's factor, the units, the energy and the response, as views."""
         lines = self.cells.reshape(-1, self.width)[:, : self.dim]
-        return lines[1], lines[4 + DRAWS :][: self.dim], lines[0], lines[3]
+        return lines[1], lines[7 + DRAWS :][: self.dim], lines[0], lines[3], lines[4:7]
 
     cdef void focus(self) noexcept nogil:
         """Brings the lens up to date. A column without a unit shows as a huge variance."""
@@ -110,11 +111,12 @@ cdef class Belief:
         kernels().look(rows, self.width, count, self.dim, self.lens, out)
 
     cdef void gather(
-        self, double *rows, Py_ssize_t count, const double *roots, double *pulls
+        self, double *rows, Py_ssize_t count, row_terms *terms, Py_ssize_t first
     ) noexcept nogil:
         """Adds rows to the batch: each has error 1/root, and lies pull/root above the anchor."""
         kernels().gather(
-            rows, self.width, count, self.units, roots, pulls, self.gram, self.gradient
+            rows, self.width, count, self.units, terms, first, self.gram, self.gradient,
+            self.response,
         )
 
     cdef surprise merge(self, bint narrow) noexcept nogil:
@@ -207,6 +209,8 @@ cdef class Belief:
                 self.mean[j] *= growth
                 self.anchor[j] *= growth
                 self.energy[j] /= growth * growth
+                for i in range(3):
+                    self.response[i * self.width + j] = 0
                 for i in range(DRAWS + self.dim):  # the factor follows the draws
                     self.draws[i * self.width + j] *= growth
             self.units[j] = 1 / fabs(row[j])
@@ -246,7 +250,8 @@ cdef class Belief:
         cdef double variance, most = self.vague * self.vague
         scale(self.draws, (DRAWS + width) * width, ratio)
         scale(self.gradient, (1 + width) * width, 1 / (ratio * ratio))
-        scale(self.energy, width, 1 / (ratio * ratio))
+        scale(self.energy, 3 * width, 1 / (ratio * ratio))  # the response follows the energy
+        scale(self.response + 2 * width, width, 1 / (ratio * ratio * ratio * ratio))
         for j in range(self.dim):
             if self.variance_of(j) > 100 * most:
                 memset(self.row, 0, width * sizeof(double))

@@ -35,11 +35,12 @@ class Levels:
         value = np.atleast_1d(
             np.where(False if mask is None else mask, np.nan, given.astype(float))
         )
-        if value.shape != (phases,):
+        if value.shape not in ((phases,), (phases, 1)):
             raise ValueError(
                 f"levels must have shape ({phases},), with one entry per sample of u; "
                 f"got shape {value.shape}"
             )
+        value = value.ravel()
         require("levels", value, ~np.isinf(value), "finite, or NaN for a failed phase")
         used = ~np.isnan(value)
         if isinstance(levels, Estimate):

@@ -11,7 +11,7 @@ _FALSE_ALARM = 1e-4
 # Standard errors are estimates, and may be too small by this factor.
 _SLACK = 1.25
 # What rounding may leave in a residual, in multiples of the largest level.
-_ROUNDING = 1e-9
+_ROUNDING = 1e-12
 
 
 def intervals_refute(known: Levels, residual: FloatArray) -> bool:

@@ -13,7 +13,9 @@ from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.stdint cimport int8_t, uint64_t
 from libc.string cimport memcpy
 
-from binid.binary._belief cimport Belief, channel_stream, forecast, normal, random_word, surprise
+from binid.binary._belief cimport (
+    MOST_ROWS, Belief, channel_stream, forecast, normal, random_word, row_terms, surprise
+)
 from binid.linear._regressors cimport Regressors
 from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport (
@@ -28,8 +30,7 @@ from binid.binary._belief import aligned_zeros
 cnp.import_array()
 
 cdef enum:
-    # Rows read at a time, and the numbers in them, which stay in the first-level cache.
-    MOST_ROWS = 128
+    # The numbers in the rows read at a time, which stay in the first-level cache.
     TILE = 2048
     # With more weights, a merge would keep Ctrl-C waiting.
     MOST_BATCHED = 512
@@ -55,6 +56,7 @@ cdef extern from *:
     const double SETTLED
     # Far enough beyond the range to be reported as such.
     const double WIDEST_SCALE
+    void prefetch "__builtin_prefetch"(const void *address) nogil
 
 cdef double[2] SIGNS = [1, -1]
 
@@ -85,6 +87,8 @@ cdef struct worth:
     # The slope and the information in log(scale).
     double stretch[2]
     double stretch_information
+    # That slope, or 0 for a probe too narrow to be worth tallying by column.
+    double wide_stretch[2]
     # z², and ±|z| with + for the bit that follows the threshold's side.
     double square
     double followed[2]
@@ -127,6 +131,7 @@ cdef inline worth worth_at(double z) noexcept nogil:
     bit.root = sqrt(bit.information)
     bit.standard_pull[0], bit.standard_pull[1] = bit.pull[0] / bit.root, bit.pull[1] / bit.root
     bit.stretch[0], bit.stretch[1] = z * bit.pull[0], z * bit.pull[1]
+    bit.wide_stretch[0] = bit.wide_stretch[1] = 0
     bit.square, bit.followed[0], bit.followed[1] = z * z, -z, z
     bit.stretch_information = bit.square * bit.information
     return bit
@@ -154,9 +159,14 @@ cdef class RegressionLoop:
     cdef object tile_array
     cdef double *tile
     cdef Py_ssize_t tile_rows
+    # Where the next tile's rows lie in the user's array, so that they can be fetched meanwhile.
+    cdef const double *coming
+    cdef Py_ssize_t coming_stride
     # What follows from `now`, kept for speed.
     cdef double batch_variance, inverse_scale, inverse_loudness
     cdef double most_information, most_progress, most_leverage, most_lever
+    # No probe of a prediction this near the centre reaches a bound, even by rounding.
+    cdef double room
     cdef worth usual[PROBES]
     # The probes of 16 rows, from the row that is a multiple of 16.
     cdef uint64_t side_bits
@@ -240,7 +250,7 @@ cdef class RegressionLoop:
         cdef int answer = as_answer("bit", bit)
         cdef forecast guess
         cdef question asked
-        cdef double root, pull
+        cdef row_terms terms
         hold(self)
         try:
             if not self._asked:
@@ -249,10 +259,10 @@ cdef class RegressionLoop:
             memcpy(self.tile, cnp.PyArray_DATA(self._asked_row), 8 * self._belief.width)
             self._belief.look(self.tile, 1, &guess)
             pose(self, self.tile, &guess, &asked)
-            if note(self, &asked, guess.shift, answer, &root, &pull):
-                settle(self, self.tile, 1, &root, &pull, &asked, answer)
+            if note(self, &asked, guess.shift, answer, &terms, 0):
+                settle(self, 0, 1, &terms, &asked, answer)
             else:
-                self._belief.gather(self.tile, 1, &root, &pull)
+                self._belief.gather(self.tile, 1, &terms, 0)
         finally:
             self.held = False
 
@@ -310,10 +320,13 @@ cdef void refresh(RegressionLoop loop) noexcept nogil:
     cdef double z = min(SETTLED / now.precision, 0.75) / PROBES
     cdef int probe
     loop.inverse_scale = 1 / now.scale
+    loop.room = 1 - PROBES * z * now.scale - 1e-12 * (1 + fabs(loop.centre))
     loop.batch_variance = BATCH_VARIANCE * now.scale * now.scale if now.batching else -1
     for probe in range(1, PROBES, 2):
         loop.usual[probe] = worth_at(probe * z)
         loop.usual[probe - 1] = mirrored(loop.usual[probe])
+    for probe in range(PROBES // 2, PROBES):
+        loop.usual[probe].wide_stretch = loop.usual[probe].stretch
     loop.inverse_loudness, loop.most_lever = 2 / now.usual_loudness, 2
     loop.most_leverage = 0.5 * loop._belief.dim
     loop.most_information, loop.most_progress = 1 + now.precision / 4, 8 + loop._belief.dim / 2.0
@@ -401,7 +414,7 @@ cdef inline void count_response(tallies *now, const worth *probe, int bit) noexc
 
 cdef inline bint batch(
     RegressionLoop loop, tallies *now, const forecast *guess, const worth *at, double reach,
-    int bit, double *root, double *pull,
+    int bit, row_terms *terms, Py_ssize_t i,
 ) noexcept nogil:
     """Gives a row's terms for the batch. `reach` is as in `limit_size`. True if work is due."""
     cdef double leverage = guess.variance * (loop.inverse_scale * loop.inverse_scale)
@@ -410,12 +423,14 @@ cdef inline bint batch(
     now.size_information += (reach * weight) * (reach * weight)
     now.batch_rows += 1
     now.batch_leverage += leverage * at.information
-    root[0], pull[0] = weight, at.standard_pull[bit] + weight * guess.shift
+    terms.roots[i], terms.pulls[i] = weight, at.standard_pull[bit] + weight * guess.shift
+    terms.stretches[i] = at.wide_stretch[bit]
     return review_is_due(loop, now) or merge_is_due(loop, now)
 
 
 cdef inline bint note(
-    RegressionLoop loop, const question *asked, double shift, int bit, double *root, double *pull
+    RegressionLoop loop, const question *asked, double shift, int bit, row_terms *terms,
+    Py_ssize_t i,
 ) noexcept nogil:
     """Counts an answer, and gives the row's terms for the batch. True if `settle` is due."""
     cdef tallies *now = &loop.now
@@ -423,7 +438,7 @@ cdef inline bint note(
     cdef forecast guess = forecast(asked.mean, shift, asked.variance)
     cdef worth at_bound
     cdef double beyond = fabs(asked.mean - loop.centre) - 1, leverage, followed
-    root[0] = pull[0] = 0
+    terms.roots[i] = terms.pulls[i] = terms.stretches[i] = 0
     if bit == NO_ANSWER:
         return False
     if asked.treatment == SILENT:
@@ -449,19 +464,21 @@ cdef inline bint note(
     if asked.treatment != BATCHED:
         return True
     if not asked.clipped:
-        return batch(loop, now, &guess, at, asked.mean + at.z * now.scale, bit, root, pull)
+        return batch(loop, now, &guess, at, asked.mean + at.z * now.scale, bit, terms, i)
     at_bound = worth_at((asked.threshold / loop.half - asked.mean) * loop.inverse_scale)
     if beyond > 0:  # its bit would blame the scale for an error in the weights' size
         at_bound.stretch[0] = at_bound.stretch[1] = at_bound.stretch_information = 0
-    return batch(loop, now, &guess, &at_bound, 0, bit, root, pull)
+    return batch(loop, now, &guess, &at_bound, 0, bit, terms, i)
 
 
 cdef void settle(
-    RegressionLoop loop, double *rows, Py_ssize_t count, const double *roots, double *pulls,
+    RegressionLoop loop, Py_ssize_t start, Py_ssize_t stop, row_terms *terms,
     const question *asked, int bit,
 ) noexcept nogil:
-    """Batches `count` rows, and does the work that the last of them calls for."""
-    loop._belief.gather(rows, count - (asked.treatment != BATCHED), roots, pulls)
+    """Batches a span of the tile's rows, and does the work that the last of them calls for."""
+    cdef double *rows = loop.tile + start * loop._belief.width
+    cdef Py_ssize_t count = stop - start
+    loop._belief.gather(rows, count - (asked.treatment != BATCHED), terms, start)
     if asked.treatment == OUTSIDE:
         loop.now.misplaced = 0
         loop._belief.widen(100)
@@ -621,6 +638,10 @@ cdef int run_rows(
     while row < stop and outcome == 0:
         rows = min(loop.tile_rows, stop - row)
         X.read(row, rows, loop.tile, loop._belief.width)
+        loop.coming, loop.coming_stride = loop.tile, 0
+        if not X.taps and X.inputs.doubles and row + 2 * rows <= stop:
+            loop.coming_stride = X.inputs.doubles_per_row
+            loop.coming = X.inputs.doubles + (row + rows) * loop.coming_stride
         if source.has_brackets:
             source.bracket(source.cursor, rows, 0, 1, &signal, scratch)
         outcome = run_tile(loop, source, &signal if source.has_brackets else NULL, rows)
@@ -628,12 +649,15 @@ cdef int run_rows(
     return outcome
 
 
+cdef inline bint is_plain(RegressionLoop loop, const forecast *guess) noexcept nogil:
+    return can_wait(loop, guess) and fabs(guess.mean - loop.centre) < loop.room
+
+
 cdef int run_tile(
     RegressionLoop loop, Source source, const brackets *signal, Py_ssize_t rows
 ) noexcept nogil:
     cdef forecast guesses[MOST_ROWS]
-    cdef double roots[MOST_ROWS]
-    cdef double pulls[MOST_ROWS]
+    cdef row_terms terms
     cdef Py_ssize_t width = loop._belief.width, i = 0, ahead, done
     # Rows before `start` are in the belief, and those before `seen` have a forecast.
     cdef Py_ssize_t start = 0, seen = 0
@@ -646,8 +670,8 @@ cdef int run_tile(
             loop._belief.look(loop.tile + i * width, ahead, guesses + i)
             seen += ahead
         due, done = False, i
-        if signal != NULL and can_wait(loop, guesses + i):
-            i = run_plain(loop, signal, guesses, i, seen, roots, pulls, &due)
+        if signal != NULL and is_plain(loop, guesses + i):
+            i = run_plain(loop, signal, guesses, i, seen, &terms, &due)
             asked.treatment = BATCHED
         if i == done:
             pose(loop, loop.tile + i * width, guesses + i, &asked)
@@ -661,22 +685,19 @@ cdef int run_tile(
             if bit == SENSOR_ERROR:
                 outcome = SENSOR_ERROR
                 break
-            due = note(loop, &asked, guesses[i].shift, bit, roots + i, pulls + i)
+            due = note(loop, &asked, guesses[i].shift, bit, &terms, i)
             i += 1
         source.cursor += i - done
         if due:
-            settle(
-                loop, loop.tile + start * width, i - start, roots + start, pulls + start, &asked,
-                bit,
-            )
+            settle(loop, start, i, &terms, &asked, bit)
             start = seen = i
-    loop._belief.gather(loop.tile + start * width, i - start, roots + start, pulls + start)
+    loop._belief.gather(loop.tile + start * width, i - start, &terms, start)
     return outcome
 
 
 cdef Py_ssize_t run_plain(
     RegressionLoop loop, const brackets *signal, const forecast *guesses, Py_ssize_t i,
-    Py_ssize_t stop, double *roots, double *pulls, bint *due,
+    Py_ssize_t stop, row_terms *terms, bint *due,
 ) noexcept nogil:
     """`pose` and `note` for a stretch of the commonest rows: batched, in range and bracketed.
 
@@ -688,13 +709,13 @@ cdef Py_ssize_t run_plain(
     cdef double threshold
     cdef Py_ssize_t first = i, ones = 0
     cdef int probe, bit
-    while i < stop and can_wait(loop, guesses + i):
+    while i < stop and is_plain(loop, guesses + i):
+        prefetch(loop.coming + i * loop.coming_stride)
+        prefetch(loop.coming + i * loop.coming_stride + loop.coming_stride // 2)
         probe = probe_of(loop, row + i)
         at, threshold = &loop.usual[probe], threshold_at(loop, guesses[i].mean, probe, now.scale)
         bit = signal.upper[i * signal.stride] <= threshold
         if bit == (signal.lower[i * signal.stride] > threshold):
-            break
-        if not (loop.low <= threshold <= loop.high and fabs(guesses[i].mean - loop.centre) <= 1):
             break
         bit ^= loop.inverted
         ones += bit
@@ -702,7 +723,7 @@ cdef Py_ssize_t run_plain(
         i += 1
         if batch(
             loop, &now, guesses + i - 1, at, guesses[i - 1].mean + at.z * now.scale, bit,
-            roots + i - 1, pulls + i - 1,
+            terms, i - 1,
         ):
             due[0] = True
             break

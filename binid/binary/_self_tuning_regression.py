@@ -12,9 +12,9 @@ from binid._memory import require_room
 from binid._seeds import Seed, draw_key
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._status import Status
-from binid._typing import FloatArray
 from binid._workers import progress_bar
 from binid.binary._delay_line import DelayLine
+from binid.binary._regression_findings import diagnose, smallest_equivalent, uneven_noise_factors
 from binid.binary._regression_loop import RegressionLoop
 from binid.binary._system import SystemEstimate
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
@@ -159,14 +159,15 @@ class SelfTuningRegression(RegressionLoop, Resumable):
             final._belief.cells[:] = self._belief.cells
             final._tallies, line = self._tallies, self._line
         final._finish()
-        tallies, (mean, factor, units, energy) = final._tallies, final._belief.moments()
+        tallies, (mean, factor, units, energy, response) = final._tallies, final._belief.moments()
         spread = np.linalg.norm(factor, axis=0)
-        status = _diagnose(tallies, len(mean))
+        status = diagnose(tallies, len(mean))
         if not status & _VOIDS_WEIGHTS and spread.max() > _UNEXCITED * final._belief.vague:
             status |= Status.NOT_UNIQUE
-            mean = _smallest_equivalent(mean, factor, energy, _UNEXCITED * final._belief.vague)
+            mean = smallest_equivalent(mean, factor, energy, _UNEXCITED * final._belief.vague)
         # The latest scale is the best known, but one far below the past's does not speak for it.
         spread *= max(tallies["scale"] / tallies["assumed_scale"], 0.9)
+        spread *= uneven_noise_factors(response, tallies["used"] / len(mean))
         coef = mean * units * self._half_range
         stderr = np.where(units == 0, math.inf, spread * units * self._half_range)
         if status & _VOIDS_WEIGHTS:
@@ -222,37 +223,3 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         estimator._asked, estimator._asked_row[:dim] = bool(saved.integer("asked")), row
         estimator._line = DelayLine.from_saved(saved, dim)
         return estimator
-
-
-def _smallest_equivalent(
-    mean: FloatArray, factor: FloatArray, energy: FloatArray, unexcited: float
-) -> FloatArray:
-    """The least-norm weights, on columns of equal power, that fit the rows as `mean` does."""
-    _, deviations, directions = np.linalg.svd(factor)
-    free = directions[deviations > unexcited].T
-    # A column that was always zero needs a size too, or rounding would set its weight.
-    sizes = np.sqrt(np.where(energy > 0, energy, energy.max()))
-    return mean - free @ np.linalg.lstsq(sizes[:, None] * free, sizes * mean)[0]
-
-
-def _diagnose(tallies: Mapping[str, float], dim: int) -> Status:
-    rows = tallies["rows"]
-    if rows >= 30 and tallies["ones"] in (0, rows):
-        return Status.STUCK
-    # In standard deviations of what bits that ignore the threshold would give.
-    response = tallies["followed"] / math.sqrt(tallies["followed_norm"] or 1)
-    response_at_ends = tallies["ends_followed"] / math.sqrt(tallies["ends_norm"] or 1)
-    if min(response, response_at_ends) < -5:
-        return Status.REVERSED
-    noise_too_wide = tallies["scale"] > 2
-    weight_hidden = tallies["doubts"] > 0.01 * rows * rows / 2
-    # Far beyond the range the prior is wrong, and it takes many rows inside to outweigh it.
-    distance = tallies["distance"] / (rows or 1)
-    signal_too_wide = distance > 5 and tallies["used"] < 20 * dim * distance
-    if noise_too_wide or weight_hidden or signal_too_wide:
-        return Status.OUT_OF_RANGE
-    if response < 4:
-        return Status.UNIDENTIFIED
-    if tallies["excess"] > 7 * math.sqrt(tallies["excess_variance"]):
-        return Status.UNSTEADY
-    return Status.OK

@@ -23,6 +23,7 @@ INLINE void look_group(const int group, const double *rows, ptrdiff_t width, ptr
     static const double is_draw[VIEWS] = {0, 0, 1, 1, 1, 1, 1, 1};
     vdouble sums[GROUP][VIEW_PARTS];
     EACH(i, group) EACH(p, VIEW_PARTS) sums[i][p] = vsplat(0);
+#pragma GCC unroll 4
     for (ptrdiff_t j = 0; j < dim; j++)
         EACH(i, group) EACH(p, VIEW_PARTS)
             sums[i][p] += rows[i * width + j] * vload(lens + j * VIEWS + p * WIDTH);
@@ -70,15 +71,36 @@ INLINE void gram_block(const int parts, const double *left, const double *right,
 {
     vdouble sums[4][2];
     EACH(i, 4) EACH(p, parts) sums[i][p] = vload(gram + i * width + p * WIDTH);
+#pragma GCC unroll 2
     for (ptrdiff_t at = 0; at < count * width; at += width)
         EACH(i, 4) EACH(p, parts) sums[i][p] += left[at + i] * vload(right + at + p * WIDTH);
     EACH(i, 4) EACH(p, parts) vstore(gram + i * width + p * WIDTH, sums[i][p]);
 }
 
-static void gather(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
-                   const double *roots, double *pulls, double *gram, double *gradient)
+INLINE void add_response(const double *const *rows, ptrdiff_t width, ptrdiff_t count,
+                         const double *stretches, double *response)
 {
-    ptrdiff_t kept = 0;
+    for (ptrdiff_t j = 0; j < width; j += 2 * WIDTH) {
+        vdouble sums[3][2];
+        EACH(k, 3) EACH(p, 2) sums[k][p] = vload(response + k * width + j + p * WIDTH);
+        for (ptrdiff_t i = 0; i < count; i++)
+            EACH(p, 2) {
+                vdouble value = vload(rows[i] + j + p * WIDTH), term = value * value * stretches[i];
+                sums[0][p] += term;
+                sums[1][p] += term * stretches[i];
+                sums[2][p] += term * term;
+            }
+        EACH(k, 3) EACH(p, 2) vstore(response + k * width + j + p * WIDTH, sums[k][p]);
+    }
+}
+
+INLINE void gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t count,
+                        const double *restrict units, row_terms *terms, ptrdiff_t first,
+                        double *gram, double *gradient, double *response)
+{
+    const double *roots = terms->roots + first, *probed[MOST_ROWS];
+    double *pulls = terms->pulls + first, *stretches = terms->stretches + first;
+    ptrdiff_t kept = 0, probes = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
         const double root = roots[i], *from = rows + i * width;
         double *to = rows + kept * width;
@@ -89,8 +111,12 @@ static void gather(double *rows, ptrdiff_t width, ptrdiff_t count, const double 
             }
         pulls[kept] = pulls[i];
         kept += root != 0;
+        probed[probes] = to;
+        stretches[probes] = stretches[i];
+        probes += stretches[i] != 0;
     }
     if (!kept) return;
+    add_response(probed, width, probes, stretches, response);
     combine(rows, width, kept, 1, pulls, gradient);
     for (ptrdiff_t i = 0; i < width; i += 4) {
         ptrdiff_t j = 0;
@@ -98,6 +124,19 @@ static void gather(double *rows, ptrdiff_t width, ptrdiff_t count, const double 
             gram_block(2, rows + i, rows + j, width, kept, gram + i * width + j);
         if (j < i + 4) gram_block(1, rows + i, rows + j, width, kept, gram + i * width + j);
     }
+}
+
+/* Short rows are mostly loop overhead, unless their width is a constant. */
+static void gather(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
+                   row_terms *terms, ptrdiff_t first, double *gram, double *gradient,
+                   double *response)
+{
+    if (width == PADDING)
+        gather_rows(rows, PADDING, count, units, terms, first, gram, gradient, response);
+    else if (width == 2 * PADDING)
+        gather_rows(rows, 2 * PADDING, count, units, terms, first, gram, gradient, response);
+    else
+        gather_rows(rows, width, count, units, terms, first, gram, gradient, response);
 }
 
 INLINE void dot_group(const int group, const double *lines, ptrdiff_t width, ptrdiff_t length,

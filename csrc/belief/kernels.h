@@ -9,7 +9,8 @@
 
 enum {
     PADDING = 8, /* every `width` and `length` is a multiple of this, filled up with zeros */
-    VIEWS = 8    /* the columns of a lens: the mean, its shift, and draws of the error */
+    VIEWS = 8,   /* the columns of a lens: the mean, its shift, and draws of the error */
+    MOST_ROWS = 128
 };
 
 typedef struct {
@@ -18,13 +19,20 @@ typedef struct {
 } forecast;
 
 typedef struct {
+    double roots[MOST_ROWS], pulls[MOST_ROWS], stretches[MOST_ROWS];
+} row_terms;
+
+typedef struct {
     /* Each of `count` rows times the (dim, VIEWS) matrix `lens`. */
     void (*look)(const double *rows, ptrdiff_t width, ptrdiff_t count, ptrdiff_t dim,
                  const double *lens, forecast *out);
     /* With a = roots[i] * units * rows[i]: gram += a a' on and below the diagonal, and
-     * gradient += pulls[i] * a. Rows with a root of 0 are passed over. Overwrites `rows`. */
+     * gradient += pulls[i] * a. With t = stretches[i] * a², the three lines of `response` gain t,
+     * t * stretches[i] and t². Rows with a root of 0 are passed over. The terms of the first row
+     * are at `first`. Overwrites the rows and their terms. */
     void (*gather)(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
-                   const double *roots, double *pulls, double *gram, double *gradient);
+                   row_terms *terms, ptrdiff_t first, double *gram, double *gradient,
+                   double *response);
     /* out[i] = lines[i] . vector */
     void (*dot)(const double *lines, ptrdiff_t width, ptrdiff_t count, ptrdiff_t length,
                 const double *vector, double *out);

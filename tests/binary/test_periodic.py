@@ -116,6 +116,18 @@ def test_one_faint_echo_beyond_the_taps_is_flagged():
     assert fit_periodic(u, estimate(levels + echo, 0.1), 4).status == Status.UNSTEADY
 
 
+def test_an_offset_does_not_hide_too_few_taps():
+    u = periodic_input(4)
+    levels = estimate(1e9 + design(u, 4) @ TAPS, 0.003)
+    assert fit_periodic(u, levels, 4, intercept=True).ok
+    assert fit_periodic(u, levels, 3, intercept=True).status == Status.UNSTEADY
+
+
+def test_columns_serve_as_periods():
+    u = periodic_input(4)
+    np.testing.assert_allclose(fit_periodic(u[:, None], design(u, 4) @ TAPS[:, None], 4).coef, TAPS)
+
+
 def test_too_few_poles_are_flagged():
     u = periodic_input(16)
     levels = estimate(steady([0.2, 0.1], [1, -1.2, 0.6], u), 0.01)

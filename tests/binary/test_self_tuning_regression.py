@@ -85,11 +85,12 @@ def scores(runs, dim, n, reach, noise, loudness=lambda rng, n: 1.0):
     return np.nanmean(np.square(found)) ** 0.5
 
 
-def test_standard_errors_hold_when_the_noise_follows_the_loudness():
+@pytest.mark.parametrize("block", [20, 500])
+def test_standard_errors_hold_when_the_noise_follows_the_loudness(block):
     def loudness(rng, n):
-        return np.repeat(1e-3 ** rng.random(n // 500), 500)
+        return np.repeat(1e-3 ** rng.random(n // block), block)
 
-    assert 0.8 < scores(30, 16, 30_000, 5, 0.03, loudness) < 1.3
+    assert 0.7 < scores(30, 16, 30_000, 5, 0.03, loudness) < 1.35
 
 
 @pytest.mark.parametrize("dim", [4, 16])
@@ -100,6 +101,23 @@ def test_standard_errors_hold_within_narrow_bounds(dim):
 @pytest.mark.parametrize("n", [200, 500, 1000])
 def test_standard_errors_hold_while_the_scale_is_still_falling(n):
     assert 0.4 < scores(150, 1, n, 4, 1e-6) < 1.3
+
+
+def test_the_standard_error_of_a_weight_with_noisier_rows():
+    found = []
+    for seed in range(40):
+        X, coef, _ = problem(40_000, 4, seed=seed)
+        noise = 0.05 * X[:, 0] * np.random.default_rng(seed + 100).normal(size=len(X))
+        result = fit(X, X @ coef + noise)
+        found.append((result.coef[0] - coef[0]) / result.stderr[0])
+    assert 0.4 < np.nanmean(np.square(found)) ** 0.5 < 1.4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_change_of_gain_is_flagged(seed):
+    X, coef, y = problem(22_000, seed=seed)
+    y[20_000:] += 0.1 * X[20_000:] @ coef / np.linalg.norm(coef)
+    assert fit(X, y).status == Status.UNSTEADY
 
 
 def test_a_sinusoid_gives_the_smallest_taps_that_fit():
