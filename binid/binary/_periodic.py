@@ -71,7 +71,7 @@ def fit_periodic(
     u = np.roll(u, delay % len(u)) / input_unit
     _require_excitation(u, dim, intercept)
 
-    spare, status = np.count_nonzero(known.weight) - dim - intercept, known.status
+    spare, status = int(np.count_nonzero(known.weight)) - dim - intercept, known.status
     solution = None
     if spare >= 0 and poles:
         solution, residual, flags = _fit_rational(u, known, taps, poles, intercept)

@@ -18,7 +18,8 @@ def smallest_equivalent(
     free = directions[deviations > unexcited].T
     # A column that was always zero needs a size too, or rounding would set its weight.
     sizes = np.sqrt(np.where(energy > 0, energy, energy.max()))
-    return mean - free @ np.linalg.lstsq(sizes[:, None] * free, sizes * mean)[0]
+    surplus: FloatArray = free @ np.linalg.lstsq(sizes[:, None] * free, sizes * mean)[0]
+    return mean - surplus
 
 
 def uneven_noise_factors(response: FloatArray, rows_per_weight: float) -> FloatArray:
@@ -43,6 +44,13 @@ def uneven_noise_factors(response: FloatArray, rows_per_weight: float) -> FloatA
     growth = (1 - 2 * share) * span
     factors[probed] = np.sqrt(np.exp(growth) + span * scipy.special.exprel(growth))
     return factors
+
+
+def correlated_noise_factor(tallies: Mapping[str, float]) -> float:
+    """By how much the batches scatter more than independent bits would, if they surely do."""
+    pulled, due = tallies["pulled"], tallies["pull_due"]
+    sure = pulled > 1.2 * due + 3 * math.sqrt(tallies["pull_variance"])
+    return math.sqrt(pulled / due) if sure else 1.0
 
 
 def diagnose(tallies: Mapping[str, float], dim: int) -> Status:

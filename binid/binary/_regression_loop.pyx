@@ -119,6 +119,8 @@ cdef struct tallies:
     double doubts
     # By how much the latest batches pulled harder than 1.5 times their due, and its variance.
     double excess, excess_variance
+    # The same over a longer past: Σ w × pull over its due, Σ w, and the first sum's variance.
+    double pulled, pull_due, pull_variance
 
 
 cdef inline worth worth_at(double z) noexcept nogil:
@@ -544,12 +546,16 @@ cdef void merge(RegressionLoop loop) noexcept nogil:
         now.size_information *= 1 - 0.5 * now.batch_rows / now.used
     now.learnt += now.batch_leverage
     now.batch_rows = now.batch_leverage = 0
-    cdef double excess, deviation, plausible
-    if pull.mean > 0:
+    cdef double excess, deviation, plausible, weight
+    if pull.mean > 0 and pull.variance > 0:
         excess, deviation = pull.seen / pull.mean, sqrt(pull.variance) / pull.mean
         plausible = 2 + 8 * deviation
         now.excess = 0.6 * now.excess + min(excess, 3 * plausible) - 1.5
         now.excess_variance = 0.36 * now.excess_variance + deviation * deviation
+        weight = 1 / (deviation * deviation)
+        now.pulled = 0.92 * now.pulled + weight * min(excess, plausible)
+        now.pull_due = 0.92 * now.pull_due + weight
+        now.pull_variance = 0.92 * 0.92 * now.pull_variance + weight
         if excess > plausible:
             loop._belief.widen(sqrt(excess))
             now.precision = max(now.precision / excess, 1.0)

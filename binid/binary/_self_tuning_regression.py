@@ -14,7 +14,12 @@ from binid._state import Resumable, SavedState, State, pack_state
 from binid._status import Status
 from binid._workers import progress_bar
 from binid.binary._delay_line import DelayLine
-from binid.binary._regression_findings import diagnose, smallest_equivalent, uneven_noise_factors
+from binid.binary._regression_findings import (
+    correlated_noise_factor,
+    diagnose,
+    smallest_equivalent,
+    uneven_noise_factors,
+)
 from binid.binary._regression_loop import RegressionLoop
 from binid.binary._system import SystemEstimate
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
@@ -168,6 +173,7 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         # The latest scale is the best known, but one far below the past's does not speak for it.
         spread *= max(tallies["scale"] / tallies["assumed_scale"], 0.9)
         spread *= uneven_noise_factors(response, tallies["used"] / len(mean))
+        spread *= correlated_noise_factor(tallies)
         coef = mean * units * self._half_range
         stderr = np.where(units == 0, math.inf, spread * units * self._half_range)
         if status & _VOIDS_WEIGHTS:

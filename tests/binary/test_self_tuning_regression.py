@@ -113,6 +113,16 @@ def test_the_standard_error_of_a_weight_with_noisier_rows():
     assert 0.4 < np.nanmean(np.square(found)) ** 0.5 < 1.4
 
 
+def test_correlated_noise_is_flagged_or_widens_the_standard_errors():
+    rng, found = np.random.default_rng(7), []
+    for _ in range(60):
+        columns = signal.lfilter([0.4], [1, -0.8], rng.normal(size=(20_000, 5)), axis=0)
+        result = fit(columns[:, :4], columns @ [0.5, -0.3, 0.2, 0.1, 0.05])
+        found.append((result.coef - [0.5, -0.3, 0.2, 0.1]) / result.stderr)
+    assert np.isnan(found).mean() < 0.5
+    assert 0.7 < np.nanmean(np.square(found)) ** 0.5 < 1.3
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_change_of_gain_is_flagged(seed):
     X, coef, y = problem(22_000, seed=seed)
