@@ -105,7 +105,7 @@ def qr_triangle(blocks: Iterable[FloatArray], dim: int) -> FloatArray:
     """The R of the QR factorisation of the blocks, stacked."""
     triangle = np.zeros((dim, dim), order="F")
     for block in filter(len, blocks):
-        triangle = scipy.linalg.lapack.dtpqrt(0, min(dim, 32), triangle, block, 1)[0]
+        triangle = scipy.linalg.lapack.dtpqrt(0, min(dim, 32), triangle, block, overwrite_a=1)[0]
     return triangle
 
 

@@ -175,7 +175,7 @@ def _penalised(
     stacked[rank:-1, dim] = -np.sqrt(penalties) * coef
     # Householder's QR is accurate row by row only if the heavy rows come first.
     order = np.argsort(-abs(stacked[:, :dim]).max(axis=1))
-    factored = scipy.linalg.lapack.dgeqrf(stacked[order], 32 * (dim + 1))[0]
+    factored = scipy.linalg.lapack.dgeqrf(stacked[order], lwork=32 * (dim + 1))[0]
     triangle = np.asfortranarray(factored[:dim, :dim])
     return triangle, solve_upper(triangle, factored[:dim, dim])
 

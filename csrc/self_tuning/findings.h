@@ -66,10 +66,17 @@ static void report(const tuner *channel, findings *out)
 
     out->outside = evidence_outside(&c);
     out->reversed = evidence_reversed(c.ends[0], c.ends[1]);
-    double stray = fabs(threshold_at(&c, position) - out->value) / width;
-    out->unsteady = unsteadiness(&c.checks, target) > 4.1 || !c.book.cells ||
-                    stray > error + 8 * c.link.least_scale;
-    if (out->unsteady) out->value = threshold_at(&c, position); /* its interval is void */
+    /* With smooth and steady noise the late evidence has a negative mean, and the estimate lies
+     * some eight errors inside its interval. A slow drift leaves it near the bound it has undone. */
+    int smooth = c.block_end && !c.opened && !c.at_rounding && c.scale > 8 * c.link.least_scale;
+    double unclipped = threshold_at(&c, position);
+    double margin = at_most(unclipped - out->low, out->high - unclipped) / width;
+    /* Probes at a tolerance prove bounds much nearer than that. */
+    int strayed = smooth && !c.given.tolerance && 0 < position && position < 1 && isfinite(out->high - out->low)
+                      ? margin < 2.3 * error
+                      : margin < -error - 8 * c.link.least_scale;
+    out->unsteady = unsteadiness(&c.checks, target, smooth ? 1.3 : 1) > 4.4 || !c.book.cells || strayed;
+    if (out->unsteady) out->value = unclipped; /* its interval is void */
 
     /* Bisection can give a long run of one answer, so in the opening only one at an end counts. */
     double streak = c.block_end ? streak_after(c.streak, block_tally(&c)) : 0;

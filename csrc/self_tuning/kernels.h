@@ -61,7 +61,7 @@ typedef struct {
 typedef struct {
     four_steps pending;
     double last, mean, memory[2][4];
-    score_sums fast, slow;
+    score_sums fast, early, late;
 } steadiness;
 
 /* One of the two thresholds of a block, with the line's prediction for the level really applied. */

@@ -12,7 +12,7 @@ INLINE void bet_on(tuner *c, double threshold, double predicted, tally seen)
 }
 
 /* Far beyond what sets the status: a false alarm that changed the probes could feed itself. */
-INLINE int surely_unsteady(const tuner *c) { return unsteadiness(&c->checks, c->link.target) > 8; }
+INLINE int surely_unsteady(const tuner *c) { return unsteadiness(&c->checks, c->link.target, 1) > 6; }
 
 /* Noise that has sent a channel back to the bank has a sharp edge, which the probes may well miss.
  * A move of the value then shows by the estimate leaving its interval. */
@@ -105,7 +105,7 @@ INLINE int far_steeper(tuner *c)
     c->steepness = 0.9 * c->steepness + share * ((upper->seen.ones - above * upper->chance) * below -
                                                  (lower->seen.ones - below * lower->chance) * above);
     c->steepness_variance = 0.81 * c->steepness_variance + 0.25 * share * below * above;
-    return c->steepness > 3.5 * sqrt(c->steepness_variance);
+    return c->steepness > 4 * sqrt(c->steepness_variance);
 }
 
 static void end_block(tuner *c, int64_t count)

@@ -27,9 +27,9 @@ INLINE void note_four(steadiness *sums, const four_steps *steps, double target, 
 {
     const double *residual = steps->residual;
     double four = (residual[0] + residual[1]) + (residual[2] + residual[3]), excess[2] = {0, 0};
-    if (kind == WRONG_SIDE) { /* the rarer evidence, so it counts double */
-        excess[0] = 2 * (steps->seen[0].ones - target * steps->seen[0].trials);
-        excess[1] = 2 * (target * steps->seen[1].trials - steps->seen[1].ones);
+    if (kind == WRONG_SIDE) {
+        excess[0] = steps->seen[0].ones - target * steps->seen[0].trials;
+        excess[1] = target * steps->seen[1].trials - steps->seen[1].ones;
     } else if (kind == PREDICTIONS) {
         excess[0] = four, excess[1] = -four;
     }
@@ -47,7 +47,8 @@ INLINE void note_four(steadiness *sums, const four_steps *steps, double target, 
             memory = memory * vload(FADING + j) + excess[side];
             vstore(sums->memory[side] + j, vmax(memory, vsplat(-1)));
         }
-        add_bet(&sums->slow, j, product, 4 * square);
+        if (kind == PREDICTIONS) add_bet(&sums->early, j, product, 4 * square);
+        if (kind == WRONG_SIDE) add_bet(&sums->late, j, product, 2 * square);
     }
     sums->last = residual[3];
     sums->mean += (four / 4 - sums->mean) * (1.0 / 6);
@@ -74,11 +75,14 @@ static double standard_score(const score_sums *sums, int first, int last, double
     return products / sqrt(spread);
 }
 
-/* The largest standard score. Following the bits makes slow residuals anticorrelated, so only the
- * fast test counts with either sign. */
-static double unsteadiness(const steadiness *sums, double target)
+/* The largest standard score, that of the late evidence times `late_weight`. Following the bits
+ * makes slow residuals anticorrelated, so only the fast test counts with either sign. */
+static double unsteadiness(const steadiness *sums, double target, double late_weight)
 {
     double variance = target * (1 - target), score = fabs(standard_score(&sums->fast, 0, 3, variance));
-    for (int j = 0; j < 4; j++) score = at_least(score, standard_score(&sums->slow, j, j, variance));
+    for (int j = 0; j < 4; j++) {
+        score = at_least(score, standard_score(&sums->early, j, j, variance));
+        score = at_least(score, late_weight * standard_score(&sums->late, j, j, variance));
+    }
     return score;
 }

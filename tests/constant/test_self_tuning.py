@@ -101,7 +101,8 @@ def test_the_interval_holds_at_all_times(rng, values, noise):
     result = replay(signal, record=True)
     assert misses(result.history, values).any(axis=0).mean() <= 0.05
     assert np.isfinite(result.history.high[299] - result.history.low[299]).mean() >= 0.95
-    assert np.mean(~result.ok) <= 0.01
+    # Noise with a gap at its median has no single value to settle on.
+    assert np.mean(~result.ok) <= (0.02 if noise is HEALTHY["two atoms"] else 0.01)
 
 
 def test_the_interval_is_not_valid_by_sheer_width(rng, values):
@@ -131,7 +132,7 @@ def jump(share):
     return lambda rng, n: rng.normal(size=(n, CHANNELS)) - 2.0 * (np.c_[:n] < share * n)
 
 
-@pytest.mark.parametrize("n", [300, 2000])
+@pytest.mark.parametrize("n", [300, 700, 3000])
 @pytest.mark.parametrize(
     ("noise", "visible"),
     [
@@ -139,6 +140,7 @@ def jump(share):
         (autoregression(0.9), True),
         (autoregression(0.99), True),
         (hum(1, 0.5), False),
+        (hum(1.3, 0.3), False),
         (hum(1, 2), True),
         (hum(9, 2), True),
         (jump(0.15), False),
@@ -183,6 +185,14 @@ def test_units_do_not_matter(rng, values, offset, unit):
     for name in ("value", "low", "high"):
         same = np.isclose((getattr(moved, name) - offset) / unit, getattr(plain, name), atol=1e-5)
         assert same.mean() > 0.98  # rounding flips a rare bit
+
+
+@pytest.mark.parametrize("tolerance", [0.01, 0.002])
+def test_stopping_at_a_tolerance_is_sound(values, tolerance):
+    sensor = binid.SimulatedSensor(values, stats.laplace(), scale=0.01, rng=0)
+    result = binid.estimate(sensor, (0, 1), tolerance=tolerance, rng=0)
+    assert result.ok.mean() >= 0.99
+    assert np.mean(np.abs(result.value - values) > tolerance) <= 0.05
 
 
 def test_each_channel_stops_at_its_tolerance():
