@@ -22,7 +22,8 @@ class Status(enum.IntFlag):
     SEPARATED = 16
     """Zeros and ones do not overlap. Voids the scale and the standard errors."""
     UNSTEADY = 32
-    """The noise is correlated or the value has moved. Voids the interval and standard error."""
+    """The noise is correlated, the value has moved, or a periodic model is too small. Voids the
+    interval and the standard error."""
     AT_BOUND = 64
     """The iterate is pinned at a bound, so the value may lie beyond it. Voids nothing."""
     UNFINISHED = 128

@@ -7,10 +7,10 @@
 
 #define GOLDEN_GAMMA 0x9E3779B97F4A7C15u
 
-/* Stafford's variant 13 of the 64-bit finaliser, as in SplitMix64: in place, on a word or a vector. */
-#define MIX(x)                                                                    \
-    (x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9u, x = (x ^ x >> 27) * 0x94D049BB133111EBu, \
-     x ^= x >> 31)
+/* Stafford's variant 13 of the 64-bit finaliser, as in SplitMix64: in place, on a word or a vector.
+ */
+#define MIX(x)                                                                                     \
+    (x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9u, x = (x ^ x >> 27) * 0x94D049BB133111EBu, x ^= x >> 31)
 
 static inline uint64_t mix(uint64_t x) { return MIX(x); }
 

@@ -23,16 +23,18 @@ static __attribute__((noinline, cold)) vmask resolve_lanes(const tile *work, ptr
                                                            vdouble threshold, vmask ones,
                                                            int *failed)
 {
-    EACH_LANE(i) if (unsure >> i & 1 && !*failed) {
-        int bit = observe_one(&work->signal, step, lane + i, threshold[i]);
-        *failed = bit == SENSOR_ERROR;
-        ones[i] = -(bit == 1);
-    }
+    EACH_LANE(i)
+        if (unsure >> i & 1 && !*failed) {
+            int bit = observe_one(&work->signal, step, lane + i, threshold[i]);
+            *failed = bit == SENSOR_ERROR;
+            ones[i] = -(bit == 1);
+        }
     return ones;
 }
 
 /* The lanes whose sample is surely at or below its threshold, and in `sure` those where the bracket
- * decides either way. `signal` is a copy of the tile's, which the compiler can keep in registers. */
+ * decides either way. `signal` is a copy of the tile's, which the compiler can keep in registers.
+ */
 INLINE vmask bracketed(const brackets *signal, ptrdiff_t step, ptrdiff_t lane, vdouble threshold,
                        vmask *sure)
 {

@@ -43,7 +43,7 @@ class DelayLine:
         depth = max(X.delay + X.taps - 1, X.poles)
         joined = self._joined(X, max(done - depth, 0), done)
         samples = joined[:, max(joined.shape[1] - depth, 0) :]
-        return dataclasses.replace(self, samples=samples, cursor=source.cursor * source.replayable)
+        return dataclasses.replace(self, samples=samples, cursor=source.cursor * source._replayable)
 
     def _joined(self, X: Regressors, start: int, stop: int) -> FloatArray:
         if not X.taps:

@@ -1,15 +1,14 @@
-from typing import Self
-
 from numpy.typing import ArrayLike
 from typing_extensions import disjoint_base
 
+from binid._guard import Guarded
 from binid._typing import FloatArray
 from binid.binary._belief import Belief
 from binid.linear._regressors import Regressors
 from binid.sensors._source import Source
 
 @disjoint_base
-class RegressionLoop:
+class RegressionLoop(Guarded):
     _belief: Belief
     _tallies: dict[str, float]
     _asked: bool
@@ -17,8 +16,6 @@ class RegressionLoop:
     def _bind(
         self, dim: int, low: float, high: float, key: int, intercept: bool, inverted: bool
     ) -> None: ...
-    def __enter__(self) -> Self: ...
-    def __exit__(self, *_: object) -> None: ...
     def _finish(self) -> None: ...
     def ask(self, x: ArrayLike) -> float: ...
     def tell(self, bit: ArrayLike) -> None: ...

@@ -13,6 +13,7 @@ from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.stdint cimport int8_t, uint64_t
 from libc.string cimport memcpy
 
+from binid._guard cimport Guarded
 from binid.binary._belief cimport (
     MOST_ROWS, Belief, channel_stream, forecast, normal, random_word, row_terms, surprise
 )
@@ -147,14 +148,12 @@ cdef inline worth mirrored(worth bit) noexcept nogil:
     return bit
 
 
-cdef class RegressionLoop:
-    """As a context manager, it is held by one call at a time."""
-
+cdef class RegressionLoop(Guarded):
     cdef readonly Belief _belief
     cdef tallies now
     cdef double low, high, centre, half
     cdef uint64_t key, sides
-    cdef bint inverted, intercept, held
+    cdef bint inverted, intercept
     # The row that `ask` was given, while it waits for `tell`.
     cdef readonly object _asked_row
     cdef public bint _asked
@@ -177,8 +176,7 @@ cdef class RegressionLoop:
     def _bind(
         self, Py_ssize_t dim, double low, double high, uint64_t key, bint intercept, bint inverted
     ):
-        if self._belief is not None:
-            raise RuntimeError("an estimator can be initialised only once")
+        self.begin()
         self.low, self.high, self.half = low, high, high / 2 - low / 2
         self.centre = (low / 2 + high / 2) / self.half
         self.key, self.sides = key, channel_stream(key, 0)
@@ -194,13 +192,6 @@ cdef class RegressionLoop:
         self.now.usual_loudness = belief.dim
         belief.redraw(channel_stream(key, 1))
         refresh(self)
-
-    def __enter__(self):
-        hold(self)
-        return self
-
-    def __exit__(self, *_):
-        self.held = False
 
     @property
     def _tallies(self):
@@ -228,7 +219,7 @@ cdef class RegressionLoop:
         x
             The sample's regressors, (dim,). Asking again before `tell` replaces them.
         """
-        hold(self)
+        self.hold()
         cdef double *row = <double *>cnp.PyArray_DATA(self._asked_row)
         cdef forecast guess
         cdef question asked
@@ -239,7 +230,7 @@ cdef class RegressionLoop:
             pose(self, row, &guess, &asked)
             return asked.threshold
         finally:
-            self.held = False
+            self.holder = 0
 
     def tell(self, bit):
         """Learn from the answer to the last `ask`.
@@ -253,7 +244,7 @@ cdef class RegressionLoop:
         cdef forecast guess
         cdef question asked
         cdef row_terms terms
-        hold(self)
+        self.hold()
         try:
             if not self._asked:
                 raise RuntimeError("tell must follow ask, once for each sample")
@@ -266,7 +257,7 @@ cdef class RegressionLoop:
             else:
                 self._belief.gather(self.tile, 1, &terms, 0)
         finally:
-            self.held = False
+            self.holder = 0
 
     def _advance(
         self, Regressors X not None, Source source not None, Py_ssize_t row, Py_ssize_t stop
@@ -277,7 +268,7 @@ cdef class RegressionLoop:
             raise ValueError(f"X must have {self._belief.dim} columns; got {X.dim}")
         cdef int outcome
         self._asked = False
-        if source.in_python:
+        if source._in_python:
             outcome = run_rows(self, X, source, row, stop)
         else:
             with nogil:
@@ -285,15 +276,6 @@ cdef class RegressionLoop:
         if outcome == SENSOR_ERROR:
             source.raise_error()
         return outcome == 0
-
-
-cdef int hold(RegressionLoop loop) except -1:
-    if loop.held:
-        raise RuntimeError("this estimator is in use by another call")
-    if loop._belief is None:
-        raise RuntimeError("this estimator was never initialised")
-    loop.held = True
-    return 0
 
 
 cdef inline bint all_finite(const double *row, Py_ssize_t dim) noexcept nogil:
@@ -637,7 +619,7 @@ cdef int run_rows(
     cdef Py_ssize_t rows
     cdef int outcome = 0
     while row < min(X.first, stop):
-        if not source.replayable and answer_of(source, loop.centre * loop.half) == SENSOR_ERROR:
+        if not source._replayable and answer_of(source, loop.centre * loop.half) == SENSOR_ERROR:
             return SENSOR_ERROR
         source.cursor += 1
         row += 1
@@ -648,9 +630,9 @@ cdef int run_rows(
         if not X.taps and X.inputs.doubles and row + 2 * rows <= stop:
             loop.coming_stride = X.inputs.doubles_per_row
             loop.coming = X.inputs.doubles + (row + rows) * loop.coming_stride
-        if source.has_brackets:
+        if source._has_brackets:
             source.bracket(source.cursor, rows, 0, 1, &signal, scratch)
-        outcome = run_tile(loop, source, &signal if source.has_brackets else NULL, rows)
+        outcome = run_tile(loop, source, &signal if source._has_brackets else NULL, rows)
         row += rows
     return outcome
 

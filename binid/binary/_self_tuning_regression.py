@@ -142,7 +142,7 @@ class SelfTuningRegression(RegressionLoop, Resumable):
     ) -> None:
         # A row taken singly costs several times as much as one in a batch, and may come any time.
         most = 1 + 5 * 10**7 // (X.dim + 16) ** 2
-        slab = 1 + most // 64 if source.has_brackets else 1
+        slab = 1 + most // 64 if source._has_brackets else 1
         while row < X.samples:
             slab, started = min(slab, X.samples - row), time.perf_counter()
             if not self._advance(X, source, row, row + slab):

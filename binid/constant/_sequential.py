@@ -134,7 +134,7 @@ class Sequential(Stepper, Resumable):
     ) -> None:
         """Run for `steps` steps or until all have finished. The caller holds the estimator."""
         workers = as_workers(workers)
-        if source.in_python:
+        if source._in_python:
             workers = 1
         with source, progress_bar(progress, steps) as report:
             source._require_steps(steps)
@@ -155,12 +155,12 @@ class Sequential(Stepper, Resumable):
         self, source: Source, steps: int, threads: int, report: Callable[[int], object]
     ) -> None:
         channels = self.channels or 1
-        per_thread = 1 if source.in_python else -(-channels // (_MOST_LANES * threads))
+        per_thread = 1 if source._in_python else -(-channels // (_MOST_LANES * threads))
         pieces = cut(len(self._cells), threads * per_thread)
-        backup = np.empty_like(self._cells) if source.replayable else None
-        least = 64 if source.replayable else 1
+        backup = np.empty_like(self._cells) if source._replayable else None
+        least = 64 if source._replayable else 1
         slab = least
-        if source.has_brackets and self._tiled:
+        if source._has_brackets and self._tiled:
             slab = max(least, int(threads * _SLAB_SECONDS / self._step_seconds / channels))
         with open_pool(min(threads, len(pieces))) as pool:
             while steps:

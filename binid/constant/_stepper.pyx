@@ -153,13 +153,13 @@ cdef class Stepper(Guarded):
         thresholds, bits = np.empty(lanes), np.empty(lanes, np.int8)
         cdef double *levels = <double *>data(thresholds)
         cdef int8_t *answers = <int8_t *>data(bits)
-        if source.in_python:
+        if source._in_python:
             complete = run_by_step(
                 self, source, channel, lanes, steps, levels, answers, steps_taken
             )
         else:
             with nogil:
-                if source.has_brackets and self._tiled:
+                if source._has_brackets and self._tiled:
                     complete = run_by_tile(self, source, channel, lanes, steps, levels, steps_taken)
                 else:
                     complete = run_by_step(
@@ -180,7 +180,7 @@ cdef bint run_by_step(
             thresholds[lane] = estimator.cell(channel + lane, THRESHOLD)[0]
             if estimator.cell(channel + lane, FINISHED)[0]:
                 finished += 1
-                thresholds[lane] = thresholds[lane] if source.in_python else NAN
+                thresholds[lane] = thresholds[lane] if source._in_python else NAN
         if finished == lanes:
             break
         answered = source.read(source.cursor + step, 1, channel, lanes, thresholds, bits)

@@ -174,9 +174,9 @@ cdef class Blocks(Guarded):
         Leaves the cursor where it is, since other pieces run at the same time.
         """
         cdef Py_ssize_t width = lanes, left = 0
-        if source.replayable:  # a channel at a time, unless the samples lie in rows
+        if source._replayable:  # a channel at a time, unless the samples lie in rows
             width = min(lanes, <Py_ssize_t>TILE_LANES) if source.tile_lanes > 64 else 1
-        cdef Py_ssize_t room = min(steps, 1 + (ASKED if source.in_python else CACHED) // width)
+        cdef Py_ssize_t room = min(steps, 1 + (ASKED if source._in_python else CACHED) // width)
         thresholds, bits = np.empty(width), np.empty(room * width, np.int8)
         cdef double *levels = <double *>cnp.PyArray_DATA(thresholds)
         cdef int8_t *answers = <int8_t *>cnp.PyArray_DATA(bits)
@@ -207,7 +207,7 @@ cdef class Blocks(Guarded):
             for lane in range(lanes):
                 progress = self.progress(first + lane)
                 thresholds[lane] = (
-                    self.levels[progress.level] if progress.lacking or source.in_python else NAN
+                    self.levels[progress.level] if progress.lacking or source._in_python else NAN
                 )
             read = source.read(source.cursor + taken, rows, first, lanes, thresholds, bits)
             memset(bits + read, NO_ANSWER, rows * lanes - read)

@@ -30,7 +30,7 @@ _PATIENCE = 10_000
 
 def drive(search: "GridSearch", source: Source, workers: Workers, report: Report) -> None:
     """Advance `search` and the cursor of `source`, both of which the caller holds."""
-    if source.in_python:
+    if source._in_python:
         workers = 1
     if isinstance(workers, int):
         _drive_here(search, source, workers, report)
@@ -40,21 +40,21 @@ def drive(search: "GridSearch", source: Source, workers: Workers, report: Report
 
 def _drive_here(search: "GridSearch", source: Source, threads: int, report: Report) -> None:
     channels = len(search._rows)
-    turns = -(-channels // (_MOST_LANES * threads)) if source.replayable else 1
+    turns = -(-channels // (_MOST_LANES * threads)) if source._replayable else 1
     pieces = cut(channels, threads * turns)
-    backup = np.empty_like(search._rows) if source.replayable else None
-    steps = _PIECE_BITS // pieces[0].stop if source.replayable else 1
+    backup = np.empty_like(search._rows) if source._replayable else None
+    steps = _PIECE_BITS // pieces[0].stop if source._replayable else 1
     answers, lacking = (search._rows[:, PROGRESS_FIELDS.index(n)] for n in ("answers", "lacking"))
     silent = 0
     with open_pool(min(threads, len(pieces))) as pool:
         while source.remaining != 0 and silent < _PATIENCE:
             if not (pieces := [piece for piece in pieces if np.count_nonzero(lacking[piece])]):
                 break
-            if source.in_python:  # it feels Ctrl-C by itself, so its blocks can stay whole
+            if source._in_python:  # it feels Ctrl-C by itself, so its blocks can stay whole
                 steps = min(search.ask()[1], 1 + MOST_ASKED // channels)
             steps = min(steps, source.remaining or steps)
             # A recording may have longer gaps, but it has an end.
-            before = None if source.replayable else answers.sum()
+            before = None if source._replayable else answers.sum()
             taken, seconds = _run_slab(search, source, pool, pieces, steps, backup)
             report(taken)
             silent = 0 if before is None or answers.sum() > before else silent + taken

@@ -16,7 +16,7 @@ def as_source(sensor: Sensor, channels: int | None) -> Source:
     """The source of `sensor`, checked against an estimator's channels. Hold it with `with`."""
     # A subclass that changes what a call returns must be called.
     if isinstance(sensor, BuiltIn) and type(sensor).__call__ is BuiltIn.__call__:
-        if not sensor.spreads and (sensor.channels or 1) != (channels or 1):
+        if not sensor._spreads and (sensor.channels or 1) != (channels or 1):
             raise ValueError(
                 f"sensor must have the estimator's channels={channels}; it has {sensor.channels}"
             )

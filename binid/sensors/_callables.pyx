@@ -82,7 +82,7 @@ cdef class PythonSource(Source):
         if getattr(type(sensor), "sample", None) is not BuiltIn.sample:
             self.sample = getattr(sensor, "sample", None)
         self.shape = () if channels is None else (channels,)
-        self.in_python = True
+        self._in_python = True
 
     cdef Py_ssize_t read(
         self, int64_t time, Py_ssize_t steps, Py_ssize_t channel, Py_ssize_t lanes,

@@ -17,7 +17,7 @@ cdef class Replay(BuiltIn):
         BuiltIn.__init__(self, signal.shape[1] if signal.ndim == 2 else None, False, len(signal))
         self.samples = Matrix(signal)
         self.gaps = None if mask is None else Matrix(mask)
-        self.has_brackets = mask is None
+        self._has_brackets = mask is None
         self.in_place = self.samples.doubles != NULL and self.samples.doubles_per_row > 0
         # Tiles follow the memory: long along whichever axis is contiguous.
         if abs(self.samples.layout.row_stride) < abs(self.samples.layout.column_stride):
@@ -47,7 +47,7 @@ cdef class Replay(BuiltIn):
         signal.stride = stride
 
     cdef int resolve(self, int64_t time, Py_ssize_t channel, double threshold) noexcept nogil:
-        if not self.has_brackets and self.gaps.at(time - self.origin, channel):
+        if not self._has_brackets and self.gaps.at(time - self.origin, channel):
             return NO_ANSWER
         cdef double sample = self.samples.at(time - self.origin, channel)
         return self.refuse_nan(time, channel) if isnan(sample) else sample <= threshold

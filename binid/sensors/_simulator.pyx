@@ -118,7 +118,7 @@ cdef class Simulator(BuiltIn):
         self.knots, self.cdf = doubles(table.knots), doubles(table.cdf)
         self.rise, self.slack = doubles(table.rise), doubles(table.slack)
         self.cell_knots = <const Py_ssize_t *>cnp.PyArray_DATA(table.cell_knots)
-        self.has_brackets = True
+        self._has_brackets = True
         self.tile_lanes = 4 * LANES
 
     cdef void fill_brackets(

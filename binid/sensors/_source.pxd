@@ -27,16 +27,16 @@ cdef class Source(Guarded):
     cdef int64_t origin
     cdef Py_ssize_t first_channel
     # A function of time and channel, so that an unfinished stretch can be read again.
-    cdef readonly bint replayable
+    cdef readonly bint _replayable
     # Calls Python, on the calling thread only, for all channels at once; so it can skip none.
-    cdef readonly bint in_python
+    cdef readonly bint _in_python
     # Whether `bracket` works, and how many channels its tiles should span.
-    cdef readonly bint has_brackets
+    cdef readonly bint _has_brackets
     cdef Py_ssize_t tile_lanes
     cdef object error
 
     # bits[step * lanes + lane] for `steps` steps from `time`, at thresholds[lane] throughout. A NaN
-    # threshold skips its channel, unless `in_python`. Returns how many entries are done, in that
+    # threshold skips its channel, unless `_in_python`. Returns how many entries are done, in that
     # order; if not all, the sensor failed and `raise_error` tells why.
     cdef Py_ssize_t read(
         self, int64_t time, Py_ssize_t steps, Py_ssize_t channel, Py_ssize_t lanes,
@@ -59,9 +59,9 @@ cdef class Source(Guarded):
 
 
 cdef class BuiltIn(Source):
-    # None for a single channel. A sensor that `spreads` serves any number, each with its own noise.
+    # None for a single channel. One that `_spreads` serves any number, each with its own noise.
     cdef readonly object channels
-    cdef readonly bint spreads
+    cdef readonly bint _spreads
 
 
 cdef inline Py_ssize_t whole_groups(Py_ssize_t lanes) noexcept nogil:

@@ -55,7 +55,7 @@ cdef class Source(Guarded):
     ) noexcept nogil:
         cdef Py_ssize_t step, lane
         cdef int bit
-        if self.has_brackets and steps * lanes >= 8:
+        if self._has_brackets and steps * lanes >= 8:
             return read_brackets(self, time, steps, channel, lanes, thresholds, bits)
         for step in range(steps):
             for lane in range(lanes):
@@ -125,11 +125,11 @@ cdef Py_ssize_t read_brackets(
 cdef class BuiltIn(Source):
     """A source that users can also call, as they would a sensor of their own."""
 
-    def __init__(self, channels, bint spreads, steps):
+    def __init__(self, channels, bint _spreads, steps):
         self.begin()
         self.channels = channels
-        self.spreads = spreads
-        self.replayable = True
+        self._spreads = _spreads
+        self._replayable = True
         if steps is not None:
             self.end = steps
 
@@ -138,7 +138,7 @@ cdef class BuiltIn(Source):
         cdef int bit
         if (
             self.channels is None and isinstance(threshold, float) and isfinite(threshold)
-            and self.has_brackets and self.cursor < self.end
+            and self._has_brackets and self.cursor < self.end
         ):
             self.hold()
             bit = self.resolve(self.cursor, 0, threshold)
@@ -155,7 +155,7 @@ cdef class BuiltIn(Source):
         cdef Py_ssize_t steps = as_count("count", count), lanes, rows, start = 0
         levels = as_floats("threshold", threshold, ends="[]")
         shape = () if self.channels is None else (self.channels,)
-        if self.spreads and levels.ndim == 1 and levels.size:
+        if self._spreads and levels.ndim == 1 and levels.size:
             shape = levels.shape
         if levels.ndim and levels.shape != shape:
             raise ValueError(f"threshold must have shape {shape}; got shape {levels.shape}")
@@ -180,6 +180,6 @@ cdef class BuiltIn(Source):
                 PyErr_CheckSignals()
                 start += rows
             self.cursor += steps
-        if self.has_brackets:
+        if self._has_brackets:
             return bits.view(np.bool_)
         return np.ma.MaskedArray(bits == 1, bits == NO_ANSWER)

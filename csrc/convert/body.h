@@ -15,16 +15,16 @@ INLINE double from_half(uint16_t half)
 }
 
 /* The first loop has constant steps, so the compiler vectorises it. */
-#define LINE_READER(name, type, convert)                                                      \
-    static void name(const char *from, ptrdiff_t step, ptrdiff_t count, double *restrict out, \
-                     ptrdiff_t out_step)                                                      \
-    {                                                                                         \
-        typedef type unaligned __attribute__((aligned(1), may_alias));                        \
-        if (step == sizeof(type) && out_step == 1)                                            \
-            for (ptrdiff_t i = 0; i < count; i++) out[i] = convert(((const unaligned *)from)[i]); \
-        else                                                                                  \
-            for (ptrdiff_t i = 0; i < count; i++)                                             \
-                out[i * out_step] = convert(*(const unaligned *)(from + i * step));           \
+#define LINE_READER(name, type, convert)                                                           \
+    static void name(const char *from, ptrdiff_t step, ptrdiff_t count, double *restrict out,      \
+                     ptrdiff_t out_step)                                                           \
+    {                                                                                              \
+        typedef type unaligned __attribute__((aligned(1), may_alias));                             \
+        if (step == sizeof(type) && out_step == 1)                                                 \
+            for (ptrdiff_t i = 0; i < count; i++) out[i] = convert(((const unaligned *)from)[i]);  \
+        else                                                                                       \
+            for (ptrdiff_t i = 0; i < count; i++)                                                  \
+                out[i * out_step] = convert(*(const unaligned *)(from + i * step));                \
     }
 
 LINE_READER(read_bool, uint8_t, !!)
@@ -78,8 +78,8 @@ static void read_block(const strided_matrix *matrix, ptrdiff_t row, ptrdiff_t ro
         rows = 1;
     }
     /* Lines follow the source's memory order, unless they would be too short to pay. */
-    int by_column = rows > 1 && (columns < 4 || (rows >= 4 && down * (double)down <
-                                                                  across * (double)across));
+    int by_column =
+        rows > 1 && (columns < 4 || (rows >= 4 && down * (double)down < across * (double)across));
     ptrdiff_t lines = by_column ? columns : rows, count = by_column ? rows : columns;
     ptrdiff_t step = by_column ? down : across, out_step = by_column ? out_stride : 1;
     line_reader *reader = reader_for(matrix);

@@ -17,17 +17,20 @@ enum { STINT = 8, LEAP = 32 };
 INLINE int leap(double *state, const brackets *signal, const double *steps, ptrdiff_t start)
 {
     double surprises[LEAP], path[LEAP], if_zero = *FIELD(state, INVERTED);
-    const vdouble first = vsplat(*FIELD(state, THRESHOLD)), quantile = vsplat(*FIELD(state, QUANTILE));
+    const vdouble first = vsplat(*FIELD(state, THRESHOLD)),
+                  quantile = vsplat(*FIELD(state, QUANTILE));
     const vdouble low = vsplat(*FIELD(state, LOW)), high = vsplat(*FIELD(state, HIGH));
     vmask sure, guess[LEAP / WIDTH], valid = ~(vmask){0};
 #pragma GCC unroll 16
     for (int t = 0; t < LEAP; t += WIDTH) {
         guess[t / WIDTH] = bracketed(signal, start + t, 0, first, &sure);
-        vstore(surprises + t, vselect(guess[t / WIDTH], quantile - (1 - if_zero), quantile - if_zero));
+        vstore(surprises + t,
+               vselect(guess[t / WIDTH], quantile - (1 - if_zero), quantile - if_zero));
     }
     double last = first[0];
 #pragma GCC unroll 32
-    for (int t = 0; t < LEAP; t++) path[t] = last, last = MOVED(last, steps[start + t], surprises[t]);
+    for (int t = 0; t < LEAP; t++)
+        path[t] = last, last = MOVED(last, steps[start + t], surprises[t]);
 #pragma GCC unroll 16
     for (int t = 0; t < LEAP; t += WIDTH) {
         vdouble iterate = vload(path + t);
@@ -104,9 +107,10 @@ INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrd
         if (t == kept.step) {
             ptrdiff_t at = next_row(work, &kept) + lane;
             vmask bits = ((ones ^ (if_zero > 0)) & 1) | ~answered;
-            EACH_LANE(i) if (real >> i & 1)
-                keep(work, at + i, work->applied ? work->applied[lane + i] : iterate[i],
-                     (int)bits[i], next[i], -INFINITY, INFINITY);
+            EACH_LANE(i)
+                if (real >> i & 1)
+                    keep(work, at + i, work->applied ? work->applied[lane + i] : iterate[i],
+                         (int)bits[i], next[i], -INFINITY, INFINITY);
         }
         iterate = next;
     }
@@ -134,7 +138,8 @@ INLINE int advance_on_sensor(const tile *work, const schedule *plan, int form)
     for (ptrdiff_t start = 0; start < work->steps; start += STINT) {
         /* Large steps spoil most guesses, so a few misses end the leaps for this tile. */
         while (along_time && misses < 4 && !(start % LEAP) &&
-               start + LEAP <= (kept.step >= 0 && kept.step < work->steps ? kept.step : work->steps)) {
+               start + LEAP <=
+                   (kept.step >= 0 && kept.step < work->steps ? kept.step : work->steps)) {
             if (!leap(work->state, &signal, plan->steps, start)) {
                 misses++;
                 break;
@@ -145,7 +150,8 @@ INLINE int advance_on_sensor(const tile *work, const schedule *plan, int form)
         int plain = shared && stop == start + STINT && (kept.step < 0 || kept.step >= stop);
         for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH) {
             double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
-            if (plain && glide(state, &signal, plan->steps, form, start, lane, real_lanes(work, lane)))
+            if (plain &&
+                glide(state, &signal, plan->steps, form, start, lane, real_lanes(work, lane)))
                 continue;
             if (walk_on_sensor(work, plan, start, stop, lane, kept)) return 1;
         }
@@ -164,7 +170,8 @@ static int advance(const tile *work, const schedule *plan)
     }
     int exact = work->signal.lower == work->signal.upper;
     if (work->lanes <= WIDTH)
-        return exact ? advance_on_sensor(work, plan, ALONE | EXACT) : advance_on_sensor(work, plan, ALONE);
+        return exact ? advance_on_sensor(work, plan, ALONE | EXACT)
+                     : advance_on_sensor(work, plan, ALONE);
     return exact ? advance_on_sensor(work, plan, EXACT) : advance_on_sensor(work, plan, 0);
 }
 
@@ -172,7 +179,8 @@ static void harmonic(double gain, double count, ptrdiff_t length, double *steps)
 {
     vdouble divisor;
     EACH_LANE(i) divisor[i] = count + 1 + i;
-    for (ptrdiff_t t = 0; t < length; t += WIDTH, divisor += WIDTH) vstore(steps + t, gain / divisor);
+    for (ptrdiff_t t = 0; t < length; t += WIDTH, divisor += WIDTH)
+        vstore(steps + t, gain / divisor);
 }
 
 const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {advance, harmonic};

@@ -6,8 +6,8 @@
 #define EACH_FILTER(j) for (int j = 0; j < FILTERS; j += WIDTH)
 #define WIDEST_SCALE 4.0
 
-static const double HALVINGS[FILTERS] = {0x1p0,  0x1p-1, 0x1p-2,  0x1p-3,  0x1p-4,  0x1p-5,
-                                         0x1p-6, 0x1p-7, 0x1p-8,  0x1p-9,  0x1p-10, 0x1p-11,
+static const double HALVINGS[FILTERS] = {0x1p0,   0x1p-1,  0x1p-2,  0x1p-3, 0x1p-4,  0x1p-5,
+                                         0x1p-6,  0x1p-7,  0x1p-8,  0x1p-9, 0x1p-10, 0x1p-11,
                                          0x1p-12, 0x1p-13, 0x1p-14, 0x1p-15};
 
 /* A sum over filters in LANES parts, which rounds alike at every vector width. */
@@ -50,7 +50,8 @@ static void open_bank(filter_bank *bank, const response *link, double top_scale,
     bank->top_scale = top_scale;
     for (int j = 0; j < FILTERS; j++) {
         double scale = top_scale * HALVINGS[j], fineness = blend(link, 0.055, 0.006) / scale;
-        bank->weight[j] = (j < 2 ? 0.36 : 1) * (1 + blend(link, 2.4, 50) / (1 + fineness * fineness));
+        bank->weight[j] =
+            (j < 2 ? 0.36 : 1) * (1 + blend(link, 2.4, 50) / (1 + fineness * fineness));
         if (j > 2 && scale < link->least_scale) bank->weight[j] = 1e-9;
         bank->mean[j] = value;
         bank->variance[j] = error * error;
@@ -58,11 +59,13 @@ static void open_bank(filter_bank *bank, const response *link, double top_scale,
 }
 
 /* Moment matching of each belief after a bit at `position`. Returns the chance that the bank gave
- * to a 1, and the `total` of the new weights. A small chance of any answer being wild keeps heavy tails from ruining a filter. */
+ * to a 1, and the `total` of the new weights. A small chance of any answer being wild keeps heavy
+ * tails from ruining a filter. */
 INLINE double weigh_bit(filter_bank *bank, const response *link, double position, int bit,
                         double *total)
 {
-    const double wild = blend(link, 0.04, 0.18), sign = bit ? 1 : -1, span = link->span * (1 - wild);
+    const double wild = blend(link, 0.04, 0.18), sign = bit ? 1 : -1,
+                 span = link->span * (1 - wild);
     const double base = (1 - wild) * (bit ? link->floor : 1 - link->floor - link->span) +
                         wild * (bit ? link->target : 1 - link->target);
     filter_sum before = {0}, after = {0};

@@ -69,7 +69,8 @@ static void cut_at(betting_book *book, double threshold, double near, double rea
 
 /* Settles bets on `seen` at `threshold`, where the chance of a 1 was predicted beforehand. Only
  * cells wholly on the doubting side take part. */
-INLINE void settle(betting_book *book, double threshold, double predicted, double target, tally seen)
+INLINE void settle(betting_book *book, double threshold, double predicted, double target,
+                   tally seen)
 {
     double stake = target + 0.75 * (predicted - target);
     vdouble odds = vsplat(1);
@@ -78,8 +79,8 @@ INLINE void settle(betting_book *book, double threshold, double predicted, doubl
     vdouble gain = vsplat(seen.ones * logs[0] + (seen.trials - seen.ones) * logs[1]);
     int cells = cell_count(book), on_ones = stake > target;
     for (int j = 0; j < (cells + LANES - 1) / LANES * LANES; j += WIDTH) {
-        vmask doubts = on_ones ? vload(book->edge + j) >= threshold
-                               : vload(book->edge + j + 1) <= threshold;
+        vmask doubts =
+            on_ones ? vload(book->edge + j) >= threshold : vload(book->edge + j + 1) <= threshold;
         vdouble wealth = vload(book->log_wealth + j) + vwhere(doubts, gain);
         vstore(book->log_wealth + j, vselect(wealth >= book->log_goal, vsplat(REFUTED), wealth));
     }

@@ -10,7 +10,9 @@ static double start(tuner *c, const tuner_options *given, uint64_t key, ptrdiff_
     }
     double span = 1 - given->floor - given->lapse;
     double rounding = 0x1p-53 * at_least(fabs(given->low), fabs(given->high));
-    c->link = (response){given->floor, span, curve_inverse(given->quantile),
+    c->link = (response){given->floor,
+                         span,
+                         curve_inverse(given->quantile),
                          given->floor + given->quantile * span,
                          at_least(given->resolution / 8, rounding) / width_of(c),
                          at_most(2 * (1 - span), 1)};
@@ -104,8 +106,10 @@ static int advance_channel(const tile *work, ptrdiff_t lane)
         ptrdiff_t stop = kept.step >= 0 && kept.step < work->steps ? kept.step : work->steps;
         ptrdiff_t quiet = (ptrdiff_t)between(c->block_end - *count, 0, (double)(stop - t)) & ~3;
         if (quiet && !((int64_t)*count & 3) && !*finished && !c->offset &&
-            c->probes[0].applied == c->probes[0].asked && c->probes[1].applied == c->probes[1].asked) {
-            if (tell_within_block(c, (int64_t)*count, &work->signal, lane, t, quiet, inverted)) return 1;
+            c->probes[0].applied == c->probes[0].asked &&
+            c->probes[1].applied == c->probes[1].asked) {
+            if (tell_within_block(c, (int64_t)*count, &work->signal, lane, t, quiet, inverted))
+                return 1;
             if ((*count += quiet) >= c->block_end) {
                 end_block(c, (int64_t)*count);
                 *finished = has_finished(c);

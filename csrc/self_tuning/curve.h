@@ -24,7 +24,8 @@ INLINE curve_point curve_at(vdouble z, double cubic)
 {
     const double linear = 0.8;
     vdouble warp = z * (linear + cubic * z * z), rate = linear + 3 * cubic * z * z;
-    vdouble root = 1 / vsqrt(1 + warp * warp), square = root * root, half_cube = 0.5 * root * square;
+    vdouble root = 1 / vsqrt(1 + warp * warp), square = root * root,
+            half_cube = 0.5 * root * square;
     return (curve_point){0.5 + 0.5 * warp * root, half_cube * rate,
                          half_cube * (6 * cubic * z - 3 * warp * square * rate * rate)};
 }

@@ -21,7 +21,8 @@ static double evidence_outside(const tuner *c)
 /* The standard score of more ones at the bottom of the range than at its top. */
 static double evidence_reversed(tally bottom, tally top)
 {
-    double excess = bottom.ones * top.trials - top.ones * bottom.trials, ones = bottom.ones + top.ones;
+    double excess = bottom.ones * top.trials - top.ones * bottom.trials,
+           ones = bottom.ones + top.ones;
     double spread = ones * (1 - ones / (bottom.trials + top.trials)) * bottom.trials * top.trials;
     return excess > 0 ? excess / sqrt(spread) : 0;
 }
@@ -50,14 +51,18 @@ static int has_finished(const tuner *c)
 static void report(const tuner *channel, findings *out)
 {
     tuner c = *channel;
-    double width = width_of(&c), position = position_so_far(&c), target = c.link.target, error;
+    double width = width_of(&c), position = position_so_far(&c), target = c.link.target;
+    double error = c.error;
     if (c.block_end) {
         /* Fading leaves the line with a little less weight than it has earned. */
         error = 0.94 * c.error * sqrt(c.block_start / (c.block_start + block_tally(&c).trials));
-        for (int side = 0; side < 2; side++) count_bits(&c, c.probes[side].applied, c.probes[side].seen);
-    } else { /* the scale is still in doubt, so err on the wide side */
-        error = between(1.15 * bank_error(&c.bank, position), c.error, 1.7 * c.error);
+        for (int side = 0; side < 2; side++)
+            count_bits(&c, c.probes[side].applied, c.probes[side].seen);
     }
+    /* Until bets on both sides have confirmed the scale, the bank's doubt about it still counts. */
+    int unconfirmed = !isfinite(proven_high(&c.book) - proven_low(&c.book));
+    if (!c.block_end || (unconfirmed && c.block_start < 256))
+        error = at_least(1.15 * bank_error(&c.bank, position), error);
     out->value = value_at(&c, position);
     out->error = width * at_least(error, c.given.resolution ? 0 : c.link.least_scale);
     out->low = proven_low(&c.book), out->high = proven_high(&c.book);
@@ -67,15 +72,18 @@ static void report(const tuner *channel, findings *out)
     out->outside = evidence_outside(&c);
     out->reversed = evidence_reversed(c.ends[0], c.ends[1]);
     /* With smooth and steady noise the late evidence has a negative mean, and the estimate lies
-     * some eight errors inside its interval. A slow drift leaves it near the bound it has undone. */
+     * some eight errors inside its interval. A slow drift leaves it near the bound it has undone.
+     */
     int smooth = c.block_end && !c.opened && !c.at_rounding && c.scale > 8 * c.link.least_scale;
     double unclipped = threshold_at(&c, position);
     double margin = at_most(unclipped - out->low, out->high - unclipped) / width;
     /* Probes at a tolerance prove bounds much nearer than that. */
-    int strayed = smooth && !c.given.tolerance && 0 < position && position < 1 && isfinite(out->high - out->low)
+    int strayed = smooth && !c.given.tolerance && 0 < position && position < 1 &&
+                          isfinite(out->high - out->low)
                       ? margin < 2.3 * error
                       : margin < -error - 8 * c.link.least_scale;
-    out->unsteady = unsteadiness(&c.checks, target, smooth ? 1.3 : 1) > 4.4 || !c.book.cells || strayed;
+    out->unsteady =
+        unsteadiness(&c.checks, target, smooth ? 1.3 : 1) > 4.4 || !c.book.cells || strayed;
     if (out->unsteady) out->value = unclipped; /* its interval is void */
 
     /* Bisection can give a long run of one answer, so in the opening only one at an end counts. */

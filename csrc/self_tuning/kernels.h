@@ -83,8 +83,8 @@ typedef struct {
     double block_start, block_end;     /* counts; 0 while the bank is at work */
     double opened, widest_scale;       /* when the bank last began, and the line's peak since */
     double steepness, steepness_variance, at_rounding;
-    double offset;                     /* by how much applied thresholds exceed those asked for */
-    double streak;                     /* the last ones in a row, or minus the zeros, by blocks */
+    double offset; /* by how much applied thresholds exceed those asked for */
+    double streak; /* the last ones in a row, or minus the zeros, by blocks */
     probe probes[2];
     tally ends[2], total;
     probit_line line;
@@ -100,8 +100,8 @@ enum { SELF_TUNING_FIELDS = COMMON_FIELDS + sizeof(tuner) / sizeof(double) };
 typedef struct {
     double value, error, low, high, scale;
     double stuck, outside, reversed; /* evidence: nats, nats and a standard score */
-    int beyond;                      /* the estimate lies outside the range, and `value` at its end */
-    int unsteady;                    /* residuals correlate, or the estimate has left its interval */
+    int beyond;   /* the estimate lies outside the range, and `value` at its end */
+    int unsteady; /* residuals correlate, or the estimate has left its interval */
 } findings;
 
 typedef struct {

@@ -10,7 +10,10 @@ static probit_line first_line(double value, double error, double scale)
 }
 
 /* Where the line crosses the target. */
-INLINE double crossing(const probit_line *line) { return line->position - line->probit / line->slope; }
+INLINE double crossing(const probit_line *line)
+{
+    return line->position - line->probit / line->slope;
+}
 
 INLINE double crossing_error(const probit_line *line)
 {
@@ -31,7 +34,8 @@ INLINE void predict(const probit_line *line, const response *link, const double 
     vdouble z = {probit_at(line, positions[0]), probit_at(line, positions[1])};
     curve_point point = curve_at(vclamp(z, vsplat(-2.5), vsplat(2.5)) + link->shift, CUBIC);
     for (int side = 0; side < 2; side++) {
-        probes[side].chance = between(link->floor + link->span * point.height[side], 1e-12, 1 - 1e-12);
+        probes[side].chance =
+            between(link->floor + link->span * point.height[side], 1e-12, 1 - 1e-12);
         probes[side].density = link->span * point.slope[side];
     }
 }

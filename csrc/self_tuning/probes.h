@@ -64,13 +64,16 @@ static void round_to_codes(tuner *c, int64_t count, double centre, const double 
 
 INLINE void place_probes(tuner *c, int64_t count)
 {
-    /* Where guesses give ones, zeros tell more, and they are worth most a little above the value. */
+    /* Where guesses give ones, zeros tell more, and they are worth most a little above the value.
+     */
     double lean = (c->given.floor - c->given.lapse) * 0.25 * c->error;
-    if (UNLIKELY(c->offset)) lean -= c->offset / width_of(c); /* so that the applied ones land right */
+    if (UNLIKELY(c->offset))
+        lean -= c->offset / width_of(c); /* so that the applied ones land right */
     double centre = between(c->value, 0, 1), at[2];
-    for (int side = 0; side < 2; side++) at[side] = centre + lean + (side ? 1 : -1) * reach_on(c, side);
-    /* A value that seems to lie outside is checked at the near end, and now and then at the far one,
-     * which is the only place where reversed polarity shows. */
+    for (int side = 0; side < 2; side++)
+        at[side] = centre + lean + (side ? 1 : -1) * reach_on(c, side);
+    /* A value that seems to lie outside is checked at the near end, and now and then at the far
+     * one, which is the only place where reversed polarity shows. */
     int near = centre > 0, far = !near;
     if (c->value != centre && c->ends[near].trials >= 4) {
         at[near] = near;

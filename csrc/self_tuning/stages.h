@@ -12,7 +12,10 @@ INLINE void bet_on(tuner *c, double threshold, double predicted, tally seen)
 }
 
 /* Far beyond what sets the status: a false alarm that changed the probes could feed itself. */
-INLINE int surely_unsteady(const tuner *c) { return unsteadiness(&c->checks, c->link.target, 1) > 6; }
+INLINE int surely_unsteady(const tuner *c)
+{
+    return unsteadiness(&c->checks, c->link.target, 1) > 6;
+}
 
 /* Noise that has sent a channel back to the bank has a sharp edge, which the probes may well miss.
  * A move of the value then shows by the estimate leaving its interval. */
@@ -62,12 +65,14 @@ static void predict_probes(tuner *c)
 /* Blocks grow with the count, so their work is a small share of a long run. */
 static void begin_block(tuner *c, int64_t count)
 {
-    c->value = crossing(&c->line), c->error = crossing_error(&c->line), c->scale = 1 / c->line.slope;
+    c->value = crossing(&c->line), c->error = crossing_error(&c->line),
+    c->scale = 1 / c->line.slope;
     c->reach = reach_for(c, 2.7, 1.5);
     /* At the rounding of the thresholds nothing is left to learn, so stay clear of the value. */
     if (c->at_rounding) c->reach = at_least(c->reach, 64 * c->link.least_scale);
     c->block_start = (double)count;
-    c->block_end = (double)((count + 4 + (count < 4000 ? count / 10 : 400)) & ~3); /* steps go quickest by fours */
+    c->block_end = (double)((count + 4 + (count < 4000 ? count / 10 : 400)) &
+                            ~3); /* steps go quickest by fours */
     place_probes(c, count);
     for (int side = 0; side < 2; side++) {
         c->probes[side].applied = c->probes[side].asked;
@@ -102,8 +107,9 @@ INLINE int far_steeper(tuner *c)
 {
     const probe *lower = c->probes, *upper = c->probes + 1;
     double below = lower->seen.trials, above = upper->seen.trials, share = 1 / (below + above);
-    c->steepness = 0.9 * c->steepness + share * ((upper->seen.ones - above * upper->chance) * below -
-                                                 (lower->seen.ones - below * lower->chance) * above);
+    c->steepness =
+        0.9 * c->steepness + share * ((upper->seen.ones - above * upper->chance) * below -
+                                      (lower->seen.ones - below * lower->chance) * above);
     c->steepness_variance = 0.81 * c->steepness_variance + 0.25 * share * below * above;
     return c->steepness > 4 * sqrt(c->steepness_variance);
 }
@@ -132,13 +138,15 @@ static void opening_step(tuner *c, int64_t count, double applied, int bit)
     mingle(&c->bank, &c->link, total);
     /* Until the scale has had time to show, only clear bets gain more than they lose. */
     double target = c->link.target, edge = predicted - target, age = count + 1 - c->opened;
-    if (count >= 160 || edge * edge > 0.3 * target * (1 - target)) bet_on(c, applied, predicted, (tally){1, bit});
+    if (count >= 160 || edge * edge > 0.3 * target * (1 - target))
+        bet_on(c, applied, predicted, (tally){1, bit});
     count_bits(c, applied, (tally){1, bit});
     note_step(&c->checks, count, 0, bit, predicted, target, evidence_at(c, count));
     slide(&c->bank, &c->link);
     consult_bank(c, ++count);
 
-    int settled = c->scale > blend(&c->link, 6.1, 7.3) * c->error || c->scale < 4 * c->link.least_scale;
+    int settled =
+        c->scale > blend(&c->link, 6.1, 7.3) * c->error || c->scale < 4 * c->link.least_scale;
     /* Noise that once defeated the line gets a longer look. */
     settled &= age >= at_most(2 * c->opened, 2000);
     if (age >= 128 && (settled || age >= 4000 || (count % 32 == 0 && surely_unsteady(c)))) {

@@ -79,7 +79,8 @@ static double standard_score(const score_sums *sums, int first, int last, double
  * makes slow residuals anticorrelated, so only the fast test counts with either sign. */
 static double unsteadiness(const steadiness *sums, double target, double late_weight)
 {
-    double variance = target * (1 - target), score = fabs(standard_score(&sums->fast, 0, 3, variance));
+    double variance = target * (1 - target),
+           score = fabs(standard_score(&sums->fast, 0, 3, variance));
     for (int j = 0; j < 4; j++) {
         score = at_least(score, standard_score(&sums->early, j, j, variance));
         score = at_least(score, late_weight * standard_score(&sums->late, j, j, variance));

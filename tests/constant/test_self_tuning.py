@@ -58,6 +58,16 @@ def test_accurate_tight_and_honest_about_its_error(rng, noise, scale, limits):
             assert np.nanmedian(result.stderr) == pytest.approx(error, rel=0.2)
 
 
+@pytest.mark.parametrize("scale", [1e-4, 0.1])
+def test_no_channel_is_sure_of_itself_too_early(rng, scale):
+    values = rng.uniform(0.1, 0.9, 4000)
+    sensor = binid.SimulatedSensor(values, stats.norm(), scale=scale, rng=0)
+    tuner = binid.SelfTuning((0, 1), channels=4000, rng=0)
+    for n in (30, 60, 100, 150, 200, 300):
+        result = tuner.run(sensor, n - sensor.cursor)
+        assert np.mean(np.abs(result.value - values) > 5 * result.stderr) < 0.002
+
+
 @pytest.mark.parametrize("quantile", [0.1, 0.9])
 def test_other_quantiles(values, quantile):
     z = stats.norm.ppf(quantile)
