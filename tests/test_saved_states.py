@@ -158,7 +158,7 @@ def test_every_class_with_a_state_has_a_story():
     assert set(STORIES) == {name for name in dir(binid) if hasattr(getattr(binid, name), "state")}
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.npz")))
+@each_class
 @pytest.mark.usefixtures("instruction_set")
 def test_saved_state_opens_whole_and_goes_on(name):
     with np.load(FOLDER / f"{name}.npz") as file:
