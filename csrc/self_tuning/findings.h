@@ -59,10 +59,13 @@ static void report(const tuner *channel, findings *out)
         for (int side = 0; side < 2; side++)
             count_bits(&c, c.probes[side].applied, c.probes[side].seen);
     }
-    /* Until bets on both sides have confirmed the scale, the bank's doubt about it still counts. */
-    int unconfirmed = !isfinite(proven_high(&c.book) - proven_low(&c.book));
-    if (!c.block_end || (unconfirmed && c.block_start < 256))
+    /* Until bets on both sides have confirmed the scale, the bank's doubt about it still counts. A
+     * young line whose interval is far wider than usual has taken the scale too small. */
+    double proven = (proven_high(&c.book) - proven_low(&c.book)) / width;
+    if (!c.block_end || (!isfinite(proven) && c.block_start < 400))
         error = at_least(1.15 * bank_error(&c.bank, position), error);
+    else if (c.block_start < 400)
+        error = at_least(proven / 40, error);
     out->value = value_at(&c, position);
     out->error = width * at_least(error, c.given.resolution ? 0 : c.link.least_scale);
     out->low = proven_low(&c.book), out->high = proven_high(&c.book);
