@@ -25,6 +25,6 @@ def instruction_set():
 def use_instruction_set(name):
     """Run the kernels of this process on `name`, one of `instruction_sets()`."""
     global avx2_chosen
-    if name not in instruction_sets():
+    if not isinstance(name, str) or name not in instruction_sets():
         raise ValueError(f"name must be one of {instruction_sets()} here; got {name!r}")
     avx2_chosen = name == "avx2"

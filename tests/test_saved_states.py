@@ -263,11 +263,7 @@ def in_two_threads(work, repeats):
 
 def regress(estimator):
     sensor = binid.RecordedSensor(ECHO[:500] + 0.1 * NOISE[:500])
-    try:
-        estimator.run(binid.Lagged(U[:500], 3), sensor)
-    except RuntimeError:
-        if not sensor.cursor:  # otherwise the run is complete, and only its result was refused
-            raise
+    estimator.run(binid.Lagged(U[:500], 3), sensor)
 
 
 # Work that is the same whichever thread does it, so that any order gives one state.

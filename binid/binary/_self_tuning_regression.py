@@ -135,7 +135,7 @@ class SelfTuningRegression(RegressionLoop, Resumable):
                 self._drive(rows, seam.samples - first, source, report)
             finally:
                 self._line = line.after(rows, source.cursor - start, source)
-        return self.result()
+            return self._result()
 
     def _drive(
         self, X: Regressors, row: int, source: Source, report: Callable[[int], object]
@@ -158,11 +158,14 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         `OUT_OF_RANGE` means that the noise is wider than the bounds, or that too few samples fall
         inside them to tell every weight.
         """
+        with self:
+            return self._result()
+
+    def _result(self) -> SystemEstimate:
         final = RegressionLoop()
         final._bind(*self._settings)
-        with self:
-            final._belief.cells[:] = self._belief.cells
-            final._tallies, line = self._tallies, self._line
+        final._belief.cells[:] = self._belief.cells
+        final._tallies, line = self._tallies, self._line
         final._finish()
         tallies, (mean, factor, units, energy, response) = final._tallies, final._belief.moments()
         spread = np.linalg.norm(factor, axis=0)

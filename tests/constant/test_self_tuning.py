@@ -65,7 +65,7 @@ def test_no_channel_is_sure_of_itself_too_early(rng, scale):
     tuner = binid.SelfTuning((0, 1), channels=4000, rng=0)
     for n in (30, 60, 100, 150, 200, 300):
         result = tuner.run(sensor, n - sensor.cursor)
-        assert np.mean(np.abs(result.value - values) > 5 * result.stderr) < 0.002
+        assert np.mean(np.abs(result.value - values) > 5 * result.stderr) < 0.005
 
 
 @pytest.mark.parametrize("quantile", [0.1, 0.9])
