@@ -6,7 +6,7 @@
 enum {
     TOLD = 1,  /* one step of answers, which may be missing */
     EXACT = 2, /* each bracket is one sample */
-    ALONE = 4  /* no other vector hides the latency, so work out both outcomes ahead of the bit */
+    ALONE = 4  /* the tile is one vector wide */
 };
 
 enum { STINT = 8, LEAP = 32 };
@@ -60,8 +60,12 @@ INLINE int glide(double *state, const brackets *signal, const double *steps, int
         else
             valid &= sure;
         vdouble step = vsplat(steps[t]);
-        iterate = form & ALONE ? vselect(ones, MOVED(iterate, step, down), MOVED(iterate, step, up))
-                               : MOVED(iterate, step, vselect(ones, down, up));
+        if (form == EXACT) { /* bound by memory: fewest operations, and each row fetched ahead */
+            __builtin_prefetch(signal->upper + t * signal->stride + lane + 48, 0, 2);
+            iterate = MOVED(iterate, step, vselect(ones, down, up));
+        } else { /* bound by latency: both outcomes are ready when the bit is */
+            iterate = vselect(ones, MOVED(iterate, step, down), MOVED(iterate, step, up));
+        }
         least = vmin(least, iterate), most = vmax(most, iterate);
     }
     valid &= (sum == sum) & (least > vload(FIELD(state, LOW))) & (most < vload(FIELD(state, HIGH)));
