@@ -56,13 +56,19 @@ def _named_table(name: str, /, *args: float, **keywords: float) -> NoiseTable:
 
 def _build(noise: Noise) -> NoiseTable:
     with np.errstate(all="ignore"):
-        median = np.asarray(noise.ppf(0.5))
-        if median.ndim or not np.isfinite(median):
+        support = np.asarray(noise.distribution.support(), dtype=np.float64)
+        if support.shape != (2,) or np.isnan(support).any():
             raise ValueError(
                 "noise must be one distribution with valid scalar parameters (vary it by channel "
-                f"with value= and scale=); its median is {median}"
+                f"with value= and scale=); its support is {support.tolist()}"
             )
-        knots, cdf, rise, slack = _steps(noise) if noise.discrete else _lines(noise)
+        family = type(getattr(noise.distribution, "dist", noise.distribution))
+        # SciPy's generic search for a discrete quantile can fail, or exhaust the memory.
+        own, generic = (getattr(kind, "_ppf", None) for kind in (family, scipy.stats.rv_discrete))
+        if noise.discrete and own is generic and np.isfinite(support[0]):
+            knots, cdf, rise, slack = _lattice(noise, support[0], support[1])
+        else:
+            knots, cdf, rise, slack = _steps(noise) if noise.discrete else _lines(noise)
     # Beyond the outer knots nothing is known but that F lies between 0 and 1.
     beneath = cdf[0] - (noise.distribution.pmf(knots[0]) if noise.discrete else 0)
     slack = np.r_[beneath, slack, 1 - cdf[-1], 0]
@@ -143,3 +149,15 @@ def _steps(noise: Noise) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray
         extra = np.unique(noise.ppf(_subdivide(cdf[:-1], between, parts)))
         knots, cdf = _add_knots(noise, knots, cdf, extra)
     return knots, cdf, np.zeros_like(between), between
+
+
+def _lattice(
+    noise: Noise, first: float, last: float
+) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
+    """The atoms from `first` on, one apart, until little weight is left."""
+    for count in (2**8, 2**12, _MOST_KNOTS):
+        knots = first + np.arange(min(count, last - first + 1))
+        cdf = np.cumsum(noise.distribution.pmf(knots)).clip(0, 1)
+        if cdf[-1] > 1 - _TAIL:
+            break
+    return knots, cdf, np.zeros(len(knots) - 1), np.zeros(len(knots) - 1)

@@ -28,8 +28,9 @@ INLINE int cell_count(const betting_book *book)
 INLINE double proven_low(const betting_book *book) { return book->edge[0]; }
 INLINE double proven_high(const betting_book *book) { return book->edge[cell_count(book)]; }
 
-/* Merges the two neighbours for which taking the smaller wealth costs least. */
-static void merge_cheapest(betting_book *book, double near, double reach)
+/* Merges the two neighbours for which taking the smaller wealth costs least. Returns the index of
+ * the edge that goes. */
+static int merge_cheapest(betting_book *book, double near, double reach)
 {
     double *edge = book->edge, *wealth = book->log_wealth, costs[WEALTH_CELLS];
     vdouble cheapest = vsplat(INFINITY);
@@ -50,6 +51,7 @@ static void merge_cheapest(betting_book *book, double near, double reach)
     memmove(wealth + chosen - 1, wealth + chosen, (WEALTH_CELLS - chosen) * sizeof(double));
     memmove(edge + chosen, edge + chosen + 1, (WEALTH_CELLS - chosen) * sizeof(double));
     book->cells = WEALTH_CELLS - 1;
+    return chosen;
 }
 
 /* Makes `threshold` an edge, so that bets there reach every candidate beyond it. */
@@ -57,9 +59,14 @@ static void cut_at(betting_book *book, double threshold, double near, double rea
 {
     int cells = cell_count(book), cell = 0;
     if (!(book->edge[0] < threshold && threshold < book->edge[cells])) return;
-    if (cells == WEALTH_CELLS) merge_cheapest(book, near, reach), cells--;
     for (int j = 1; j < cells; j++) cell += book->edge[j] < threshold;
-    if (book->edge[cell + 1] == threshold) return;
+    /* An edge close by serves as well, whereas each merge that a new one forces loses wealth. */
+    if (at_most(threshold - book->edge[cell], book->edge[cell + 1] - threshold) <= 0.04 * reach)
+        return;
+    if (cells == WEALTH_CELLS) {
+        cell -= merge_cheapest(book, near, reach) <= cell;
+        cells--;
+    }
     size_t tail = (cells - cell) * sizeof(double);
     memmove(book->log_wealth + cell + 1, book->log_wealth + cell, tail);
     memmove(book->edge + cell + 2, book->edge + cell + 1, tail);

@@ -36,7 +36,7 @@ INLINE void consult_bank(tuner *c, int64_t count)
 {
     bank_summary summary = summarise(&c->bank, c->reach);
     c->value = summary.value, c->error = summary.error, c->scale = summary.scale;
-    /* With guesses the bits show the scale unasked, so a short session does not pay to see it. */
+    /* With guesses the bits show the scale unasked, so a short run does not pay to see it. */
     c->reach = reach_for(c, 1.7, 0.4) * blend(&c->link, 1, count < 90 ? 0.12 : 1.9);
     place_probes(c, count);
 }

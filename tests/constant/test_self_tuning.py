@@ -78,6 +78,13 @@ def test_other_quantiles(values, quantile):
     assert misses(result, values + 0.01 * z).mean() <= 0.05
 
 
+def test_the_interval_keeps_narrowing_in_a_long_run():
+    sensor = binid.SimulatedSensor(np.zeros(16), stats.norm(), rng=0)
+    result = binid.estimate(sensor, (-9, 9), n=4_000_000, rng=0)
+    assert np.median(result.high - result.low) <= 5 * 2 * 1.96 * 1.2533 / 2000
+    assert result.ok.mean() > 0.9
+
+
 def test_a_two_choice_task_with_lapses(rng, values):
     signal, chance = values + 0.05 * rng.normal(size=(1500, CHANNELS)), rng.random((1500, CHANNELS))
     signal[chance < 0.5], signal[chance > 0.97] = -np.inf, np.inf

@@ -53,6 +53,14 @@ def test_a_threshold_on_an_atom_includes_it():
     assert not sensor.sample(np.nextafter(0.1, 0), 100_000).any()
 
 
+@pytest.mark.parametrize("exponent", [1.5, 3])
+def test_a_tail_where_scipy_finds_no_quantile(exponent):
+    sensor = binid.SimulatedSensor(0.0, stats.zipf(exponent), rng=0)
+    for threshold in (1.0, 2.5, 30.0):
+        ones = np.count_nonzero(sensor.sample(threshold, 20_000))
+        assert stats.binomtest(ones, 20_000, stats.zipf.cdf(threshold, exponent)).pvalue > 1e-3
+
+
 def test_no_noise():
     sensor = binid.SimulatedSensor(1.0, stats.cauchy(), scale=0, rng=0)
     assert sensor.sample(1.0, 50_000).all()
