@@ -3,6 +3,7 @@
 import dataclasses
 import time
 import timeit
+import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
@@ -58,4 +59,43 @@ def measure(job: Job) -> str:
     return (
         f"| {job.name} | {duration(own / job.units)}/{job.unit} | {peer_name}"
         f" | {duration(other / job.units)} | {other / own:.3g}× | {job.target:g}×{verdict} |"
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """One way of calling binid. `prepare(size)` makes the inputs and returns the call to time."""
+
+    name: str
+    prepare: Callable[[int], Callable[[], Any]]
+    # What a size counts, a size at which the call's overhead shows, and a usual one.
+    unit: str
+    small: int
+    usual: int
+
+
+def peak_memory(call: Callable[[], Any]) -> int:
+    """The most bytes that `call` holds at once, its result included."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def survey(case: Case) -> str:
+    """The case's row of a Markdown table: a small call, a usual one, and one ten times that."""
+    times, peaks = [], []
+    for size in (case.small, case.usual, 10 * case.usual):
+        call = case.prepare(size)
+        peaks.append(peak_memory(call))
+        times.append(best_times([call], 0.05)[0])
+    small, usual, large = times
+    steep = large > 20 * usual or peaks[2] > 11 * peaks[1] + 2**20
+    return (
+        f"| {case.name} | {duration(small)} for {case.small:,}"
+        f" | {duration(usual / case.usual)}/{case.unit} of {case.usual:,}"
+        f" | {duration(large / 10 / case.usual)} | {peaks[1] / 1e6:.2f} MB"
+        f" | {peaks[2] / 1e6:.2f} MB{' **steep**' * steep} |"
     )

@@ -1,0 +1,1 @@
+"""Every public function, through each way of calling it. A topic is a module with `cases()`."""
