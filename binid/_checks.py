@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from binid._pieces import BLOCK, spans
 from binid._typing import BoolArray, FloatArray, RealArray
 
 Ends: TypeAlias = Literal["()", "[)", "(]", "[]"]
@@ -67,6 +68,29 @@ def as_real(name: str, value: Any) -> RealArray:
     if mask is not None:
         require(name, "masked", ~mask, "free of masked entries")
     return array
+
+
+def as_signal(name: str, value: Any, samples: int | None = None) -> RealArray:
+    """One value per sample, not copied and not scanned. A single column counts as a signal."""
+    signal = as_real(name, value)
+    if signal.ndim == 2 and signal.shape[1] == 1:
+        signal = signal[:, 0]
+    if signal.ndim != 1 or samples not in (None, len(signal)):
+        shape = "be one-dimensional" if samples is None else f"have shape ({samples},)"
+        raise ValueError(f"{name} must {shape}, with one entry per sample; got {signal.shape}")
+    return signal
+
+
+def require_finite(name: str, array: RealArray, start: int = 0, stop: int | None = None) -> None:
+    """Raise for the first NaN or infinity in array[start:stop], with its position."""
+    if array.dtype.kind != "f" or array.size == 0:
+        return
+    for begin, end in spans(start, len(array) if stop is None else stop, BLOCK // array[0].size):
+        finite = np.isfinite(array[begin:end])
+        if not finite.all():
+            row, *column = map(int, np.argwhere(~finite)[0])
+            index = (begin + row, *column) if column else begin + row
+            raise ValueError(f"{name} must be finite; got {array[index]} at index {index}")
 
 
 def _inside(value: Any, low: float, high: float, ends: Ends) -> Any:
@@ -148,6 +172,15 @@ def per_channel(name: str, array: RealArray, channels: int | None) -> RealArray:
         allowed = "(or pass channels=)" if channels is None else f"or have shape ({channels},)"
         raise ValueError(f"{name} must be a scalar {allowed}; got shape {array.shape}")
     return array
+
+
+def common_shape(**arrays: Any) -> tuple[int, ...]:
+    """The shape that the arguments broadcast to."""
+    try:
+        return np.broadcast(*arrays.values()).shape
+    except ValueError:
+        shapes = (f"{name} {np.shape(value)}" for name, value in arrays.items() if np.ndim(value))
+        raise ValueError(f"the arguments must broadcast; got {', '.join(shapes)}") from None
 
 
 def as_bounds(

@@ -1,24 +1,13 @@
 """Checks of k-of-n counts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from binid._checks import require
+from binid._pieces import BLOCK
 from binid._typing import BoolArray, RealArray
-
-# Entries handled at a time: temporaries stay in the second-level cache.
-_TILE = 2**16
-
-
-def tiles(rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
-    """Cuts a matrix into pieces that are quick to visit in either memory order."""
-    height = min(rows, max(256, _TILE // max(columns, 1)))
-    width = _TILE // height
-    for column in range(0, columns, width):
-        for row in range(0, rows, height):
-            yield slice(row, row + height), slice(column, column + width)
 
 
 def _require_throughout(
@@ -26,8 +15,8 @@ def _require_throughout(
 ) -> None:
     """`require` for `holds(*arrays)` where not masked, with no large temporary if it is met."""
     operands = (np.asarray(mask is not None and mask), *arrays)
-    if np.broadcast(*operands).size > _TILE:
-        pieces = np.nditer(operands, ["external_loop", "buffered", "zerosize_ok"], buffersize=_TILE)
+    if np.broadcast(*operands).size > BLOCK:
+        pieces = np.nditer(operands, ["external_loop", "buffered", "zerosize_ok"], buffersize=BLOCK)
         if all(np.all(holds(*piece[1:]) | piece[0]) for piece in pieces):
             return
     met = holds(*arrays)

@@ -1,7 +1,6 @@
 """A stretch of a run on many channels that either happens whole or not at all."""
 
 import concurrent.futures
-import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,13 +12,13 @@ T = TypeVar("T")
 
 # An executor does not say how many workers it has.
 EXECUTOR_PARTS = 16
+# Ctrl-C is felt between slabs, so each should take about this long.
+SLAB_SECONDS = 0.03
 
 
-def cut(length: int, pieces: int) -> list[slice]:
-    """At most `pieces` nearly equal ranges, none empty."""
-    pieces = min(pieces, length)
-    edges = [length * i // pieces for i in range(pieces + 1)]
-    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+def paced(steps: int, seconds: float) -> int:
+    """The length of the next slab, after one of `steps` took `seconds`."""
+    return max(1, int(steps * min(SLAB_SECONDS / (seconds + 1e-9), 8)))
 
 
 def run_slab(

@@ -1,8 +1,15 @@
+# From NumPy arrays to pointers.
+
 cimport numpy as cnp
 
 
 cdef inline double *doubles(cnp.ndarray array) noexcept:
     return <double *>cnp.PyArray_DATA(array)
+
+
+# The next start of a cache line, so that no vector straddles two.
+cdef inline double *aligned(double *address) noexcept nogil:
+    return <double *>((<size_t>address + 63) & ~<size_t>63)
 
 
 # Contiguous doubles, copied only if need be. A length of -1 matches any.

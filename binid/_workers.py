@@ -8,6 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 from binid._checks import as_count, as_flag
 
 Workers: TypeAlias = int | concurrent.futures.Executor
+# Takes the amount of work just done.
+Report: TypeAlias = Callable[[int], object]
 
 T = TypeVar("T")
 
@@ -59,8 +61,8 @@ def map_tasks(
 
 
 @contextlib.contextmanager
-def progress_bar(progress: bool, total: int | None) -> Iterator[Callable[[int], object]]:
-    """Yields a function that takes the amount of work just done."""
+def progress_bar(progress: bool, total: int | None) -> Iterator[Report]:
+    """A bar over `total` units of work, if `progress` asks for one."""
     if not as_flag("progress", progress):
         yield lambda _: None
         return

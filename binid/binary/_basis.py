@@ -8,9 +8,10 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from binid._pieces import BLOCK, spans
 from binid._typing import BoolArray, FloatArray
 from binid.linear._basis import qr_triangle, upper_factor
-from binid.linear._inputs import BLOCK, require_finite_rows, spans
+from binid.linear._inputs import require_finite_rows
 from binid.linear._regressors import Regressors
 
 # Stretches of samples, each as (start, stop).

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from binid._checks import require_finite
 from binid._typing import FloatArray, RealArray
 from binid.binary._basis import Rows, block_height, cut, find_basis
 from binid.binary._bit_sums import add_bit_sums
 from binid.binary._outliers import HUGE, huge_rows
-from binid.linear._inputs import require_finite, require_finite_rows
+from binid.linear._inputs import require_finite_rows
 from binid.linear._regressors import Regressors
 
 # A sample has this share of the rows above it, in this many stretches.

@@ -4,8 +4,8 @@ cimport numpy as cnp
 from libc.math cimport sqrt
 
 from binid._likelihood cimport PADDING, likelihood
+from binid._vectors cimport doubles
 from binid.linear._regressors cimport Regressors
-from binid.linear._vectors cimport doubles
 
 cnp.import_array()
 

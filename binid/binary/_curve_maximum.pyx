@@ -4,8 +4,8 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, log, sqrt
 
 from binid._likelihood cimport PADDING, response_line, response_sums
+from binid._vectors cimport doubles
 from binid.binary._scan cimport Scan, Step, normal_scales, slope_information
-from binid.linear._vectors cimport doubles
 
 import numpy as np
 

@@ -6,8 +6,8 @@ from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 
 from binid._likelihood cimport response_line, response_sums
 from binid._matrix cimport Matrix
+from binid._vectors cimport doubles
 from binid.binary._scan cimport Scan, Step, normal_scales, slope_information
-from binid.linear._vectors cimport doubles
 
 import numpy as np
 

@@ -8,10 +8,9 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from binid._checks import NO_ANSWER, as_bits, as_count, as_float, as_floats
+from binid._checks import NO_ANSWER, as_bits, as_count, as_float, as_floats, as_signal
 from binid._memory import require_room
 from binid._typing import FloatArray
-from binid.linear._lagged import as_signal
 
 
 def as_period(u: ArrayLike) -> FloatArray:

@@ -5,8 +5,8 @@ from libc.math cimport INFINITY, NAN
 
 from binid._likelihood cimport rate_likelihood
 from binid._matrix cimport Matrix
+from binid._vectors cimport doubles
 from binid.binary._scan cimport Scan
-from binid.linear._vectors cimport doubles
 
 import numpy as np
 

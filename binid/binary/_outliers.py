@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from binid._pieces import spans
 from binid._typing import FloatArray, IntArray, RealArray
 from binid.binary._basis import Rows, block_height, cut
-from binid.linear._inputs import spans
 from binid.linear._regressors import Regressors
 
 # An entry is huge at this multiple of what nine tenths of its column's nonzero entries stay under.

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from binid._checks import as_count, as_flag
 from binid._memory import require_room
+from binid._pieces import spans
 from binid._results import Estimate
 from binid._status import Status
 from binid._typing import FloatArray
@@ -15,7 +16,6 @@ from binid.binary._excitation import as_period
 from binid.binary._levels import Levels
 from binid.binary._misfit import errors_refute, intervals_refute
 from binid.binary._system import SystemEstimate
-from binid.linear._inputs import spans
 
 # A spectral line or a singular value below this share of the largest is rounding.
 _NEGLIGIBLE = 1e-12

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import split_mask
-from binid._counts import check_counts, tiles
+from binid._checks import require_finite, split_mask
+from binid._counts import check_counts
+from binid._pieces import BLOCK, spans, tiles
 from binid._typing import BoolArray, FloatArray, IntArray, RealArray
-from binid.linear._inputs import BLOCK, require_finite, spans
 
 
 def _as_columns(name: str, array: RealArray, shape: tuple[int, ...]) -> RealArray:

@@ -9,15 +9,23 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike, NDArray
 
-from binid._checks import NO_ANSWER, as_bits, as_choice, as_flag, as_float, as_real
+from binid._checks import (
+    NO_ANSWER,
+    as_bits,
+    as_choice,
+    as_flag,
+    as_float,
+    as_real,
+    as_signal,
+    require_finite,
+)
 from binid._results import Result
 from binid._status import Status
 from binid._typing import FloatArray, RealArray
 from binid.binary._ascent import Peak, cholesky, maximize, newton_step
 from binid.binary._bit_model import BitModel
 from binid.binary._outliers import huge_rows, margins
-from binid.linear._inputs import RegressorsLike, as_regressors, require_finite, require_finite_rows
-from binid.linear._lagged import as_signal
+from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
 from binid.linear._regressors import Regressors
 
 MOST_WEIGHTS = 2048

@@ -9,7 +9,7 @@ from binid._likelihood cimport (
     PADDING, likelihood, rate_likelihood, response_line, response_sums,
 )
 from binid._matrix cimport Matrix
-from binid.linear._vectors cimport doubles
+from binid._vectors cimport doubles
 
 import numpy as np
 

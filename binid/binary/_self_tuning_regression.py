@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from binid._checks import as_bounds, as_count, as_flag
 from binid._memory import require_room
 from binid._seeds import Seed, draw_key
+from binid._slabs import paced
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._status import Status
-from binid._workers import progress_bar
+from binid._workers import Report, progress_bar
 from binid.binary._delay_line import DelayLine
 from binid.binary._regression_findings import (
     correlated_noise_factor,
@@ -29,8 +30,6 @@ from binid.sensors._adapt import Sensor, as_source
 from binid.sensors._source import Source
 
 _KIND = "SelfTuningRegression"
-# Ctrl-C is felt between slabs of rows that take about this long.
-_SLAB_SECONDS = 0.02
 # A weight that keeps this share of its prior's standard deviation has not been excited.
 _UNEXCITED = 1e-2
 _VOIDS_WEIGHTS = Status.STUCK | Status.OUT_OF_RANGE | Status.REVERSED | Status.UNIDENTIFIED
@@ -137,9 +136,7 @@ class SelfTuningRegression(RegressionLoop, Resumable):
                 self._line = line.after(rows, source.cursor - start, source)
             return self._result()
 
-    def _drive(
-        self, X: Regressors, row: int, source: Source, report: Callable[[int], object]
-    ) -> None:
+    def _drive(self, X: Regressors, row: int, source: Source, report: Report) -> None:
         # A row taken singly costs several times as much as one in a batch, and may come any time.
         most = 1 + 5 * 10**7 // (X.dim + 16) ** 2
         slab = 1 + most // 64 if source._has_brackets else 1
@@ -149,8 +146,7 @@ class SelfTuningRegression(RegressionLoop, Resumable):
                 require_finite_rows(X)
             report(slab)
             row += slab
-            pace = _SLAB_SECONDS / (time.perf_counter() - started + 1e-9)
-            slab = min(1 + int(slab * min(pace, 8)), most)
+            slab = min(paced(slab, time.perf_counter() - started), most)
 
     def result(self) -> SystemEstimate:
         """The weights so far, with standard errors. No interval is proven.

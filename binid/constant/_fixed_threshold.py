@@ -11,7 +11,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from binid._binomial import binomial_interval
-from binid._checks import as_flag, as_floats, as_real, split_mask
+from binid._checks import as_flag, as_floats, as_real, common_shape, split_mask
 from binid._counts import check_counts
 from binid._noise import Noise
 from binid._results import Estimate
@@ -52,14 +52,6 @@ def _as_continuous(noise: Any) -> tuple[Noise, FloatArray]:
     if wrapped.discrete:
         raise ValueError("noise must be continuous, so that its CDF has an inverse; got discrete")
     return wrapped, start
-
-
-def _common_shape(**arrays: Any) -> tuple[int, ...]:
-    shapes = {name: np.shape(array) for name, array in arrays.items()}
-    try:
-        return np.broadcast_shapes(*shapes.values())
-    except ValueError:
-        raise ValueError(f"the arguments must broadcast together; got shapes {shapes}") from None
 
 
 def _least_deviation(
@@ -160,7 +152,7 @@ def fixed_threshold(
     threshold = as_floats("threshold", threshold)
     confidence = as_floats("confidence", confidence, 0, 1)
     (ones, mask), trials = split_mask("ones", ones), as_real("trials", trials)
-    shape = _common_shape(
+    shape = common_shape(
         threshold=threshold, ones=ones, trials=trials, noise=parameters, confidence=confidence
     )
     check_counts(ones, trials, mask)
@@ -218,7 +210,7 @@ def cramer_rao(threshold: ArrayLike, value: ArrayLike, trials: ArrayLike, *, noi
     distribution, parameters = _as_continuous(noise)
     threshold, value = as_floats("threshold", threshold), as_floats("value", value)
     trials = as_floats("trials", trials, 0, ends="[)")
-    _common_shape(threshold=threshold, value=value, trials=trials, noise=parameters)
+    common_shape(threshold=threshold, value=value, trials=trials, noise=parameters)
     with np.errstate(all="ignore"):
         offset = threshold - value
         below, above = distribution.cdf(offset), distribution.sf(offset)

@@ -2,7 +2,7 @@
 
 import concurrent.futures
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,17 +10,16 @@ from numpy.typing import ArrayLike
 
 from binid._checks import as_polarity, per_channel
 from binid._memory import require_room
-from binid._slabs import EXECUTOR_PARTS, cut, run_slab
+from binid._pieces import split
+from binid._slabs import EXECUTOR_PARTS, SLAB_SECONDS, paced, run_slab
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._typing import FloatArray, RealArray
-from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
+from binid._workers import Report, Workers, as_workers, map_tasks, open_pool, progress_bar
 from binid.constant._recorder import Recorder
 from binid.constant._stepper import COMMON, GROUP, Stepper
 from binid.sensors._source import Source
 
-# A run goes in slabs of steps that take about this long, cut by channel into pieces. Ctrl-C is
-# felt between pieces, and the estimator and its sensor move on together after each slab.
-_SLAB_SECONDS = 0.05
+# A slab is cut by channel into pieces of at most this many, and Ctrl-C is felt between them.
 _MOST_LANES = 4096
 
 
@@ -151,25 +150,22 @@ class Sequential(Stepper, Resumable):
         first = groups.start * GROUP
         return first, min(groups.stop * GROUP, self.channels or 1) - first
 
-    def _drive_here(
-        self, source: Source, steps: int, threads: int, report: Callable[[int], object]
-    ) -> None:
+    def _drive_here(self, source: Source, steps: int, threads: int, report: Report) -> None:
         channels = self.channels or 1
         per_thread = 1 if source._in_python else -(-channels // (_MOST_LANES * threads))
-        pieces = cut(len(self._cells), threads * per_thread)
+        pieces = split(len(self._cells), threads * per_thread)
         backup = np.empty_like(self._cells) if source._replayable else None
         least = 64 if source._replayable else 1
         slab = least
         if source._has_brackets and self._tiled:
-            slab = max(least, int(threads * _SLAB_SECONDS / self._step_seconds / channels))
+            slab = max(least, int(threads * SLAB_SECONDS / self._step_seconds / channels))
         with open_pool(min(threads, len(pieces))) as pool:
             while steps:
                 slab, started = min(slab // least * least, steps), time.perf_counter()
                 taken = self._run_slab(pool, source, pieces, slab, backup)
                 report(taken)
                 steps = steps - slab if taken == slab else 0
-                pace = _SLAB_SECONDS / (time.perf_counter() - started + 1e-9)
-                slab = max(least, int(slab * min(pace, 8)))
+                slab = max(least, paced(slab, time.perf_counter() - started))
 
     def _run_slab(
         self,
@@ -202,11 +198,11 @@ class Sequential(Stepper, Resumable):
         source: Source,
         steps: int,
         executor: concurrent.futures.Executor,
-        report: Callable[[int], object],
+        report: Report,
         schedules: Mapping[str, RealArray],
     ) -> None:
         """Each part runs to the end on its own copy; nothing changes here until all are back."""
-        ranges, every = cut(len(self._cells), EXECUTOR_PARTS), self._recorder.every
+        ranges, every = split(len(self._cells), EXECUTOR_PARTS), self._recorder.every
         pieces = list(map(self._lanes, ranges))
         phase = self._ticks % every if every else 0
         tasks = []

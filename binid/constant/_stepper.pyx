@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from binid._checks import as_floats, per_channel
+from binid._vectors cimport aligned
 from binid.sensors._answers cimport as_answer, as_answers
 from binid.sensors._source cimport BRACKET_SCRATCH, NO_ANSWER, TILE_SAMPLES, Source, whole_groups
 
@@ -199,7 +200,7 @@ cdef bint run_by_tile(
     double *counts, int64_t *taken,
 ) noexcept nogil:
     cdef double unaligned[BRACKET_SCRATCH]
-    cdef double *scratch = <double *>((<size_t>unaligned + 63) & ~<size_t>63)
+    cdef double *scratch = aligned(unaligned)
     cdef span_notes notes
     cdef tile work
     cdef Py_ssize_t width = min(lanes, source.tile_lanes, estimator.tile_lanes)

@@ -2,26 +2,22 @@
 
 import concurrent.futures
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from binid._slabs import EXECUTOR_PARTS, cut, run_slab
+from binid._pieces import split
+from binid._slabs import EXECUTOR_PARTS, paced, run_slab
 from binid._typing import IntArray
-from binid._workers import Workers, map_tasks, open_pool
+from binid._workers import Report, Workers, map_tasks, open_pool
 from binid.grid._blocks import MOST_ASKED, PROGRESS_FIELDS
 from binid.sensors._source import Source
 
 if TYPE_CHECKING:
     from binid.grid._grid_search import GridSearch
 
-Report: TypeAlias = Callable[[int], object]
-
-# A run goes in slabs of steps, cut by channel into pieces that take about this long. Ctrl-C is
-# felt between pieces, and the search and its sensor move on together after each slab.
-_PIECE_SECONDS = 0.02
-# What a built-in sensor gives in that time at its slowest.
+# A slab is cut by channel into pieces. A built-in sensor gives this many bits in a slab's time at
+# its slowest.
 _PIECE_BITS = 1 << 18
 _MOST_LANES = 512
 # A run gives up after this many steps without an answer.
@@ -41,7 +37,7 @@ def drive(search: "GridSearch", source: Source, workers: Workers, report: Report
 def _drive_here(search: "GridSearch", source: Source, threads: int, report: Report) -> None:
     channels = len(search._rows)
     turns = -(-channels // (_MOST_LANES * threads)) if source._replayable else 1
-    pieces = cut(channels, threads * turns)
+    pieces = split(channels, threads * turns)
     backup = np.empty_like(search._rows) if source._replayable else None
     steps = _PIECE_BITS // pieces[0].stop if source._replayable else 1
     answers, lacking = (search._rows[:, PROGRESS_FIELDS.index(n)] for n in ("answers", "lacking"))
@@ -58,7 +54,7 @@ def _drive_here(search: "GridSearch", source: Source, threads: int, report: Repo
             taken, seconds = _run_slab(search, source, pool, pieces, steps, backup)
             report(taken)
             silent = 0 if before is None or answers.sum() > before else silent + taken
-            steps = max(1, int(steps * min(_PIECE_SECONDS / (seconds + 1e-9), 4)))
+            steps = paced(steps, seconds)
 
 
 def _run_slab(
@@ -92,7 +88,7 @@ def _drive_elsewhere(
     """Each part runs to the end on its own copy; nothing changes here until all are back."""
     tasks = [
         (search._part(piece), source._part(piece, source.remaining or 0))
-        for piece in cut(len(search._rows), EXECUTOR_PARTS)
+        for piece in split(len(search._rows), EXECUTOR_PARTS)
     ]
     rows, taken = zip(*map_tasks(executor, _run_part, tasks), strict=True)
     search._move_on(source, max(taken), np.concatenate(rows))

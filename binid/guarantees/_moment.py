@@ -7,12 +7,11 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from binid._checks import as_float, require
+from binid._checks import as_float, as_signal, require
 from binid._typing import FloatArray
 from binid.guarantees._operands import as_target
 from binid.linear._constraints import Ball, Box
 from binid.linear._inputs import RegressorsLike, as_regressors, row_spans
-from binid.linear._lagged import as_signal
 from binid.linear._losses import Loss, PlainLoss, Truncated, as_loss, loss_values
 from binid.linear._regions import as_region
 from binid.linear._risk import require_finite_data

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from binid._checks import Ends, as_float, as_floats, require
+from binid._checks import Ends, as_float, as_floats, common_shape, require
 from binid._typing import FloatArray, Floats, IntArray
 
 Counts: TypeAlias = int | float | IntArray | FloatArray
@@ -30,15 +30,6 @@ def as_whole(name: str, value: Any, most: float = math.inf) -> Floats:
     return operand
 
 
-def require_broadcast(operands: dict[str, Floats]) -> None:
-    """Raise, with their names and shapes, unless the operands broadcast."""
-    try:
-        np.broadcast(*operands.values())
-    except ValueError:
-        shapes = (f"{name} {np.shape(value)}" for name, value in operands.items() if np.ndim(value))
-        raise ValueError(f"the arguments must broadcast; got {', '.join(shapes)}") from None
-
-
 def as_scale(rho: Any, deficiency: Any) -> dict[str, Floats]:
     """ρ and δ."""
     return {
@@ -52,7 +43,7 @@ def as_target(epsilon: Any, rho: Any, deficiency: Any) -> dict[str, Floats]:
     operands = {"epsilon": as_operand("epsilon", epsilon, 0), **as_scale(rho, deficiency)}
     epsilon, rho, deficiency = operands.values()
     if not type(epsilon) is type(rho) is type(deficiency) is float:
-        require_broadcast(operands)
+        common_shape(**operands)
     margin = epsilon - deficiency
     require("deficiency", deficiency, margin > 0, "below epsilon")
     require("epsilon - deficiency", margin, margin / 2 <= rho, "at most 2 * rho")
@@ -68,7 +59,7 @@ def elementwise(
     """
     if np.ndarray not in map(type, operands.values()):
         return float(formula(*operands.values()))
-    require_broadcast(operands)
+    common_shape(**operands)
     flags: Any = [["readonly", "contig", "aligned"]] * len(operands) + [["writeonly", "allocate"]]
     with np.nditer(
         [*operands.values(), None],

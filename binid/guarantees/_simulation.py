@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from binid._binomial import binomial_interval
-from binid._checks import as_count, as_flag, as_float, require
+from binid._checks import as_count, as_flag, as_float, common_shape, require
 from binid._results import Result
 from binid._seeds import Seed, draw_key
 from binid._status import Status
 from binid._typing import FloatArray, Floats, Ints
 from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
-from binid.guarantees._operands import as_operand, as_whole, require_broadcast
+from binid.guarantees._operands import as_operand, as_whole
 from binid.guarantees._solution_set import Learner, Risk, SolutionSet
 from binid.linear._constraints import Constraint
 from binid.linear._inputs import RegressorsLike, as_regressors
@@ -159,7 +159,7 @@ def simulate_failure(
         if not callable(function):
             raise TypeError(f"{name} must be a function; got {reprlib.repr(function)}")
     n, epsilon = as_whole("n", n), as_operand("epsilon", epsilon, 0)
-    require_broadcast({"n": n, "epsilon": epsilon})
+    common_shape(n=n, epsilon=epsilon)
     best_risk = as_float("best_risk", best_risk)
     deficiency = as_float("deficiency", deficiency, 0, math.inf, "[)")
     require("deficiency", deficiency, deficiency < epsilon, "below epsilon")
@@ -173,7 +173,7 @@ def simulate_failure(
     status = np.zeros(np.shape(n), dtype=np.int64)
     with (
         open_pool(1 if callable(plain_loss(loss)) else workers) as pool,
-        progress_bar(progress, found.size) as advance,
+        progress_bar(progress, found.size) as report,
     ):
         for index, size in np.ndenumerate(n):
             generator = np.random.default_rng([key, int(size)])
@@ -189,7 +189,7 @@ def simulate_failure(
                         )
                     found[*index, trial] = worst
                     status[index] |= solutions.status
-                    advance(1)
+                    report(1)
 
     excess, allowed = found - best_risk, np.expand_dims(epsilon, -1)
     failures = np.count_nonzero(excess > allowed, axis=-1)

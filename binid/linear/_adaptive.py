@@ -7,12 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_count, as_float, as_floats, as_real, require
+from binid._checks import as_count, as_float, as_floats, as_real, as_signal, require, require_finite
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._typing import FloatArray, Floats
 from binid.linear._filter import Filter
-from binid.linear._inputs import require_finite
-from binid.linear._lagged import as_signal
 
 MOST_TAPS = 2**24
 

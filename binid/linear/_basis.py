@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 import scipy
 
+from binid._pieces import spans
 from binid._typing import FloatArray, Floats
-from binid.linear._inputs import spans
 from binid.linear._loops import extend_diagonals
 from binid.linear._problem import Problem
 from binid.linear._regressors import plain_gram

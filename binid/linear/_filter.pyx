@@ -13,7 +13,7 @@ from libc.string cimport memcpy, memmove, memset
 
 from binid._cpu cimport use_avx2
 from binid._matrix cimport Matrix
-from binid.linear._vectors cimport as_vector, doubles
+from binid._vectors cimport aligned, as_vector, doubles
 
 import numpy as np
 
@@ -45,10 +45,6 @@ cdef enum:
     WORK_PER_CHECK = 1 << 26
 
 cdef Py_ssize_t MEMORY = sizeof(filter_memory) // sizeof(double)
-
-
-cdef inline double *aligned(double *address) noexcept nogil:
-    return <double *>((<size_t>address + 63) & ~<size_t>63)
 
 
 @cython.final

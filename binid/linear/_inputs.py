@@ -3,18 +3,14 @@
 from collections.abc import Iterator
 from typing import TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_flag, as_real
-from binid._typing import RealArray
+from binid._checks import as_flag, as_real, require_finite
+from binid._pieces import BLOCK, spans
 from binid.linear._lagged import Lagged
 from binid.linear._regressors import Regressors
 
 RegressorsLike: TypeAlias = ArrayLike | Lagged
-
-# Doubles in a block of rows: it stays in the second-level cache.
-BLOCK = 2**15
 
 
 def as_regressors(X: RegressorsLike, intercept: bool = False) -> Regressors:
@@ -32,27 +28,9 @@ def as_regressors(X: RegressorsLike, intercept: bool = False) -> Regressors:
     return Regressors(array, intercept)
 
 
-def spans(start: int, stop: int, length: int) -> Iterator[tuple[int, int]]:
-    """Cuts a range into pieces of `length`, or of one if that is zero."""
-    length = max(length, 1)
-    return ((begin, min(begin + length, stop)) for begin in range(start, stop, length))
-
-
 def row_spans(X: Regressors, doubles: int = BLOCK) -> Iterator[tuple[int, int]]:
     """The complete rows, as (start, stop) of blocks that hold about `doubles` numbers."""
     return spans(X.first, X.samples, doubles // X.dim)
-
-
-def require_finite(name: str, array: RealArray, start: int = 0, stop: int | None = None) -> None:
-    """Raise for the first NaN or infinity in array[start:stop], with its position."""
-    if array.dtype.kind != "f" or array.size == 0:
-        return
-    for begin, end in spans(start, len(array) if stop is None else stop, BLOCK // array[0].size):
-        finite = np.isfinite(array[begin:end])
-        if not finite.all():
-            row, *column = map(int, np.argwhere(~finite)[0])
-            index = (begin + row, *column) if column else begin + row
-            raise ValueError(f"{name} must be finite; got {array[index]} at index {index}")
 
 
 def require_finite_rows(X: Regressors) -> None:

@@ -4,22 +4,11 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from binid._checks import as_count, as_floats, as_real
+from binid._checks import as_count, as_floats, as_signal
 from binid._typing import FloatArray, RealArray
 from binid.linear._regressors import Regressors
 
 _MOST_LAGS = 2**60
-
-
-def as_signal(name: str, value: ArrayLike, samples: int | None = None) -> RealArray:
-    """One value per sample, not copied and not scanned. A single column counts as a signal."""
-    signal = as_real(name, value)
-    if signal.ndim == 2 and signal.shape[1] == 1:
-        signal = signal[:, 0]
-    if signal.ndim != 1 or samples not in (None, len(signal)):
-        shape = "be one-dimensional" if samples is None else f"have shape ({samples},)"
-        raise ValueError(f"{name} must {shape}, with one entry per sample; got {signal.shape}")
-    return signal
 
 
 def _as_lags(name: str, value: int, minimum: int) -> int:

@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport fabs, fma
 
-from binid.linear._vectors cimport as_vector, doubles
+from binid._vectors cimport as_vector, doubles
 
 import numpy as np
 

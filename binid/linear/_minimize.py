@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_float, as_floats
+from binid._checks import as_float, as_floats, as_signal
 from binid._results import Result
 from binid._status import Status
 from binid._typing import BoolArray, FloatArray
@@ -16,7 +16,6 @@ from binid.linear._descent import Descent
 from binid.linear._huber import fit_huber
 from binid.linear._inputs import RegressorsLike, as_regressors
 from binid.linear._interior import typical_size
-from binid.linear._lagged import as_signal
 from binid.linear._losses import Huber, Loss, Truncated, as_loss, plain_loss, slope_range
 from binid.linear._problem import Problem, Solution
 from binid.linear._quantile import fit_quantile

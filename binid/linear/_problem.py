@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from binid._pieces import spans
 from binid._typing import FloatArray, RealArray
-from binid.linear._inputs import spans
 from binid.linear._regressors import Regressors
 from binid.linear._rows import Rows, is_long_filter, rows_of, section, section_length
 

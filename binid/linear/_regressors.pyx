@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from binid._cpu cimport use_avx2
 from binid._matrix cimport Matrix
-from binid.linear._vectors cimport as_vector, doubles
+from binid._vectors cimport as_vector, doubles
 
 import numpy as np
 

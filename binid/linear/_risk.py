@@ -7,17 +7,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_floats
+from binid._checks import as_floats, as_signal, require_finite
+from binid._pieces import spans
 from binid._typing import FloatArray, Floats, RealArray
 from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
-from binid.linear._inputs import (
-    RegressorsLike,
-    as_regressors,
-    require_finite,
-    require_finite_rows,
-    spans,
-)
-from binid.linear._lagged import as_signal
+from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
 from binid.linear._regressors import Regressors, plain_gram
 from binid.linear._rows import Rows, is_long_filter, rows_of, section, section_length
@@ -112,11 +106,11 @@ def mean_losses(
         totals = np.zeros(len(candidates), np.longdouble)
         with (
             open_pool(1 if own_function else workers) as pool,
-            progress_bar(progress, len(parts)) as advance,
+            progress_bar(progress, len(parts)) as report,
         ):
             for (chosen, _), sums in zip(parts, map_tasks(pool, summer, tasks), strict=True):
                 totals[chosen] += sums
-                advance(1)
+                report(1)
         risks = (totals / count).astype(np.float64)
     if not np.isfinite(risks).all():
         require_finite_data(X, y)

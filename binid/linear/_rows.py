@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from binid._pieces import BLOCK, spans
 from binid._typing import FloatArray, RealArray
-from binid.linear._inputs import BLOCK, spans
 from binid.linear._regressors import Regressors, cross_spectrum
 
 # From here on, a product by FFT is quicker than the direct one.

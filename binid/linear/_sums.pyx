@@ -8,8 +8,8 @@ from libc.string cimport memset
 
 from binid._cpu cimport use_avx2
 from binid._matrix cimport Matrix
+from binid._vectors cimport as_vector, doubles
 from binid.linear._regressors cimport Regressors, add_row_products
-from binid.linear._vectors cimport as_vector, doubles
 
 import numpy as np
 

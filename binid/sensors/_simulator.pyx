@@ -8,6 +8,7 @@ from libc.string cimport memchr, memcpy, memset
 
 from binid._cpu cimport use_avx2
 from binid._matrix cimport Matrix
+from binid._vectors cimport doubles
 from binid.sensors._source cimport (
     BRACKET_SCRATCH, LANES, NO_ANSWER, SENSOR_ERROR, TILE_LANES, BuiltIn, Source, brackets,
     whole_groups,
@@ -43,10 +44,6 @@ cdef enum:
 
 cdef const noise_kernels *kernels() noexcept nogil:
     return &noise_avx2 if use_avx2() else &noise_baseline
-
-
-cdef const double *doubles(cnp.ndarray array) noexcept:
-    return <const double *>cnp.PyArray_DATA(array)
 
 
 cdef inline double entry(Matrix field, Py_ssize_t row, Py_ssize_t channel) noexcept nogil:

@@ -93,7 +93,7 @@ def test_cramer_rao_values():
         ({"trials": -1}, "trials must"),
         ({"threshold": np.inf}, "threshold must be finite"),
         ({"confidence": 95}, "confidence must"),
-        ({"ones": [1, 2], "threshold": [1, 2, 3]}, "broadcast together"),
+        ({"ones": [1, 2], "threshold": [1, 2, 3]}, "must broadcast"),
         ({"noise": stats.poisson(3)}, "noise must be continuous"),
         ({"noise": stats.norm(0, -1)}, "noise must have valid parameters"),
     ],
