@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from binid._pieces import BLOCK, spans
 from binid._typing import BoolArray, FloatArray
-from binid.linear._basis import qr_triangle, upper_factor
+from binid.linear._factors import qr_triangle, upper_factor
 from binid.linear._inputs import require_finite_rows
 from binid.linear._regressors import Regressors
 

@@ -10,11 +10,9 @@ from numpy.typing import ArrayLike
 from binid._checks import as_float, as_signal, require
 from binid._typing import FloatArray
 from binid.guarantees._operands import as_target
-from binid.linear._constraints import Ball, Box
-from binid.linear._inputs import RegressorsLike, as_regressors, row_spans
+from binid.linear._constraints import Ball, Box, as_region
+from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_data, row_spans
 from binid.linear._losses import Loss, PlainLoss, Truncated, as_loss, loss_values
-from binid.linear._regions import as_region
-from binid.linear._risk import require_finite_data
 
 
 def _largest_losses(

@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike
 
 from binid._status import Status
 from binid._typing import FloatArray
-from binid.linear._basis import qr_triangle
-from binid.linear._constraints import Constraint
+from binid.linear._constraints import Constraint, as_region
+from binid.linear._factors import qr_triangle
 from binid.linear._inputs import RegressorsLike, as_regressors, row_spans
 from binid.linear._losses import Loss, Truncated
 from binid.linear._minimize import minimize_risk
-from binid.linear._regions import as_region
 from binid.linear._risk import empirical_risk
 
 Risk: TypeAlias = Callable[[FloatArray], float]

@@ -1,6 +1,7 @@
 """The sets that a fit's weights can be held to. An intercept is always free."""
 
 import dataclasses
+import reprlib
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +10,9 @@ from numpy.typing import ArrayLike
 from binid._checks import as_float, as_floats, require
 from binid._results import Frozen
 from binid._typing import Floats
+from binid.linear._ball import BallRegion
+from binid.linear._box import BoxRegion
+from binid.linear._region import Region
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,3 +58,22 @@ class Box(Frozen):
 
 
 Constraint: TypeAlias = Ball | Box | None
+
+
+def as_region(constraint: Constraint, dim: int, intercept: bool) -> Region:
+    """The region for `dim` weights, the last of which may be the intercept."""
+    held = dim - intercept
+    if constraint is None:
+        return Region(np.ones(dim, bool))
+    if isinstance(constraint, Ball):
+        return BallRegion(constraint.radius, np.arange(dim) >= held)
+    if not isinstance(constraint, Box):
+        raise TypeError(f"constraint must be None, a Ball or a Box; got {reprlib.repr(constraint)}")
+    low, high = np.full(dim, -np.inf), np.full(dim, np.inf)
+    for ends, given in ((low, constraint.low), (high, constraint.high)):
+        if np.shape(given) not in ((), (held,)):
+            raise ValueError(
+                f"constraint must have ends for {held} weights; got shape {np.shape(given)}"
+            )
+        ends[:held] = given
+    return BoxRegion(low, high)

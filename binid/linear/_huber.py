@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from binid._typing import FloatArray
-from binid.linear._basis import EPS, cholesky
-from binid.linear._interior import interior_point, whole_design
+from binid.linear._design import whole_design
+from binid.linear._factors import EPS, cholesky
+from binid.linear._interior import interior_point
 from binid.linear._losses import Huber, compiled
-from binid.linear._problem import Solution
-from binid.linear._solver import Task
+from binid.linear._task import Solution, Task
 
 
 @dataclasses.dataclass

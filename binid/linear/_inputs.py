@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from binid._checks import as_flag, as_real, require_finite
 from binid._pieces import BLOCK, spans
+from binid._typing import RealArray
 from binid.linear._lagged import Lagged
 from binid.linear._regressors import Regressors
 
@@ -41,3 +42,9 @@ def require_finite_rows(X: Regressors) -> None:
     require_finite("u", X.inputs.array, X.first - X.delay - X.taps + 1, X.samples - X.delay)
     if X.poles:
         require_finite("output", X.outputs.array, X.first - X.poles, X.samples - 1)
+
+
+def require_finite_data(X: Regressors, y: RealArray) -> None:
+    """Raise for the first NaN or infinity in a complete row or its target."""
+    require_finite_rows(X)
+    require_finite("y", y, X.first)

@@ -5,96 +5,15 @@ The constraint needs no barrier: each Newton step is solved over the region exac
 """
 
 import math
-from collections.abc import Iterator
-from typing import Protocol
 
 import numpy as np
 
 from binid._typing import FloatArray, Floats
-from binid.linear._basis import EPS, solve_upper, upper_factor
-from binid.linear._loops import Barrier
-from binid.linear._problem import Solution
-from binid.linear._regions import Step
-from binid.linear._regressors import weighted_gram
-from binid.linear._solver import Task
-
-# Rows are held in memory up to this many numbers.
-HELD_NUMBERS = 2**23
-
-
-class Design(Protocol):
-    """Some rows of Z, the orthonormal form of X."""
-
-    def residuals(self, coef: FloatArray) -> FloatArray:
-        """y − X @ coef."""
-
-    def times(self, z: FloatArray) -> FloatArray:
-        """Z @ z."""
-
-    def weighted_sum(self, weights: FloatArray) -> FloatArray:
-        """weights @ Z."""
-
-    def gram(self, weights: FloatArray) -> FloatArray:
-        """Zᵀ diag(weights) Z."""
-
-
-class HeldDesign:
-    """Rows in memory. Their `residuals` at `coef` stand for y."""
-
-    def __init__(self, task: Task, X: FloatArray, residuals: FloatArray, coef: FloatArray) -> None:
-        self._residuals, self._coef, self._factor = residuals, coef, task.basis.factor
-        self._columns = task.basis.inverse.T @ X.T
-
-    def residuals(self, coef: FloatArray) -> FloatArray:
-        return self._residuals - self.times(self._factor @ (coef - self._coef))
-
-    def times(self, z: FloatArray) -> FloatArray:
-        return z @ self._columns
-
-    def weighted_sum(self, weights: FloatArray) -> FloatArray:
-        return self._columns @ weights
-
-    def gram(self, weights: FloatArray) -> FloatArray:
-        return weighted_gram(self._columns, weights)
-
-
-class StreamedDesign:
-    """All rows, read anew for each product."""
-
-    def __init__(self, task: Task) -> None:
-        self._problem, self._basis = task.problem, task.basis
-
-    def residuals(self, coef: FloatArray) -> FloatArray:
-        return np.concatenate([rows.residuals(coef) for _, rows in self._problem])
-
-    def times(self, z: FloatArray) -> FloatArray:
-        coef = self._basis.weights(z)
-        return np.concatenate([rows.times(coef) for _, rows in self._problem])
-
-    def weighted_sum(self, weights: FloatArray) -> FloatArray:
-        sums = [rows.weighted_sum(weights[place]) for place, rows in self._problem]
-        return self._basis.whiten(np.sum(sums, axis=0))
-
-    def gram(self, weights: FloatArray) -> FloatArray:
-        return self._basis.gram(self._weighted_blocks(weights))
-
-    def _weighted_blocks(self, weights: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
-        for place, rows in self._problem:
-            yield from ((block, weights[place][part]) for part, block in rows.blocks())
-
-
-def whole_design(task: Task, coef: FloatArray) -> Design:
-    """All rows: in memory if they are few, and else streamed."""
-    problem, streamed = task.problem, StreamedDesign(task)
-    if problem.count * problem.dim > HELD_NUMBERS // 4:
-        return streamed
-    return HeldDesign(task, np.vstack(list(problem.blocks())), streamed.residuals(coef), coef)
-
-
-def typical_size(residuals: FloatArray) -> float:
-    """The median size of a few residuals, which outliers cannot inflate."""
-    sizes = np.sort(abs(residuals[:: len(residuals) // 64 + 1]))
-    return float(sizes[len(sizes) // 2])
+from binid.linear._barrier import Barrier
+from binid.linear._design import Design, typical_size
+from binid.linear._factors import EPS, solve_upper, upper_factor
+from binid.linear._region import Step
+from binid.linear._task import Solution, Task
 
 
 def interior_point(

@@ -10,18 +10,19 @@ from binid._checks import as_float, as_floats, as_signal
 from binid._results import Result
 from binid._status import Status
 from binid._typing import BoolArray, FloatArray
-from binid.linear._basis import EPS, find_basis
-from binid.linear._constraints import Constraint
+from binid.linear._basis import find_basis
+from binid.linear._constraints import Constraint, as_region
 from binid.linear._descent import Descent
+from binid.linear._design import typical_size
+from binid.linear._factors import EPS
 from binid.linear._huber import fit_huber
 from binid.linear._inputs import RegressorsLike, as_regressors
-from binid.linear._interior import typical_size
+from binid.linear._least_squares import least_squares
 from binid.linear._losses import Huber, Loss, Truncated, as_loss, plain_loss, slope_range
-from binid.linear._problem import Problem, Solution
+from binid.linear._problem import Problem
 from binid.linear._quantile import fit_quantile
-from binid.linear._regions import as_region
 from binid.linear._risk import empirical_risk, mean_losses
-from binid.linear._solver import Task, least_squares
+from binid.linear._task import Solution, Task
 from binid.linear._truncated import fit_truncated
 
 # The solvers hold a few dim × dim matrices.

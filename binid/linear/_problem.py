@@ -1,6 +1,5 @@
 """The data of one fit, centred where an offset would cost digits, and read section by section."""
 
-import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,16 +13,6 @@ from binid.linear._rows import Rows, is_long_filter, rows_of, section, section_l
 _LARGE_OFFSET = 30
 # Sections keep their spectra or centred copies between passes, up to this many numbers in all.
 _KEPT_NUMBERS = 2**21
-
-
-@dataclasses.dataclass(frozen=True)
-class Solution:
-    """What a solver hands back. `gap` is on the scale of the risk, a mean."""
-
-    coef: FloatArray
-    gap: float
-    # The risk, if it came for free.
-    risk: float | None = None
 
 
 class Problem:

@@ -12,29 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from binid._typing import FloatArray
-from binid.linear._basis import EPS
-from binid.linear._interior import (
-    HELD_NUMBERS,
-    HeldDesign,
-    interior_point,
-    typical_size,
-    whole_design,
-)
-from binid.linear._problem import Solution
-from binid.linear._solver import Task
+from binid.linear._design import HELD_NUMBERS, HeldDesign, row_lengths, typical_size, whole_design
+from binid.linear._factors import EPS
+from binid.linear._interior import interior_point
+from binid.linear._task import Solution, Task
 
 # Rows within this many standard errors of the sample's fit stay apart.
 _BAND = 4.0
-
-
-def row_lengths(task: Task) -> NDArray[np.float32]:
-    """The length of each row of Z: the root of its leverage."""
-    lengths = np.empty(task.problem.count, np.float32)
-    for place, rows in task.problem:
-        for part, block in rows.blocks():
-            columns = task.basis.inverse.T @ block.T
-            lengths[place][part] = np.sqrt(np.einsum("ij,ij->j", columns, columns))
-    return lengths
 
 
 def fit_quantile(

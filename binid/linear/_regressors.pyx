@@ -1,4 +1,3 @@
-# distutils: sources = csrc/products/baseline.c csrc/products/avx2.c
 """X as the compiled loops see it: an array or lagged signals, with or without an intercept."""
 
 cimport cython
@@ -6,36 +5,17 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy, memset
 
-from binid._cpu cimport use_avx2
 from binid._matrix cimport Matrix
 from binid._vectors cimport as_vector, doubles
+from binid.linear._products cimport WORK_PER_CHECK, kernels
 
 import numpy as np
 
 cnp.import_array()
 
-cdef extern from "products/kernels.h" nogil:
-    enum: LEAST_SQUARED
-    ctypedef void line_product(
-        const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, double *
-    ) noexcept nogil
-    ctypedef struct products_kernels:
-        line_product *dot
-        line_product *combine
-        line_product *gram
-        void (*square)(const double *, Py_ssize_t, Py_ssize_t, double *) noexcept nogil
-        void (*cross)(const double *, const double *, Py_ssize_t, double *) noexcept nogil
-    const products_kernels products_baseline, products_avx2
-
 cdef enum:
     # Doubles converted at a time: they stay in the first-level cache.
     TILE = 2048
-    # Multiplications between two looks for Ctrl-C.
-    WORK_PER_CHECK = 1 << 22
-
-
-cdef inline const products_kernels *kernels() noexcept nogil:
-    return &products_avx2 if use_avx2() else &products_baseline
 
 
 cdef inline void add_tile(
@@ -270,51 +250,3 @@ cdef class Regressors:
             PyErr_CheckSignals()
             row += rows
         return total
-
-
-def weighted_gram(cnp.ndarray columns not None, weights):
-    """(columns * weights) @ columns.T, without the temporary. BLAS is slower for few columns."""
-    cdef cnp.ndarray vector = as_vector(weights, -1)
-    cdef Py_ssize_t dim = len(columns), rows = vector.shape[0], row = 0, count
-    cdef cnp.ndarray entries = as_vector(columns.reshape(-1), dim * rows)
-    cdef cnp.ndarray gram = np.zeros((dim, dim))
-    cdef double *out = doubles(gram)
-    while row < rows:
-        count = min(max(WORK_PER_CHECK // (dim * dim + 1), 512), rows - row)
-        kernels().gram(doubles(entries) + row, rows, dim, count, doubles(vector) + row, out)
-        PyErr_CheckSignals()
-        row += count
-    return mirrored(gram)
-
-
-def plain_gram(cnp.ndarray block not None):
-    """block.T @ block. BLAS is slower for a few columns side by side."""
-    if not (block.ndim == 2 and LEAST_SQUARED <= block.shape[1] <= 32 and block.flags.c_contiguous):
-        return block.T @ block
-    cdef Py_ssize_t rows = block.shape[0], dim = block.shape[1], row
-    cdef cnp.ndarray entries = as_vector(block.reshape(-1), -1), gram = np.zeros((dim, dim))
-    for row from 0 <= row < rows by 128:
-        kernels().square(doubles(entries) + row * dim, min(128, rows - row), dim, doubles(gram))
-    return mirrored(gram)
-
-
-cdef mirrored(cnp.ndarray upper):
-    cdef Py_ssize_t dim = upper.shape[0], i, k
-    cdef double *entries = doubles(upper)
-    for i in range(dim):
-        for k in range(i):
-            entries[i * dim + k] = entries[k * dim + i]
-    return upper
-
-
-def cross_spectrum(cnp.ndarray leading not None, cnp.ndarray lagging not None):
-    """The sum over rows of leading * conj(lagging), in one pass."""
-    cdef Py_ssize_t frames = len(leading), size = 2 * leading[0].size, frame
-    cdef cnp.ndarray first = as_vector(leading.view(float).reshape(-1), frames * size)
-    cdef cnp.ndarray second = as_vector(lagging.view(float).reshape(-1), frames * size)
-    cdef cnp.ndarray total = np.zeros(size)
-    for frame in range(frames):
-        kernels().cross(
-            doubles(first) + frame * size, doubles(second) + frame * size, size, doubles(total)
-        )
-    return total.view(complex)

@@ -7,13 +7,14 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_floats, as_signal, require_finite
+from binid._checks import as_floats, as_signal
 from binid._pieces import spans
 from binid._typing import FloatArray, Floats, RealArray
 from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
-from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
+from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_data
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
-from binid.linear._regressors import Regressors, plain_gram
+from binid.linear._products import plain_gram
+from binid.linear._regressors import Regressors
 from binid.linear._rows import Rows, is_long_filter, rows_of, section, section_length
 
 # One task takes a few hundredths of a second: this many multiplications, or numbers read.
@@ -117,12 +118,6 @@ def mean_losses(
         if np.isnan(risks).any():
             raise ValueError("the residuals or their losses overflow; rescale X, y or coef")
     return risks
-
-
-def require_finite_data(X: Regressors, y: RealArray) -> None:
-    """Raise for the first NaN or infinity in a complete row or its target."""
-    require_finite_rows(X)
-    require_finite("y", y, X.first)
 
 
 def _plan(X: Regressors, candidates: int, loss: Loss) -> tuple[_Summer, int, int]:

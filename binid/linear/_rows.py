@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from binid._pieces import BLOCK, spans
 from binid._typing import FloatArray, RealArray
-from binid.linear._regressors import Regressors, cross_spectrum
+from binid.linear._products import cross_spectrum
+from binid.linear._regressors import Regressors
 
 # From here on, a product by FFT is quicker than the direct one.
 _LONG_FILTER = 150

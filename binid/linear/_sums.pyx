@@ -57,12 +57,13 @@ cdef double loss_sum(
 ) noexcept nogil:
     cdef double predictions[ROWS]
     cdef double total = 0, excess = 0
-    cdef Py_ssize_t row, count
-    for row from 0 <= row < rows by ROWS:
+    cdef Py_ssize_t row = 0, count
+    while row < rows:
         count = min(ROWS, rows - row)
         memset(predictions, 0, count * sizeof(double))
         add_row_products(X + row * dim, count, dim, coef, predictions)
         add_compensated(&total, &excess, kernels().sum(&loss, y + row, predictions, count))
+        row += count
     return total
 
 
@@ -72,7 +73,7 @@ cdef inline const double *read_targets(
     cdef Py_ssize_t i
     if y.doubles and y.doubles_per_row == 1:
         # They are used after the products, whose time can hide the wait for memory.
-        for i from 0 <= i < count by 8:
+        for i in range(0, count, 8):
             __builtin_prefetch(y.doubles + row + i)
         return y.doubles + row
     y.read(row, count, 0, 1, buffer, 1)
@@ -98,11 +99,12 @@ cdef class LossSums:
         """The sum of loss(y - predictions)."""
         cdef cnp.ndarray wanted = as_vector(y, -1), given = as_vector(predictions, wanted.shape[0])
         cdef double total = 0, excess = 0
-        cdef Py_ssize_t row, rows = given.shape[0]
-        for row from 0 <= row < rows by ROWS:
+        cdef Py_ssize_t row = 0, rows = given.shape[0]
+        while row < rows:
             add_compensated(&total, &excess, kernels().sum(
                 &self.loss, doubles(wanted) + row, doubles(given) + row, min(ROWS, rows - row)
             ))
+            row += ROWS
         return total
 
     def of_candidates(self, Regressors X not None, cnp.ndarray y not None, candidates):
@@ -123,9 +125,10 @@ cdef class LossSums:
         cdef const double *targets
         cdef double buffer[ROWS]
         cdef double predictions[ROWS]
-        cdef Py_ssize_t height = 128 if X.by_column is None and not X.taps else ROWS, row, rows, c
+        cdef Py_ssize_t height = 128 if X.by_column is None and not X.taps else ROWS
+        cdef Py_ssize_t row = X.first, rows, c
         with nogil:
-            for row from X.first <= row < X.samples by height:
+            while row < X.samples:
                 rows = min(height, X.samples - row)
                 targets = read_targets(y, row, rows, buffer)
                 for c in range(count):
@@ -134,6 +137,7 @@ cdef class LossSums:
                         total + c, total + count + c,
                         kernels().sum(&self.loss, targets, predictions, rows),
                     )
+                row += rows
         return totals[:count]
 
     cdef side_by_side(self, Regressors X, Matrix y, cnp.ndarray coefs, Py_ssize_t count):
@@ -149,7 +153,7 @@ cdef class LossSums:
         cdef double sums[PANEL]
         cdef const double *x = block
         cdef bint in_place = not (X.taps or X.intercept) and X.inputs.doubles_per_row == dim
-        cdef Py_ssize_t row = X.first, rows, first, c, j
+        cdef Py_ssize_t row = X.first, rows, panel, first, c, j
         with nogil:
             for c in range(count):
                 for j in range(dim):
@@ -161,7 +165,8 @@ cdef class LossSums:
                     x = X.inputs.doubles + row * dim
                 else:
                     X.read(row, rows, block, dim)
-                for first from 0 <= first < padded by PANEL:
+                for panel in range(padded // PANEL):
+                    first = panel * PANEL
                     kernels().panel_sums(
                         &self.loss, x, targets, rows, dim, negated + first * dim, sums
                     )

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from binid._typing import FloatArray
-from binid.linear._basis import EPS
 from binid.linear._descent import Descent, derivatives, truncation_weights
-from binid.linear._interior import StreamedDesign, typical_size
+from binid.linear._design import StreamedDesign, row_lengths, typical_size
+from binid.linear._factors import EPS
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, slope_range
-from binid.linear._problem import Solution
-from binid.linear._quantile import fit_quantile, row_lengths
-from binid.linear._solver import Task
+from binid.linear._quantile import fit_quantile
+from binid.linear._task import Solution, Task
 
 # A row is suspect if it is this many times as long as the median row of Z.
 _OUTLYING = 5

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from binid import Lagged
 from binid.linear._inputs import as_regressors, require_finite_rows
-from binid.linear._regressors import plain_gram, weighted_gram
+from binid.linear._products import plain_gram, weighted_gram
 
 FORMS = {
     "double": lambda a: a,

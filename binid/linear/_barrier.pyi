@@ -2,13 +2,6 @@ from typing import Self, final
 
 from binid._typing import FloatArray, Floats
 
-def extend_diagonals(
-    gram: FloatArray, head: FloatArray, tail: FloatArray, edges: list[int]
-) -> None: ...
-def add_precise_sums(
-    block: FloatArray, y: FloatArray, coef: FloatArray, sums: FloatArray
-) -> float: ...
-
 @final
 class Barrier:
     slopes: FloatArray

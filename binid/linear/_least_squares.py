@@ -1,35 +1,16 @@
-"""What every solver is given, and least squares, from which the others start."""
+"""Least squares, from which the other solvers start."""
 
-import dataclasses
 import math
 
 import numpy as np
 
 from binid._typing import FloatArray
-from binid.linear._basis import EPS, GRAM_CONDITION, LARGEST, SMALLEST, Basis, require_usable_size
-from binid.linear._loops import add_precise_sums
-from binid.linear._problem import Problem, Solution
-from binid.linear._regions import Region
-from binid.linear._risk import require_finite_data
-from binid.linear._rows import is_long_filter
-
-
-@dataclasses.dataclass(frozen=True)
-class Task:
-    """Minimise over `region`, until the gap is within `deficiency`."""
-
-    problem: Problem
-    basis: Basis
-    region: Region
-    deficiency: float
-
-    def rounding(self, coef: FloatArray) -> float:
-        """The rounding error of a typical prediction."""
-        X, norms = self.problem.X, self.basis.norms
-        if is_long_filter(X):
-            # In an FFT every weight meets every sample, even one at the record's very edge.
-            norms = np.r_[np.full(X.taps, norms[: X.taps].max()), norms[X.taps :]]
-        return EPS * float(abs(coef) @ norms) / math.sqrt(self.problem.count)
+from binid.linear._basis import GRAM_CONDITION, LARGEST, SMALLEST, require_usable_size
+from binid.linear._factors import EPS
+from binid.linear._inputs import require_finite_data
+from binid.linear._precise import add_precise_sums
+from binid.linear._problem import Problem
+from binid.linear._task import Solution, Task
 
 
 def least_squares(task: Task, *, rough: bool = False) -> Solution:

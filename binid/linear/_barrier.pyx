@@ -1,74 +1,14 @@
-"""The per-row and per-entry loops of the solvers."""
+"""The per-row loops of the interior-point method."""
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fabs, fma
+from libc.math cimport fabs
 
 from binid._vectors cimport as_vector, doubles
 
 import numpy as np
 
 cnp.import_array()
-
-
-def extend_diagonals(cnp.ndarray gram not None, head, tail, list edges not None):
-    """Completes XᵀX of lagged signals, whose columns lie between `edges`.
-
-    The first row and column of each block are given. One step down a diagonal moves the sum back
-    by one sample, so it gains a product from `head`, the first row of X, and loses one from `tail`.
-    """
-    cdef Py_ssize_t dim = edges[len(edges) - 1], top, left, height, width, i, j
-    cdef cnp.ndarray first = as_vector(head, dim), last = as_vector(tail, dim), sums, changes
-    cdef cnp.ndarray entries = as_vector(gram.reshape(-1), dim * dim)
-    cdef double gained, lost
-    cdef double *row
-    cdef double *change
-    cdef const double *base
-    cdef const double *gains
-    cdef const double *losses
-    blocks = list(zip(edges, np.diff(edges)))
-    for top, height in blocks:
-        for left, width in blocks:
-            sums = np.concatenate(
-                [gram[top + 1:top + height, left][::-1], gram[top, left:left + width]]
-            )
-            # The small changes are summed apart, so that each entry is rounded once.
-            changes = np.zeros(height + width)
-            gains, losses = doubles(first) + left, doubles(last) + left
-            for i in range(1, height):
-                row = doubles(entries) + (top + i) * dim + left
-                base, change = doubles(sums) + height - 1 - i, doubles(changes) + height - 1 - i
-                gained, lost = doubles(first)[top + i], doubles(last)[top + i - 1]
-                for j in range(1, width):
-                    change[j] += gained * gains[j] - lost * losses[j - 1]
-                    row[j] = base[j] + change[j]
-
-
-cdef inline void add_product(double *high, double *low, double a, double b) noexcept nogil:
-    """high + low += a * b, in about twice the working precision."""
-    cdef double product = a * b, total = high[0] + product, taken = total - high[0]
-    low[0] += (high[0] - (total - taken)) + (product - taken) + fma(a, b, -product)
-    high[0] = total
-
-
-def add_precise_sums(cnp.ndarray block not None, y, coef, cnp.ndarray sums not None):
-    """Adds Xᵀr to `sums`, its high parts and then its low parts, and returns rᵀr."""
-    cdef cnp.ndarray targets = as_vector(y, -1), weights = as_vector(coef, -1)
-    cdef Py_ssize_t rows = targets.shape[0], dim = weights.shape[0], i, j
-    cdef cnp.ndarray entries = as_vector(block.reshape(-1), rows * dim)
-    cdef cnp.ndarray totals = as_vector(sums, 2 * dim)
-    cdef double *total = doubles(totals)
-    cdef const double *x
-    cdef double squares = 0, high, low, residual
-    for i in range(rows):
-        x, high, low = doubles(entries) + i * dim, doubles(targets)[i], 0
-        for j in range(dim):
-            add_product(&high, &low, x[j], -doubles(weights)[j])
-        residual = high + low
-        squares += residual * residual
-        for j in range(dim):
-            add_product(total + j, total + dim + j, x[j], residual)
-    return squares
 
 
 cdef inline double larger(double a, double b) noexcept nogil:

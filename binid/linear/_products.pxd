@@ -1,0 +1,18 @@
+cdef extern from "products/kernels.h" nogil:
+    enum: LEAST_SQUARED
+    ctypedef void line_product(
+        const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, double *
+    ) noexcept nogil
+    ctypedef struct products_kernels:
+        line_product *dot
+        line_product *combine
+        line_product *gram
+        void (*square)(const double *, Py_ssize_t, Py_ssize_t, double *) noexcept nogil
+        void (*cross)(const double *, const double *, Py_ssize_t, double *) noexcept nogil
+
+cdef enum:
+    # Multiplications between two looks for Ctrl-C.
+    WORK_PER_CHECK = 1 << 22
+
+
+cdef const products_kernels *kernels() noexcept nogil

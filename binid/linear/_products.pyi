@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from binid._typing import FloatArray
+
+def weighted_gram(columns: FloatArray, weights: FloatArray) -> FloatArray: ...
+def plain_gram(block: FloatArray) -> FloatArray: ...
+def cross_spectrum(
+    leading: NDArray[np.complex128], lagging: NDArray[np.complex128]
+) -> NDArray[np.complex128]: ...
+def extend_diagonals(
+    gram: FloatArray, head: FloatArray, tail: FloatArray, edges: list[int]
+) -> None: ...

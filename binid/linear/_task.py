@@ -1,0 +1,41 @@
+"""What every solver is given, and what it hands back."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from binid._typing import FloatArray
+from binid.linear._basis import Basis
+from binid.linear._factors import EPS
+from binid.linear._problem import Problem
+from binid.linear._region import Region
+from binid.linear._rows import is_long_filter
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """Minimise over `region`, until the gap is within `deficiency`."""
+
+    problem: Problem
+    basis: Basis
+    region: Region
+    deficiency: float
+
+    def rounding(self, coef: FloatArray) -> float:
+        """The rounding error of a typical prediction."""
+        X, norms = self.problem.X, self.basis.norms
+        if is_long_filter(X):
+            # In an FFT every weight meets every sample, even one at the record's very edge.
+            norms = np.r_[np.full(X.taps, norms[: X.taps].max()), norms[X.taps :]]
+        return EPS * float(abs(coef) @ norms) / math.sqrt(self.problem.count)
+
+
+@dataclasses.dataclass(frozen=True)
+class Solution:
+    """What a solver hands back. `gap` is on the scale of the risk, a mean."""
+
+    coef: FloatArray
+    gap: float
+    # The risk, if it came for free.
+    risk: float | None = None
