@@ -5,8 +5,8 @@ from binid._include import get_include
 from binid._results import Estimate, History
 from binid._status import Status
 from binid.binary._curve import CurveFit, fit_curve
-from binid.binary._excitation import PeriodicSensor, periodic_input
 from binid.binary._periodic import fit_periodic
+from binid.binary._periodic_input import PeriodicSensor, periodic_input
 from binid.binary._regression import BinaryFit, fit_binary
 from binid.binary._self_tuning_regression import SelfTuningRegression
 from binid.binary._system import SystemEstimate

@@ -11,11 +11,11 @@ from binid._checks import as_choice, as_count, as_flag, as_floats, per_channel, 
 from binid._results import Estimate, Result
 from binid._status import Status
 from binid._typing import FloatArray, Floats, RealArray
-from binid.binary._curve_maximum import maximize
+from binid.binary._curve_counts import pool_counts
+from binid.binary._curve_isotonic import isotonic_intervals, isotonic_levels, isotonic_rates
+from binid.binary._curve_maximum import fit_channels
 from binid.binary._curve_profile import profile_intervals
-from binid.binary._isotonic import isotonic_intervals, isotonic_levels, isotonic_rates
-from binid.binary._pooling import pool_counts
-from binid.binary._scan import Scan
+from binid.binary._curve_scan import Scan
 
 _REPORTED = ("location", "scale", "location_stderr", "scale_stderr", "gap_low", "gap_high")
 _NO_CURVE = int(Status.REVERSED | Status.UNIDENTIFIED)
@@ -261,7 +261,7 @@ def fit_curve(
     levels, ones, trials = pool_counts(thresholds, ones, trials, as_flag("inverted", inverted))
     floor, lapse = _as_option("floor", floor, ones), _as_option("lapse", lapse, ones)
     require("floor + lapse", floor + lapse, floor + lapse < 1, "below 1")
-    status, reports = maximize(
+    status, reports = fit_channels(
         _scan(levels, ones, trials, floor, lapse, model), model == "isotonic"
     )
     fit = CurveFit(

@@ -1,4 +1,4 @@
 from binid._typing import FloatArray, IntArray
-from binid.binary._scan import Scan
+from binid.binary._curve_scan import Scan
 
-def maximize(scan: Scan, screen: bool) -> tuple[IntArray, FloatArray]: ...
+def fit_channels(scan: Scan, screen: bool) -> tuple[IntArray, FloatArray]: ...

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, log, sqrt
 
 from binid._likelihood cimport PADDING, response_line, response_sums
 from binid._vectors cimport doubles
-from binid.binary._scan cimport Scan, Step, normal_scales, slope_information
+from binid.binary._curve_scan cimport Scan, StepCurve, normal_scales, slope_information
 
 import numpy as np
 
@@ -134,7 +134,7 @@ cdef bint start_from_overlap(Scan scan, response_line *line) noexcept nogil:
     return True
 
 
-cdef response_line start_from_step(Scan scan, Step step) noexcept nogil:
+cdef response_line start_from_step(Scan scan, StepCurve step) noexcept nogil:
     """The step, eased until it reaches the nearest other level."""
     cdef double pivot = step.mixed, width = scan.span, share = 0.5, distance
     cdef Py_ssize_t i
@@ -199,7 +199,7 @@ cdef int fit_diluted(Scan scan, Fit *best) except -1 nogil:
     if plain == SEPARATED:
         return SEPARATED
 
-    cdef Step step = scan.best_step()
+    cdef StepCurve step = scan.best_step()
     cdef response_line start = start_from_step(scan, step)
     cdef double height = step.log_likelihood + 1e-9 * (1 - step.log_likelihood * 1e-3)
     cdef int status = SEPARATED
@@ -226,7 +226,7 @@ cdef int fit_diluted(Scan scan, Fit *best) except -1 nogil:
 
 
 cdef int report_step(Scan scan, Report *report) noexcept nogil:
-    cdef Step step = scan.best_step()
+    cdef StepCurve step = scan.best_step()
     cdef double half_way = (1 + scan.data.floor - scan.data.lapse) / 2
     report.gap_low, report.gap_high = step.low * scan.unit, step.high * scan.unit
     if (
@@ -276,7 +276,7 @@ cdef int screen_channel(Scan scan, Py_ssize_t channel, Report *report) except -1
     return status
 
 
-def maximize(Scan scan not None, bint screen):
+def fit_channels(Scan scan not None, bint screen):
     """Each channel's status, and a row in the order of `Report`; to `screen`, only its gap."""
     cdef cnp.ndarray statuses = np.empty(scan.channels, np.int64)
     cdef cnp.ndarray reports = np.empty((scan.channels, sizeof(Report) // sizeof(double)))

@@ -7,7 +7,7 @@ from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 from binid._likelihood cimport response_line, response_sums
 from binid._matrix cimport Matrix
 from binid._vectors cimport doubles
-from binid.binary._scan cimport Scan, Step, normal_scales, slope_information
+from binid.binary._curve_scan cimport Scan, StepCurve, normal_scales, slope_information
 
 import numpy as np
 
@@ -18,7 +18,7 @@ cnp.import_array()
 cdef struct Question:
     double value, scale, z, rate, critical, unanimous
 
-cdef struct Peak:
+cdef struct Summit:
     double log_likelihood
     bint sharp
 
@@ -96,13 +96,13 @@ cdef inline void widen(Scan scan, Question *question, double information) noexce
     question.critical = sqrt(question.critical**2 + excess * 2.5 / (2.5 + information))
 
 
-cdef inline double shortfall(Peak peak, Profile profile) noexcept nogil:
+cdef inline double shortfall(Summit peak, Profile profile) noexcept nogil:
     """The root of the deviance."""
     return sqrt(2 * max(peak.log_likelihood - profile.log_likelihood, 0))
 
 
 cdef int find_end(
-    Scan scan, const Question *question, Peak peak, response_line line, double side,
+    Scan scan, const Question *question, Summit peak, response_line line, double side,
     double distance, double stride, double *end,
 ) except -1 nogil:
     """Search from `line.pivot`, which is inside the interval, towards `side` (±1).
@@ -167,7 +167,7 @@ cdef int find_end(
 
 
 cdef int beyond_step(
-    Scan scan, const Question *question, Peak peak, double level, double side, double stride,
+    Scan scan, const Question *question, Summit peak, double level, double side, double stride,
     double *end,
 ) except -1 nogil:
     """`find_end` from a level where a step is inside the interval, which may well end there."""
@@ -184,9 +184,9 @@ cdef int around_curve(Scan scan, Question *question, Answer *answer) except -1 n
     answer.stderr = scale * sqrt(matrix[2] / matrix[0] / slope_information(matrix))
     widen(scan, question, matrix[0])
     cdef double[2] steps = [line.pivot, line.pivot]
-    cdef Step step = scan.search_steps(sums.log_likelihood - question.critical**2 / 2, steps)
+    cdef StepCurve step = scan.search_steps(sums.log_likelihood - question.critical**2 / 2, steps)
     # No other maximum competes with a slope that is known to a tenth and far better than a step.
-    cdef Peak peak = Peak(
+    cdef Summit peak = Summit(
         sums.log_likelihood,
         slope_information(matrix) > 100 * scale * scale
         and sums.log_likelihood > step.log_likelihood + 50,
@@ -205,8 +205,8 @@ cdef int around_curve(Scan scan, Question *question, Answer *answer) except -1 n
 
 
 cdef int around_step(Scan scan, Question *question, Answer *answer) except -1 nogil:
-    cdef Step step = scan.best_step()
-    cdef Peak peak = Peak(step.log_likelihood, False)
+    cdef StepCurve step = scan.best_step()
+    cdef Summit peak = Summit(step.log_likelihood, False)
     widen(scan, question, 0)
     cdef double[2] steps = [step.low, step.high]
     if not isnan(step.mixed):

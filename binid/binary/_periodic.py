@@ -12,9 +12,9 @@ from binid._pieces import spans
 from binid._results import Estimate
 from binid._status import Status
 from binid._typing import FloatArray
-from binid.binary._excitation import as_period
-from binid.binary._levels import Levels
-from binid.binary._misfit import errors_refute, intervals_refute
+from binid.binary._periodic_input import as_period
+from binid.binary._periodic_levels import Levels
+from binid.binary._periodic_misfit import errors_refute, intervals_refute
 from binid.binary._system import SystemEstimate
 
 # A spectral line or a singular value below this share of the largest is rounding.

@@ -22,9 +22,9 @@ from binid._checks import (
 from binid._results import Result
 from binid._status import Status
 from binid._typing import FloatArray, RealArray
-from binid.binary._ascent import Peak, cholesky, maximize, newton_step
-from binid.binary._bit_model import BitModel
-from binid.binary._outliers import huge_rows, margins
+from binid.binary._regression_ascent import Peak, maximize, newton_step, ridged_factor
+from binid.binary._regression_model import BitModel
+from binid.binary._regression_outliers import huge_rows, margins
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
 from binid.linear._regressors import Regressors
 
@@ -135,7 +135,7 @@ def _doubt_scale(model: BitModel, peak: Peak, n: int) -> tuple[Status, str] | No
     """The fault of a fit with a free scale, if any. It must beat one that ignores the dither."""
     enough = max(3.84, math.log(n))
     precision = peak.point[-1]
-    wald = (precision * cholesky(peak.information)[-1, -1]) ** 2
+    wald = (precision * ridged_factor(peak.information)[-1, -1]) ** 2
     if peak.status != Status.OK or wald < 4 * enough:
         blind = maximize(model, 0.0)
         if blind.status == Status.SEPARATED:
@@ -161,22 +161,22 @@ def _doubt_weights(model: BitModel, peak: Peak, n: int) -> tuple[Status, str] | 
 
 
 def _report(model: BitModel, peak: Peak, given: float | None, n: int) -> BinaryFit:
-    basis, weights, precision = model.basis, peak.point[:-1], peak.point[-1]
+    whitening, weights, precision = model.whitening, peak.point[:-1], peak.point[-1]
     scale = model.spread / precision if given is None else given
-    coef = model.offset - scale * (basis.matrix @ weights)
+    coef = model.offset - scale * (whitening.matrix @ weights)
     # The derivatives of (coef, scale) in the point, up to a factor of −scale.
     jacobian = np.zeros((len(coef) + 1, model.size))
-    jacobian[:-1, :-1] = basis.matrix
+    jacobian[:-1, :-1] = whitening.matrix
     free = model.size - (given is not None)
     if given is None:
-        jacobian[:, -1] = np.append(-basis.matrix @ weights, 1) / precision
-    factor = cholesky(peak.information[:free, :free])
+        jacobian[:, -1] = np.append(-whitening.matrix @ weights, 1) / precision
+    factor = ridged_factor(peak.information[:free, :free])
     whitened = scipy.linalg.lapack.dtrtrs(factor, jacobian[:, :free].T, trans=1)[0]
     errors = scale * np.hypot.reduce(whitened, axis=0, initial=0)
-    errors[:-1][basis.free] = np.inf
+    errors[:-1][whitening.free] = np.inf
     if peak.status == Status.SEPARATED:
         scale, errors[:] = given or np.nan, np.nan
-    reasons = [_REASONS[peak.status], "X does not excite every weight" * bool(basis.free.any())]
+    reasons = [_REASONS[peak.status], "X does not excite every weight" * bool(whitening.free.any())]
     taps = len(coef) - model.X.intercept
     return BinaryFit(
         coef=coef[:taps],
@@ -188,7 +188,7 @@ def _report(model: BitModel, peak: Peak, given: float | None, n: int) -> BinaryF
         scale_stderr=errors[-1],
         log_likelihood=peak.likelihood,
         n=n,
-        status=peak.status | (Status.NOT_UNIQUE if basis.free.any() else Status.OK),
+        status=peak.status | (Status.NOT_UNIQUE if whitening.free.any() else Status.OK),
         reason="; ".join(filter(None, reasons)),
     )
 
@@ -210,11 +210,11 @@ def _fit(model: BitModel, scale: float | None) -> BinaryFit:
         return _report(model, peak, scale, n)
     void = _void(X, n, fault)
     # Where the intercept absorbs the thresholds, or they are zero, the direction needs no scale.
-    absorbed = np.abs(model.offset) * model.basis.sizes
+    absorbed = np.abs(model.offset) * model.whitening.sizes
     taps = X.dim - X.intercept
     if model.spread or absorbed[:taps].sum() > 1e-9 * absorbed.sum():
         return void
-    weights = -model.basis.matrix @ peak.point[:-1]
+    weights = -model.whitening.matrix @ peak.point[:-1]
     return dataclasses.replace(void, direction=_unit(weights[:taps]))
 
 

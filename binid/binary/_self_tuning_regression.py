@@ -14,14 +14,14 @@ from binid._slabs import paced
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._status import Status
 from binid._workers import Report, progress_bar
-from binid.binary._delay_line import DelayLine
-from binid.binary._regression_findings import (
+from binid.binary._self_tuning_delay_line import DelayLine
+from binid.binary._self_tuning_findings import (
     correlated_noise_factor,
     diagnose,
     smallest_equivalent,
     uneven_noise_factors,
 )
-from binid.binary._regression_loop import RegressionLoop
+from binid.binary._self_tuning_loop import RegressionLoop
 from binid.binary._system import SystemEstimate
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
 from binid.linear._lagged import Lagged

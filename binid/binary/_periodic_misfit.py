@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from binid._typing import FloatArray
-from binid.binary._levels import Levels
+from binid.binary._periodic_levels import Levels
 
 # The chance that one test refutes a right model.
 _FALSE_ALARM = 1e-4

@@ -8,8 +8,8 @@ import scipy
 
 from binid._status import Status
 from binid._typing import FloatArray
-from binid.binary._basis import Rows
-from binid.binary._bit_model import BitModel
+from binid.binary._regression_model import BitModel
+from binid.binary._regression_whitening import Stretches
 
 # The last Newton step, as the RMS change of z. The estimate is then off by about its square.
 _TOLERANCE = 1e-4
@@ -31,7 +31,7 @@ class Peak(NamedTuple):
     status: Status
 
 
-def cholesky(information: FloatArray) -> FloatArray:
+def ridged_factor(information: FloatArray) -> FloatArray:
     """The upper factor, with the least ridge that rounding makes necessary."""
     ridge = 1e-16 * information.trace() + 1e-30
     while True:
@@ -46,11 +46,13 @@ def cholesky(information: FloatArray) -> FloatArray:
 def newton_step(information: FloatArray, score: FloatArray, free: int) -> FloatArray:
     """The step in the first `free` coordinates."""
     step = np.zeros(len(score))
-    step[:free] = scipy.linalg.lapack.dpotrs(cholesky(information[:free, :free]), score[:free])[0]
+    step[:free] = scipy.linalg.lapack.dpotrs(
+        ridged_factor(information[:free, :free]), score[:free]
+    )[0]
     return step
 
 
-def _count(rows: Rows) -> int:
+def _count(rows: Stretches) -> int:
     return sum(stop - start for start, stop in rows)
 
 
@@ -66,7 +68,7 @@ def _secant_update(information: FloatArray, step: FloatArray, fall: FloatArray) 
 
 def _climb(
     model: BitModel,
-    rows: Rows,
+    rows: Stretches,
     point: FloatArray,
     free: int,
     final: bool,
@@ -127,7 +129,7 @@ def _climb(
 
 def _least_curvature(peak: Peak, free: int) -> float:
     """About the smallest eigenvalue of the information."""
-    inverse = scipy.linalg.lapack.dtrtri(cholesky(peak.information[:free, :free]))[0]
+    inverse = scipy.linalg.lapack.dtrtri(ridged_factor(peak.information[:free, :free]))[0]
     return float(1 / np.vdot(inverse, inverse))
 
 
@@ -135,7 +137,7 @@ def _confirm(model: BitModel, peak: Peak, free: int) -> Peak:
     """An ascent also ends where a direction has no curvature left, or none above rounding."""
     least, rounding = _least_curvature(peak, free), 1e-14 * peak.information[:free, :free].trace()
     # Rounding in the raw sums can pass for curvature, so anything near it is summed again.
-    if not model.delicate and least < 100 * rounding * model.basis.condition:
+    if not model.delicate and least < 100 * rounding * model.whitening.condition:
         model.delicate = True
         return _confirm(model, _climb(model, model.samples[-1], peak.point, free, True), free)
     if least < max(rounding, 1e-5 / (1 + peak.point @ peak.point)):
@@ -143,7 +145,7 @@ def _confirm(model: BitModel, peak: Peak, free: int) -> Peak:
     return peak
 
 
-def _cold_start(model: BitModel, rows: Rows, precision: float | None) -> FloatArray:
+def _cold_start(model: BitModel, rows: Stretches, precision: float | None) -> FloatArray:
     """Zero; or, where the noise is known to be small, the fits for ever smaller noise."""
     point = np.zeros(model.size)
     if precision:

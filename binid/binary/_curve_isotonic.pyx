@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, NAN
 from binid._likelihood cimport rate_likelihood
 from binid._matrix cimport Matrix
 from binid._vectors cimport doubles
-from binid.binary._scan cimport Scan
+from binid.binary._curve_scan cimport Scan
 
 import numpy as np
 

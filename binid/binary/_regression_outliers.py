@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from binid._pieces import spans
 from binid._typing import FloatArray, IntArray, RealArray
-from binid.binary._basis import Rows, block_height, cut
+from binid.binary._regression_whitening import Stretches, block_height, pieces_of
 from binid.linear._regressors import Regressors
 
 # An entry is huge at this multiple of what nine tenths of its column's nonzero entries stay under.
@@ -14,7 +14,7 @@ _SAMPLED_ROWS = 200
 
 
 def huge_rows(
-    X: Regressors, thresholds: RealArray, signs: NDArray[np.int8], rows: Rows
+    X: Regressors, thresholds: RealArray, signs: NDArray[np.int8], rows: Stretches
 ) -> IntArray:
     """The answered ones among `rows` with a huge regressor or threshold."""
     sample = np.unique(np.linspace(X.first, X.samples - 1, _SAMPLED_ROWS).astype(np.int64))
@@ -23,7 +23,7 @@ def huge_rows(
     typical = sizes[np.maximum(ranks, 0), np.arange(X.dim + 1)]
     limits = np.where(typical > 0, HUGE * typical, np.inf)
     found = []
-    for start, stop in cut(rows, block_height(X)):
+    for start, stop in pieces_of(rows, block_height(X)):
         huge = np.abs(thresholds[start:stop], dtype=np.float64) > limits[-1]
         huge[np.flatnonzero(np.abs(X.block(start, stop)) > limits[:-1]) // X.dim] = True
         found.append(start + np.flatnonzero(huge & (signs[start:stop] != 0)))

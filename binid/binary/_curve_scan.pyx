@@ -99,17 +99,17 @@ cdef class Scan:
         cdef double rate = self.all_ones / (self.all_ones + self.all_zeros)
         return rate_likelihood(self.all_ones, self.all_zeros, min(max(rate, lowest), highest))
 
-    cdef Step best_step(self) noexcept nogil:
+    cdef StepCurve best_step(self) noexcept nogil:
         return self.search_steps(INFINITY, NULL)
 
-    cdef Step search_steps(self, double least, double *outermost) noexcept nogil:
+    cdef StepCurve search_steps(self, double least, double *outermost) noexcept nogil:
         """The best step. `outermost` grows to span the levels of those better than `least`."""
         cdef double floor = self.data.floor, ceiling = 1 - self.data.lapse
         cdef double ones_below = 0, zeros_below = 0
         cdef double ones_above = self.all_ones, zeros_above = self.all_zeros
         cdef double ones, zeros, rate, total
         cdef const double *levels = self.data.levels
-        cdef Step best = Step(-INFINITY, -INFINITY, INFINITY, NAN, NAN)
+        cdef StepCurve best = StepCurve(-INFINITY, -INFINITY, INFINITY, NAN, NAN)
         cdef Py_ssize_t i
         for i in range(self.data.count):
             ones, zeros = self.data.ones[i], self.data.zeros[i]
@@ -132,7 +132,7 @@ cdef class Scan:
                 outermost[0] = min(outermost[0], levels[i])
                 outermost[1] = max(outermost[1], levels[i])
             if total > best.log_likelihood:
-                best = Step(total, -INFINITY, INFINITY, NAN, rate)
+                best = StepCurve(total, -INFINITY, INFINITY, NAN, rate)
                 if i:
                     best.low = levels[i - 1]
                 if i + 1 < self.data.count:

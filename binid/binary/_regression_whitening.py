@@ -15,7 +15,7 @@ from binid.linear._inputs import require_finite_rows
 from binid.linear._regressors import Regressors
 
 # Stretches of samples, each as (start, stop).
-Rows: TypeAlias = list[tuple[int, int]]
+Stretches: TypeAlias = list[tuple[int, int]]
 
 # A Gram matrix of a larger condition number has lost too many digits.
 _WORST_CONDITION = 1e8
@@ -26,13 +26,13 @@ def block_height(X: Regressors) -> int:
     return max(BLOCK // X.dim, 256)
 
 
-def cut(rows: Rows, height: int) -> Iterator[tuple[int, int]]:
+def pieces_of(rows: Stretches, height: int) -> Iterator[tuple[int, int]]:
     """`rows` in pieces of at most `height`."""
     return (piece for start, stop in rows for piece in spans(start, stop, height))
 
 
 @dataclasses.dataclass(frozen=True)
-class Basis:
+class Whitening:
     """X @ `matrix` is white on `rows`.
 
     `sizes` is the RMS of each column on those `count` rows. Sums of the raw rows lose a factor of
@@ -40,20 +40,22 @@ class Basis:
     """
 
     matrix: FloatArray
-    rows: Rows
+    rows: Stretches
     count: int
     sizes: FloatArray
     condition: float
     free: BoolArray
 
 
-def _answered_blocks(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Iterator[FloatArray]:
-    for start, stop in cut(rows, block_height(X)):
+def _answered_blocks(
+    X: Regressors, signs: NDArray[np.int8], rows: Stretches
+) -> Iterator[FloatArray]:
+    for start, stop in pieces_of(rows, block_height(X)):
         block = X.block(start, stop)
         yield block if signs[start:stop].all() else block[signs[start:stop] != 0]
 
 
-def _from_gram(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis | None:
+def _from_gram(X: Regressors, signs: NDArray[np.int8], rows: Stretches) -> Whitening | None:
     gram, count = np.zeros((X.dim, X.dim)), 0
     for block in _answered_blocks(X, signs, rows):
         gram += block.T @ block
@@ -68,12 +70,12 @@ def _from_gram(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis | No
     if not condition < _WORST_CONDITION:
         return None
     sizes = lengths / np.sqrt(count)
-    return Basis(
+    return Whitening(
         inverse / sizes[:, np.newaxis], rows, count, sizes, condition, np.zeros(X.dim, bool)
     )
 
 
-def _from_qr(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis:
+def _from_qr(X: Regressors, signs: NDArray[np.int8], rows: Stretches) -> Whitening:
     require_finite_rows(X)
     count = sum(int(np.count_nonzero(signs[start:stop])) for start, stop in rows)
     factor = qr_triangle(_answered_blocks(X, signs, rows), X.dim) / np.sqrt(count)
@@ -83,10 +85,10 @@ def _from_qr(X: Regressors, signs: NDArray[np.int8], rows: Rows) -> Basis:
     kept = singular > singular[0] * np.finfo(float).eps * min(count + X.dim, 1e4)
     matrix = directions[kept].T / singular[kept] / sizes[:, np.newaxis]
     free = np.any(np.abs(directions[~kept]) > 1e-6, axis=0)
-    return Basis(matrix, rows, count, sizes, np.inf, free)
+    return Whitening(matrix, rows, count, sizes, np.inf, free)
 
 
-def find_basis(X: Regressors, signs: NDArray[np.int8], sample: Rows | None) -> Basis:
+def find_whitening(X: Regressors, signs: NDArray[np.int8], sample: Stretches | None) -> Whitening:
     """The quickest that is accurate, on the rows whose sign is not 0; a `sample` often suffices."""
     everything = [(X.first, X.samples)]
     return (

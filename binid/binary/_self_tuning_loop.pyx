@@ -14,7 +14,7 @@ from libc.stdint cimport int8_t, uint64_t
 from libc.string cimport memcpy
 
 from binid._guard cimport Guarded
-from binid.binary._belief cimport (
+from binid.binary._self_tuning_belief cimport (
     MOST_ROWS, Belief, channel_stream, forecast, normal, random_word, row_terms, surprise
 )
 from binid.linear._regressors cimport Regressors
@@ -26,7 +26,7 @@ from binid.sensors._source cimport (
 import numpy as np
 
 from binid._checks import as_floats
-from binid.binary._belief import aligned_zeros
+from binid.binary._self_tuning_belief import aligned_zeros
 
 cnp.import_array()
 

@@ -1,5 +1,5 @@
 from binid._typing import FloatArray
-from binid.binary._scan import Scan
+from binid.binary._curve_scan import Scan
 
 def isotonic_levels(scan: Scan, rates: FloatArray) -> FloatArray: ...
 def isotonic_rates(scan: Scan, levels: FloatArray) -> FloatArray: ...

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from binid._checks import require_finite
 from binid._typing import FloatArray, RealArray
-from binid.binary._basis import Rows, block_height, cut, find_basis
-from binid.binary._bit_sums import add_bit_sums
-from binid.binary._outliers import HUGE, huge_rows
+from binid.binary._regression_outliers import HUGE, huge_rows
+from binid.binary._regression_sums import add_bit_sums
+from binid.binary._regression_whitening import Stretches, block_height, find_whitening, pieces_of
 from binid.linear._inputs import require_finite_rows
 from binid.linear._regressors import Regressors
 
@@ -25,7 +25,7 @@ class Sums(NamedTuple):
     information: FloatArray | None
 
 
-def _samples(X: Regressors) -> list[Rows]:
+def _samples(X: Regressors) -> list[Stretches]:
     """Ever larger parts of the rows, spread evenly; the last is all of them."""
     count = X.samples - X.first
     samples, length = [[(X.first, X.samples)]], count // (_THINNING * _STRETCHES)
@@ -37,11 +37,11 @@ def _samples(X: Regressors) -> list[Rows]:
 
 
 class BitModel:
-    """P(1) = F(z), with z = x · (basis.matrix @ point[:-1]) + point[-1] · dither.
+    """P(1) = F(z), with z = x · (whitening.matrix @ point[:-1]) + point[-1] · dither.
 
     The thresholds are X @ `offset` + `spread` · `dither`: a part that the weights can absorb, and
     a rest of unit size, which alone tells the scale. Without such a rest `spread` is 0. So
-    scale = spread / point[-1], and coef = offset − scale · basis.matrix @ point[:-1].
+    scale = spread / point[-1], and coef = offset − scale · whitening.matrix @ point[:-1].
 
     `signs` is 1 for a one, −1 for a zero and 0 for no answer. `spiky` hints at huge rows.
     """
@@ -51,23 +51,25 @@ class BitModel:
     ) -> None:
         self.X, self.signs, self.logistic = X, signs, logistic
         self.samples = _samples(X)
-        self.basis = find_basis(X, signs, self.samples[0] if len(self.samples) > 1 else None)
-        self.size = self.basis.matrix.shape[1] + 1
+        self.whitening = find_whitening(
+            X, signs, self.samples[0] if len(self.samples) > 1 else None
+        )
+        self.size = self.whitening.matrix.shape[1] + 1
         # Whether each row is transformed before it is summed, which is slower and more accurate.
-        self.delicate = self.basis.condition == np.inf
+        self.delicate = self.whitening.condition == np.inf
         self.offset = np.zeros(X.dim)
         self.dither = np.zeros(X.samples)
         self.spread = self._split(thresholds)
 
     def _split(self, thresholds: RealArray) -> float:
-        X, basis = self.X, self.basis
+        X, whitening = self.X, self.whitening
         varied = np.any(thresholds[X.first :] if thresholds.strides[0] else thresholds[0])
         for _ in range(2 if varied else 0):  # the second round removes the rounding of the first
-            self.offset += basis.matrix @ self._projection(thresholds)
+            self.offset += whitening.matrix @ self._projection(thresholds)
         # Without thresholds the pass only inspects the rows, for which any weights serve.
-        weights = self.offset if varied else 1 / basis.sizes
+        weights = self.offset if varied else 1 / whitening.sizes
         sizes = []
-        for start, stop in cut(self.samples[-1], 4 * block_height(X)):
+        for start, stop in pieces_of(self.samples[-1], 4 * block_height(X)):
             rest = self._rest(thresholds, weights, start, stop)
             if varied:
                 self.dither[start:stop] = rest
@@ -81,7 +83,7 @@ class BitModel:
             # The weights cancel a huge row that they were fitted to.
             len(self.samples) > 1 and len(huge_rows(X, thresholds, self.signs, self.samples[0])) > 0
         )
-        if not varied or largest <= 1e-13 * (np.abs(self.offset) @ basis.sizes):
+        if not varied or largest <= 1e-13 * (np.abs(self.offset) @ whitening.sizes):
             self.dither = np.zeros(X.samples)
             return 0.0
         self.dither /= largest
@@ -96,24 +98,24 @@ class BitModel:
         return rest if answered.all() else rest * np.abs(answered)
 
     def _projection(self, thresholds: RealArray) -> FloatArray:
-        total, matrix = np.zeros(self.size - 1), self.basis.matrix
-        for start, stop in cut(self.basis.rows, block_height(self.X)):
-            rest = self._rest(thresholds, self.offset, start, stop) / self.basis.count
+        total, matrix = np.zeros(self.size - 1), self.whitening.matrix
+        for start, stop in pieces_of(self.whitening.rows, block_height(self.X)):
+            rest = self._rest(thresholds, self.offset, start, stop) / self.whitening.count
             if self.delicate:
                 total += rest @ (self.X.block(start, stop) @ matrix)
             else:
                 total += self.X.weighted_sum(rest, start, stop) @ matrix
         return total
 
-    def sums(self, rows: Rows, point: FloatArray, with_information: bool) -> Sums:
+    def sums(self, rows: Stretches, point: FloatArray, with_information: bool) -> Sums:
         """The likelihood of the bits in `rows`, with derivatives in `point`."""
-        matrix, delicate = self.basis.matrix, self.delicate
+        matrix, delicate = self.whitening.matrix, self.delicate
         weights = point if delicate else np.concatenate([matrix @ point[:-1], point[-1:]])
         height = block_height(self.X) * (1 if with_information or delicate else 16)
         likelihood, score = 0.0, np.zeros(len(weights))
         gram = np.zeros((len(weights),) * 2) if with_information else None
         roots = np.empty((min(height, self.X.samples), len(weights))) if with_information else None
-        for start, stop in cut(rows, height):
+        for start, stop in pieces_of(rows, height):
             X, row = self.X, start
             if delicate:
                 X, row = Regressors(X.block(start, stop) @ matrix), 0

@@ -3,7 +3,7 @@ from typing_extensions import disjoint_base
 
 from binid._guard import Guarded
 from binid._typing import FloatArray
-from binid.binary._belief import Belief
+from binid.binary._self_tuning_belief import Belief
 from binid.linear._regressors import Regressors
 from binid.sensors._source import Source
 

@@ -6,7 +6,7 @@ from binid._matrix cimport Matrix
 
 # The limit of a curve whose scale shrinks to zero. It jumps between `low` and `high`: at `mixed`,
 # where it may take any rate, or anywhere if that is NaN.
-cdef struct Step:
+cdef struct StepCurve:
     double log_likelihood, low, high, mixed, mixed_rate
 
 
@@ -27,8 +27,8 @@ cdef class Scan:
         self, const response_line *line, bint with_likelihood, response_sums *sums
     ) except -1 nogil
     cdef double flat_likelihood(self, double lowest, double highest) noexcept nogil
-    cdef Step best_step(self) noexcept nogil
-    cdef Step search_steps(self, double least, double *outermost) noexcept nogil
+    cdef StepCurve best_step(self) noexcept nogil
+    cdef StepCurve search_steps(self, double least, double *outermost) noexcept nogil
 
 
 cdef inline double normal_scales(Scan scan) noexcept nogil:
