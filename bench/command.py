@@ -14,7 +14,7 @@ import binid
 
 def _topics(package: ModuleType) -> list[str]:
     modules = {module.name for module in pkgutil.iter_modules(package.__path__)}
-    return sorted(modules - {"__main__", "command", "harness", "survey"})
+    return sorted(modules - {"__main__", "command", "harness", "inputs", "survey"})
 
 
 def topic_parser(package: ModuleType, description: str | None) -> argparse.ArgumentParser:
