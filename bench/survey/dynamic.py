@@ -1,0 +1,153 @@
+"""Dynamic systems through one comparator."""
+
+import ctypes
+import functools
+from collections.abc import Iterator
+
+import numba
+import numpy as np
+import scipy.signal
+import scipy.stats
+
+import binid
+from bench.harness import Case
+from bench.survey.curves import FORMS, masked
+
+
+def record(n, dim):
+    rng = np.random.default_rng(0)
+    X = binid.Lagged(np.round(300 * rng.normal(size=n + dim - 1)), dim)
+    rows = np.lib.stride_tricks.sliding_window_view(X.u, dim)[:, ::-1].copy()
+    return X, rows, X @ rng.normal(0, 0.003 / dim**0.5, dim) + rng.normal(0, 0.05, len(X.u))
+
+
+def estimator(dim, **options):
+    return binid.SelfTuningRegression(dim, (-5, 5), rng=0, **options)
+
+
+def python_sensor(y):
+    samples = iter(y.tolist())
+    return lambda threshold: next(samples) <= threshold
+
+
+@numba.cfunc("int32(float64, CPointer(float64))")
+def next_bit(threshold, tape):
+    tape[0] += 1
+    return tape[int(tape[0])] <= threshold
+
+
+def low_level_sensor(y):
+    tape = np.r_[0, y].ctypes.data_as(ctypes.c_void_p)
+    return scipy.LowLevelCallable(next_bit.ctypes, tape, "int (double, void *)")
+
+
+def run(n, dim=13, form=np.asarray, sensor=binid.RecordedSensor, **options):
+    lagged, rows, y = record(n, dim)
+    X, y = (lagged, y) if form is binid.Lagged else (form(rows), y[lagged.first :])
+    return lambda: estimator(dim, **options).run(X, sensor(y))
+
+
+def stream(n, dim, block, lagged):
+    X, rows, y = record(n, dim)
+    blocks = [
+        binid.Lagged(X.u[start : start + block], dim) if lagged else rows[start : start + block]
+        for start in range(0, n, block)
+    ]
+
+    def call():
+        fit, sensor = estimator(dim), binid.RecordedSensor(y if lagged else y[X.first :])
+        for part in blocks:
+            fit.run(part, sensor)
+
+    return call
+
+
+def ask_and_tell(n, form):
+    X, rows, y = record(n, 13)
+    samples = list(zip(form(rows), y[X.first :].tolist(), strict=True))
+
+    def call():
+        fit = estimator(13)
+        for x, sample in samples:
+            fit.tell(sample <= fit.ask(x))
+
+    return call
+
+
+def trained(dim):
+    (X, _, y), fit = record(2000 + 20 * dim, dim), estimator(dim)
+    fit.run(X, binid.RecordedSensor(y))
+    return fit
+
+
+def periodic(taps, estimate=True, failed=0, phases=None, poles=0, **options):
+    rng = np.random.default_rng(0)
+    u = binid.periodic_input(taps) if phases is None else rng.normal(size=phases * taps)
+    b, a = scipy.signal.butter(poles, 0.2) if poles else (rng.normal(size=taps), 1)
+    value = scipy.signal.lfilter(b, a, np.tile(u, 9))[-len(u) :] + rng.normal(0, 0.01, len(u))
+    value[rng.choice(len(u), failed)] = np.nan
+    stderr = rng.uniform(0.009, 0.012, len(u))
+    fields = {"low": value - 5 * stderr, "high": value + 5 * stderr, "stderr": stderr}
+    levels = binid.Estimate(value=value, n=100, confidence=1 - 1e-6, status=0, **fields)
+    return functools.partial(
+        binid.fit_periodic, u, levels if estimate else value, len(b), poles=poles, **options
+    )
+
+
+def rig(taps, answer):
+    u = binid.periodic_input(taps)
+    return functools.partial(binid.PeriodicSensor(answer, u), np.zeros(len(u)))
+
+
+def regression_cases() -> Iterator[Case]:
+    noise = scipy.stats.norm(0, 0.01)
+    runs = {
+        "float64": {},
+        "Lagged": {"form": binid.Lagged},
+        "intercept": {"intercept": True},
+        "simulated": {"sensor": lambda y: binid.SimulatedSensor(y[:, None], noise, rng=0)},
+        "masked samples": {"sensor": lambda y: binid.RecordedSensor(masked(y))},
+        "Python sensor": {"sensor": python_sensor},
+        "low-level sensor": {"sensor": low_level_sensor},
+        "1 weight": {"dim": 1},
+        "3 weights": {"dim": 3},
+        "45 weights": {"dim": 45},
+    } | {name: {"form": form} for name, form in FORMS.items()}
+    for name, options in runs.items():
+        yield Case(f"run, {name}", functools.partial(run, **options), "sample", 110, 17_000)
+    for dim, block, lagged in ((13, 160, True), (13, 160, False), (45, 160, True), (45, 960, True)):
+        name = f"run, {dim} weights in blocks of {block}, {'Lagged' if lagged else 'array'}"
+        call = functools.partial(stream, dim=dim, block=block, lagged=lagged)
+        yield Case(name, call, "sample", block, 9600)
+    for name, form in ({"float64": np.asarray} | FORMS).items():
+        call = functools.partial(ask_and_tell, form=form)
+        yield Case(f"ask and tell, {name}", call, "sample", 110, 1700)
+    for name, prepare in {
+        "result": lambda fit: fit.result,
+        "state": lambda fit: fit.state,
+        "from_state": lambda fit: functools.partial(type(fit).from_state, fit.state()),
+    }.items():
+        # A size counts the entries of the covariance.
+        yield Case(name, lambda n, f=prepare: f(trained(round(n**0.5))), "entry", 9, 2025)
+
+
+def cases() -> Iterator[Case]:
+    yield from regression_cases()
+    yield Case("periodic_input", lambda n: lambda: binid.periodic_input(n), "tap", 5, 19_000)
+    for name, options in {
+        "plain levels": {"estimate": False},
+        "an Estimate": {},
+        "intercept": {"intercept": True},
+        "3 failed phases": {"failed": 3},
+        "random input": {"phases": 3},
+        "as many taps as phases": {"phases": 1},
+    }.items():
+        yield Case(f"fit_periodic, {name}", functools.partial(periodic, **options), "tap", 5, 190)
+    yield Case("fit_periodic, 3 poles", lambda n: periodic(n // 2, poles=3), "phase", 32, 1024)
+    for name, answer in {
+        "bool": lambda sample, threshold: sample <= threshold,
+        "NumPy's bool": lambda sample, threshold: np.True_,
+        "int": lambda sample, threshold: 1,
+    }.items():
+        call = lambda n, answer=answer: rig(n // 2, answer)  # noqa: E731
+        yield Case(f"PeriodicSensor, {name}", call, "phase", 8, 512)
