@@ -219,6 +219,69 @@ def nlms(taps, colour):
     )
 
 
+@numba.njit(fastmath=True)
+def nlms_frame(u, y, line, weights, energy):
+    """`fused_nlms` on a stream. `line` has the past input, and room for a frame."""
+    taps, errors, gain = len(weights), np.empty(len(u)), 0.0
+    line[taps : taps + len(u)] = u
+    for t in range(len(u)):
+        last, x = line[t : t + taps], line[t + 1 : t + 1 + taps]
+        energy[0] += u[t] ** 2 - line[t] ** 2
+        prediction = 0.0
+        for j in range(taps):
+            weight = weights[j] + gain * last[j]
+            weights[j] = weight
+            prediction += weight * x[j]
+        errors[t] = y[t] - prediction
+        gain = errors[t] * (0.5 / (energy[0] + 1e-6))
+    newest = line[len(u) : len(u) + taps]
+    for j in range(taps):
+        weights[j] += gain * newest[j]
+    for j in range(taps):
+        line[j] = newest[j]
+    return errors
+
+
+@numba.njit(fastmath=True)
+def nlms_sample(u, y, ring, weights, place):
+    """Each input is stored twice in `ring`, so that the window never wraps."""
+    taps = len(weights)
+    place[0] = at = place[0] - 1 if place[0] else taps - 1
+    ring[at] = ring[at + taps] = u
+    x, energy = ring[at : at + taps], 1e-6
+    for j in range(taps):
+        y -= weights[j] * x[j]
+        energy += x[j] * x[j]
+    gain = 0.5 * y / energy
+    for j in range(taps):
+        weights[j] += gain * x[j]
+    return y
+
+
+def streamed_nlms(taps, frame, n=32_000):
+    u, y, _ = echo(taps, 0, n)
+    pieces = [signal.tolist() if frame == 1 else signal.reshape(-1, frame) for signal in (u, y)]
+    calls = list(zip(*pieces, strict=True))
+
+    def ours():
+        update = binid.NLMS(taps).update
+        return [update(u, y) for u, y in calls]
+
+    def theirs():
+        line, weights = np.zeros(2 * taps + frame), np.zeros(taps)
+        step, kept = (nlms_sample, np.zeros(1, int)) if frame == 1 else (nlms_frame, np.zeros(1))
+        return [step(u, y, line, weights, kept) for u, y in calls]
+
+    return Job(
+        f"NLMS, {taps} taps, {'one sample' if frame == 1 else f'{frame} samples'} a call",
+        ours,
+        {"numba": theirs},
+        1 if frame == 1 else 2,
+        lambda ours, theirs: np.ravel(ours)[-4000:].std() < 1.05 * np.ravel(theirs)[-4000:].std(),
+        units=len(calls),
+    )
+
+
 def jobs():
     for colour in COLOURS:
         yield from (fir_fit(taps, colour) for taps in (64, 512))
@@ -231,6 +294,7 @@ def jobs():
         yield quantile_fit("pinball 0.9", binid.Pinball(0.9), 0.9, colour)
         yield huber_fit(colour)
         yield from (nlms(taps, colour) for taps in (64, 256, 1024))
+    yield from (streamed_nlms(*sizes) for sizes in ((128, 1), (128, 80), (512, 160)))
 
 
 def samples_to_converge(canceller, u, y, path):

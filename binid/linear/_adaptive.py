@@ -1,13 +1,12 @@
 """Adaptive FIR filters."""
 
-import threading
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_count, as_float, as_floats, as_real, as_signal, require, require_finite
+from binid._checks import as_count, as_float, as_floats, require
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._typing import FloatArray, Floats
 from binid.linear._filter import Filter
@@ -24,10 +23,7 @@ class _AdaptiveFilter(Resumable):
         coef = np.zeros(self._taps) if coef is None else as_floats("coef", coef, -1e150, 1e150)
         if coef.shape != (self._taps,):
             raise ValueError(f"coef must have shape ({self._taps},); got {coef.shape}")
-        self._filter = Filter(self._taps, step, isinstance(self, NLMS), regularization)
-        # One assignment replaces the state and the count, so readers need no lock.
-        self._progress = self._filter.start(coef), 0
-        self._lock = threading.Lock()
+        self._filter = Filter(coef, step, isinstance(self, NLMS), regularization)
 
     @property
     def taps(self) -> int:
@@ -42,12 +38,12 @@ class _AdaptiveFilter(Resumable):
     @property
     def n(self) -> int:
         """The number of samples seen."""
-        return self._progress[1]
+        return self._filter.seen
 
     @property
     def coef(self) -> FloatArray:
         """A copy of the current weights. The first multiplies the newest sample."""
-        return self._filter.coef(self._progress[0])
+        return self._filter.coef()
 
     def update(self, u: ArrayLike, y: ArrayLike, *, adapt: ArrayLike = True) -> Floats:
         """Filter the next samples of the stream, learning from each in turn.
@@ -68,34 +64,18 @@ class _AdaptiveFilter(Resumable):
         float or ndarray
             y minus its prediction by the weights before each sample: the signal without its echo.
         """
-        u, y, switches = as_real("u", u), as_real("y", y), as_real("adapt", adapt)
-        single = u.ndim == y.ndim == 0
-        u = u[None] if single else as_signal("u", u)
-        y = y[None] if single else as_signal("y", y, len(u))
-        switches = as_signal("adapt", switches, len(u)) if switches.ndim else switches[None]
-        if switches.dtype != bool:
-            require("adapt", switches, (switches == 0) | (switches == 1), "True or False")
-        with self._lock:
-            state, seen = self._progress
-            state, errors, fault = self._filter.advance(state, seen, u, y, switches)
-            if fault >= 0:
-                require_finite("u", u)
-                require_finite("y", y)
-                raise ValueError(self._failure(fault, seen))
-            self._progress = state, seen + len(u)
-        return float(errors[0]) if single else errors
-
-    def _failure(self, index: int, seen: int) -> str:
-        return f"u and y must be rescaled: their squares overflow at index {index}"
+        return self._filter.update(u, y, adapt)
 
     def _options(self) -> dict[str, float]:
         return {}
 
     def state(self) -> State:
         """Everything needed to go on, as a flat dict of arrays and numbers."""
-        values, seen = self._progress
+        seen, values, pauses = self._filter.save()
         settings = {"taps": self.taps, "step": self.step} | self._options()
-        return pack_state(type(self).__name__, values=values, n=seen, **settings)
+        # The entry is optional, so that states from before it existed read the same.
+        watch = {"pauses": pauses} if pauses.any() else {}
+        return pack_state(type(self).__name__, values=values, n=seen, **settings, **watch)
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
@@ -112,12 +92,13 @@ class _AdaptiveFilter(Resumable):
             options["regularization"] = saved.number("regularization")
         constructor: Any = cls
         restored: Self = constructor(saved.integer("taps"), **options)
-        values, seen = (
-            saved.array("values", float, (restored._filter.state_size,)),
-            saved.integer("n"),
-        )
-        saved.require(0 <= seen < 2**62 and not np.isnan(values).any(), "a number is out of range")
-        restored._progress = values, seen
+        seen, (size, watch_size) = saved.integer("n"), restored._filter.sizes
+        values, pauses = saved.array("values", float, (size,)), np.zeros(watch_size)
+        if "pauses" in state:
+            pauses = saved.array("pauses", float, (watch_size,))
+        numbers = not (np.isnan(values).any() or np.isnan(pauses).any())
+        saved.require(0 <= seen < 2**62 and numbers, "a number is out of range")
+        restored._filter.load(seen, values, pauses)
         return restored
 
     def __repr__(self) -> str:
@@ -143,12 +124,6 @@ class LMS(_AdaptiveFilter):
     def __init__(self, taps: int, *, step: float, coef: ArrayLike | None = None) -> None:
         self._begin(taps, as_float("step", step, 0), coef, None)
 
-    def _failure(self, index: int, seen: int) -> str:
-        return (
-            f"LMS diverged at index {index} (sample {seen + index} of the stream): step must be"
-            f" well below 2 / (taps * mean(u**2)), or use NLMS; got step={self.step!r}"
-        )
-
 
 class NLMS(_AdaptiveFilter):
     """The normalised LMS filter: ``coef += step * error * x / (x @ x + regularization)``.
@@ -163,7 +138,8 @@ class NLMS(_AdaptiveFilter):
         The first weights; zeros by default.
     regularization
         A fixed number, in the units of u². By default it follows the loudest input so far and
-        the recent error, so that noise during quiet input cannot throw the weights off.
+        the recent error, so that noise during quiet input cannot throw the weights off, and
+        nothing is learnt while the input is only a quiet hum or offset.
 
     Examples
     --------

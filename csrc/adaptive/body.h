@@ -2,11 +2,11 @@
  * of sample i is that under w, less the sum of gain[j] * (x[j] . x[i]). One correlation and one
  * convolution then serve the whole block, and only a small triangle is left to do in turn. */
 #include "adaptive/halved.h"
+#include "adaptive/pauses.h"
 
 #define EACH_VECTOR(at) for (int at = 0; at < BLOCK; at += WIDTH)
 
 /* The automatic regularisation; docs/linear.md gives the formula. */
-#define PEAK_SHARE 0.01
 #define ERROR_WEIGHT 5.0
 #define GAIN_HEADROOM 2.5
 #define LEAST_COHERENCE 0.3
@@ -34,12 +34,13 @@ static void correlate_afresh(ptrdiff_t taps, const double *u, double *correlatio
 }
 
 /* Weighs the evidence for the path. */
-static void review(const filter_settings *settings, filter_memory *memory, const double *weights)
+static void review(const filter_settings *settings, filter_memory *memory, const double *weights,
+                   int paused)
 {
     /* Weights that merely follow noise do not predict it. If these do predict y, their best
      * multiple tells how strong the path is. */
     double multiple = memory->y_prediction / memory->prediction_prediction;
-    if (multiple > 0 && multiple * memory->y_prediction > LEAST_COHERENCE * memory->y_y) {
+    if (!paused && multiple > 0 && multiple * memory->y_prediction > LEAST_COHERENCE * memory->y_y) {
         vdouble length = {0};
         for (ptrdiff_t j = 0; j < settings->padded; j += WIDTH)
             length = vfma(vload(weights + j), vload(weights + j), length);
@@ -53,6 +54,13 @@ static void review(const filter_settings *settings, filter_memory *memory, const
 typedef struct {
     double products[BLOCK][BLOCK];
 } __attribute__((aligned(64))) block_rows;
+
+INLINE vdouble energies(const block_rows *rows, int at)
+{
+    vdouble energy;
+    EACH_LANE(lane) energy[lane] = rows->products[at + lane][BLOCK - 1];
+    return energy;
+}
 
 /* Moves `sums` on to the correlations of sample i, as the window slides. */
 INLINE void slide_to(int i, vdouble *sums, const double *u, ptrdiff_t taps, block_rows *rows)
@@ -71,16 +79,15 @@ INLINE void slide_to(int i, vdouble *sums, const double *u, ptrdiff_t taps, bloc
 /* What each error is multiplied by to give its gain. */
 INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
                        const block_rows *rows, const double *misses, const double *adapt,
-                       double *sizes)
+                       double ceiling, double *sizes)
 {
     int automatic = settings->rule == RULE_AUTOMATIC_NLMS;
     /* Even a fixed regularisation must exceed the rounding of the sliding sums. */
-    double share = automatic ? PEAK_SHARE : 1e-12;
+    double share = automatic ? QUIET_SHARE : 1e-12;
     double weight = automatic ? ERROR_WEIGHT * settings->taps / memory->path_gain : 0;
     double floor = settings->regularization + weight * memory->error_power + 1e-290;
     EACH_VECTOR(at) {
-        vdouble energy, peak = vsplat(memory->peak_energy);
-        EACH_LANE(lane) energy[lane] = rows->products[at + lane][BLOCK - 1];
+        vdouble energy = energies(rows, at), peak = vsplat(memory->peak_energy);
         if (UNLIKELY(vbits(energy > peak)))
             EACH_LANE(lane) {
                 if (energy[lane] > memory->peak_energy) memory->peak_energy = energy[lane];
@@ -89,6 +96,7 @@ INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
         vdouble size = settings->step * vload(adapt + at), miss = vload(misses + at);
         if (settings->rule != RULE_LMS)
             size /= vfma(weight * miss, miss, vfma(vsplat(share), peak, energy + floor));
+        if (UNLIKELY(ceiling > 0)) size = vwhere(~(energy < ceiling), size);
         vstore(sizes + at, size);
     }
 }
@@ -165,13 +173,25 @@ INLINE double divergence_limit(const filter_settings *settings, filter_memory *m
     return DIVERGED * (memory->y_energy + memory->peak_energy * memory->start_energy) + 1e-290;
 }
 
-static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double *weights,
-                     ptrdiff_t done, ptrdiff_t blocks, int last_count, const double *u,
-                     const double *y, const double *adapt, double *errors, double *drops,
-                     const char *upcoming)
+/* The first sample whose update overflows, or BLOCK. Only a later block's errors would show it. */
+static int first_overflow(const block_rows *rows, const double *sizes, const double *errors)
+{
+    EACH_VECTOR(at) {
+        vdouble length = vsqrt(vabs(energies(rows, at)));
+        int wild = vbits(~(vabs(vload(sizes + at) * vload(errors + at)) * length < 1e300));
+        if (wild) return at + __builtin_ctz(wild);
+    }
+    return BLOCK;
+}
+
+static ptrdiff_t run(const filter_settings *given, filter_memory *memory, pause_watch *pauses,
+                     double *weights, int learn, const filter_blocks *samples)
 {
     const filter_settings settings = *given;
     const ptrdiff_t padded = settings.padded, period = padded < 128 ? 16 : padded / 8;
+    const ptrdiff_t done = samples->done, blocks = (samples->count + BLOCK - 1) / BLOCK;
+    const double *u = samples->u, *y = samples->y, *adapt = samples->adapt;
+    double *errors = samples->errors, *drops = samples->drops;
     ptrdiff_t until_review = (period - done % period) % period;
     if (blocks == 0) return -1;
     for (ptrdiff_t t = 0; t < padded - 1 + blocks * BLOCK - WIDTH; t++)
@@ -181,7 +201,7 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
         block_rows *rows = both + (block & 1), *next = both + (~block & 1);
         int afresh = 0;
         if (until_review-- == 0) {
-            review(&settings, memory, weights);
+            review(&settings, memory, weights, is_paused(pauses));
             until_review = period - 1;
             /* The rounding of the sliding sums shows soonest beside a fixed regularisation. */
             afresh = settings.rule == RULE_FIXED_NLMS || (done + block) / period % 16 == 0;
@@ -196,22 +216,33 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
             memcpy(memory->correlations, rows->products[BLOCK - 1], sizeof memory->correlations);
         const double *oldest = u - (padded - 1);
         for (int line = 0; line < 2; line++)
-            __builtin_prefetch((const void *)((uintptr_t)upcoming + 64 * (2 * block + line)));
+            __builtin_prefetch(
+                (const void *)((uintptr_t)samples->upcoming + 64 * (2 * block + line)));
         double sizes[BLOCK];
         block_gains gains;
         find_misses(oldest, drops, padded, weights, y, errors);
-        step_sizes(&settings, memory, rows, errors, adapt, sizes);
+        step_sizes(&settings, memory, rows, errors, adapt, pauses->ceiling, sizes);
         solve_triangle(rows, sizes, errors, &gains, block == blocks - 1 ? u : u + BLOCK,
                        settings.taps, next);
-        move_weights(oldest, drops, padded, &gains, weights);
-        for (ptrdiff_t j = 0; j < padded - settings.taps; j++) weights[j] = 0;
+        if (learn) {
+            move_weights(oldest, drops, padded, &gains, weights);
+            for (ptrdiff_t j = 0; j < padded - settings.taps; j++) weights[j] = 0;
+        }
 
+        if (settings.rule == RULE_AUTOMATIC_NLMS && learn)
+            watch_pauses(pauses, done + block, u[BLOCK - 1], rows->products[BLOCK - 1][BLOCK - 1],
+                         memory->peak_energy, settings.taps);
         double squares = take_note(&settings, memory, y, errors);
         double limit =
             settings.rule == RULE_LMS ? divergence_limit(&settings, memory, y) : INFINITY;
-        if (UNLIKELY(!(squares < limit)))
-            for (int i = 0; i < (block == blocks - 1 ? last_count : BLOCK); i++)
-                if (!(errors[i] * errors[i] < limit)) return block * BLOCK + i;
+        if (UNLIKELY(!(squares < limit) || block == blocks - 1)) {
+            int fault = first_overflow(rows, sizes, errors);
+            if (!(squares < limit))
+                for (int i = fault - 1; i >= 0; i--)
+                    if (!(errors[i] * errors[i] < limit)) fault = i;
+            if (fault < BLOCK && block * BLOCK + fault < samples->count)
+                return block * BLOCK + fault;
+        }
         u += BLOCK, drops += BLOCK, y += BLOCK, adapt += BLOCK, errors += BLOCK;
     }
     return -1;

@@ -15,6 +15,19 @@ typedef struct {
     double step, regularization;
 } filter_settings;
 
+/* The input's background is judged once in SPAN blocks. */
+enum { SPAN = 64, LAGS = 16 };
+
+/* What the automatic rule knows of that background. All zeros is a valid start. */
+typedef struct {
+    double samples[SPAN];                /* the last of each block of this span */
+    double correlations[LAGS], variance; /* of those samples, over recent spans of background */
+    double loudest;                      /* the largest |x|^2 of this span */
+    double level, spans;                 /* that of an earlier one, and how many were alike since */
+    double background;                   /* that of the background */
+    double ceiling;                      /* nothing is learnt from a smaller |x|^2 */
+} pause_watch;
+
 /* What a filter knows besides its weights. Only doubles, so that it can be saved as an array. */
 typedef struct {
     double correlations[BLOCK]; /* the last row times itself and the rows before it, oldest first */
@@ -27,16 +40,22 @@ typedef struct {
     double start_energy; /* the squared length of the first weights */
 } filter_memory;
 
+/* The samples of some blocks, of which the last may be unfinished and padded with zeros. */
 typedef struct {
-    /* Filters `blocks` blocks that follow `done` earlier ones. `weights` has `padded` entries,
-     * oldest sample first, and u[-padded - BLOCK] can be read. `adapt` holds zeros and ones. The
-     * last block has only `last_count` true samples. `drops` is room for padded + blocks * BLOCK
-     * numbers, and memory from `upcoming` on is fetched into the cache meanwhile.
-     * Returns the index of the first error that is not finite or shows divergence, or -1. */
-    ptrdiff_t (*run)(const filter_settings *settings, filter_memory *memory, double *weights,
-                     ptrdiff_t done, ptrdiff_t blocks, int last_count, const double *u,
-                     const double *y, const double *adapt, double *errors, double *drops,
-                     const char *upcoming);
+    ptrdiff_t done, count; /* the blocks before these, and the true samples in these */
+    const double *u;       /* u[-padded - BLOCK] can be read */
+    const double *y, *adapt;
+    double *errors;
+    double *drops;        /* room for `padded` numbers more than the blocks hold */
+    const char *upcoming; /* memory from here on is fetched into the cache meanwhile */
+} filter_blocks;
+
+typedef struct {
+    /* `weights` has `padded` entries, oldest sample first. They and `pauses` change only if `learn`
+     * is set; without it there is at most one block. Returns the index of the first sample whose
+     * error or update is not finite or shows divergence, or -1. */
+    ptrdiff_t (*run)(const filter_settings *settings, filter_memory *memory, pause_watch *pauses,
+                     double *weights, int learn, const filter_blocks *blocks);
 } adaptive_kernels;
 
 extern const adaptive_kernels adaptive_baseline, adaptive_avx2;

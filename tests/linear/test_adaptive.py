@@ -112,6 +112,52 @@ def test_speech_through_a_line_and_ten_minutes_of_silence(speech, line_paths):
         assert misalignment(canceller.coef, path) < -30
 
 
+def hum(n, harmonics, seed):
+    """Of unit power, with a fundamental of 50 Hz at 8 kHz. Harmonic 0 is an offset."""
+    phases = np.random.default_rng(seed).uniform(0, 1, len(harmonics))
+    wave = np.cos(np.outer(np.arange(n), harmonics) * (np.pi / 80) + phases).sum(axis=1)
+    return wave / np.sqrt(np.mean(wave**2))
+
+
+@pytest.mark.parametrize("harmonics", [[0], [1], [20], [1, 2, 3, 5, 7]])
+@pytest.mark.parametrize("taps", [5, 64, 300])
+def test_hum_in_both_signals_teaches_nothing_in_a_pause(taps, harmonics, instruction_set):
+    talk, _, path = echo(20_000, taps)
+    u = np.r_[talk, np.zeros(10**5)] + 0.01 * hum(120_000, harmonics, 0)
+    u += 1e-3 * np.random.default_rng(1).normal(size=len(u))
+    y = np.convolve(u, path)[: len(u)] + 0.02 * hum(len(u), harmonics, 1)
+    canceller = NLMS(taps)
+    canceller.update(u[:70_007], y[:70_007])
+    canceller = pickle.loads(pickle.dumps(canceller))
+    canceller.update(u[70_007:], y[70_007:])
+    assert misalignment(canceller.coef, path) < -24
+
+
+def test_speech_is_cancelled_at_once_after_a_minute_of_hum(speech, line_paths):
+    path, u = line_paths["D2"], np.r_[speech, np.zeros(480_000), speech[:16_000]]
+    u += 10 * hum(len(u), [1, 2, 3, 5], 0)
+    far, near = np.convolve(u, path)[: len(u)], 30 * hum(len(u), [1, 2, 3, 5], 1)
+    left = NLMS(64).update(u, far + near) - near
+    assert left[-16_000:].std() < 0.02 * far[-16_000:].std()
+
+
+@pytest.mark.parametrize("pole", [0, 0.8])
+def test_quiet_noise_is_still_learnt_from(pole):
+    u, _, path = echo(200_000, 16)
+    u = scipy.signal.lfilter([1], [1, -pole], u) * np.where(np.arange(len(u)) < 9000, 1, 0.03)
+    y = np.convolve(u, path)[: len(u)] * np.where(np.arange(len(u)) < 9000, -1, 1)
+    canceller = NLMS(16)
+    canceller.update(u, y)
+    assert misalignment(canceller.coef, path) < -60
+
+
+def test_a_huge_last_sample_is_refused_and_spoils_nothing():
+    canceller = NLMS(4)
+    with pytest.raises(ValueError, match="rescaled"):
+        canceller.update(1e200, 0.0)
+    assert canceller.update(1.0, 2.0) == 2
+
+
 def test_a_failed_call_changes_nothing():
     u, y, _ = echo(3000, 32)
     for canceller, spoilt, message in [
@@ -124,6 +170,8 @@ def test_a_failed_call_changes_nothing():
         with pytest.raises(ValueError, match=message):
             canceller.update(spoilt, y)
         np.testing.assert_equal(canceller.state(), before)
+        twin = type(canceller).from_state(before)
+        assert_array_equal(canceller.update(u[:40], y[:40]), twin.update(u[:40], y[:40]))
 
 
 def test_threads_take_turns():
