@@ -50,7 +50,8 @@ static void review(const filter_settings *settings, filter_memory *memory, const
     if (memory->error_power < 1e-250) memory->error_power = 0; /* before it turns subnormal */
 }
 
-/* The correlations of each sample of a block. The last of each is its energy. */
+/* The correlations of each sample of a block. Only those with rows of the same block are set,
+ * and the last of each is its energy. */
 typedef struct {
     double products[BLOCK][BLOCK];
 } __attribute__((aligned(64))) block_rows;
@@ -72,7 +73,8 @@ INLINE void slide_to(int i, vdouble *sums, const double *u, ptrdiff_t taps, bloc
     EACH_VECTOR(at) {
         vdouble change = vfma(newest, vload(entering + i - (BLOCK - 1) + at),
                               -(oldest * vload(leaving + i - (BLOCK - 1) + at)));
-        vstore(rows->products[i] + at, sums[at / WIDTH] += change);
+        sums[at / WIDTH] += change;
+        if (at + WIDTH > BLOCK - 1 - i) vstore(rows->products[i] + at, sums[at / WIDTH]);
     }
 }
 
