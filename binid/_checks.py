@@ -1,16 +1,17 @@
 """Argument checks. Every error gives the argument's name, its value and what is allowed."""
 
 import decimal
+import functools
 import math
 import numbers
 import reprlib
 from collections.abc import Collection
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from binid._pieces import BLOCK, spans
+from binid._matrix import first_outside
 from binid._typing import BoolArray, FloatArray, RealArray
 
 Ends: TypeAlias = Literal["()", "[)", "(]", "[]"]
@@ -19,25 +20,30 @@ Ends: TypeAlias = Literal["()", "[)", "(]", "[]"]
 NO_ANSWER = -1
 
 _NUMBER_TYPES = (numbers.Real, np.bool_, decimal.Decimal)
+_SEQUENCES = (list, tuple)
+
+
+def _refuse(name: str, rule: str, value: Any, index: tuple[int, ...]) -> NoReturn:
+    place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
+    raise ValueError(f"{name} must be {rule}; got {value!r}{place}")
 
 
 def require(name: str, values: Any, allowed: Any, rule: str) -> None:
     """Raise for the first of `values` where `allowed` is false: "`name` must be `rule`"."""
-    if allowed is True or allowed is np.True_ or np.asarray(allowed).all():
+    if allowed is True or allowed is np.True_ or np.count_nonzero(allowed) == np.size(allowed):
         return
     values, allowed = np.broadcast_arrays(values, allowed)
     index = tuple(map(int, np.unravel_index(np.argmin(allowed), allowed.shape)))
-    place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
-    raise ValueError(f"{name} must be {rule}; got {values.item(*index)!r}{place}")
+    _refuse(name, rule, values.item(*index), index)
 
 
 def split_mask(name: str, value: Any) -> tuple[RealArray, BoolArray | None]:
     """`value` as a real array in its own type and layout, and its mask if any entry is masked."""
     if type(value) is np.ndarray and value.dtype.kind in "fiub":
         return value, None
-    if type(value) in (float, bool):
+    if type(value) in (float, bool) or (type(value) is int and abs(value) < 2**63):
         return np.array(value), None
-    if isinstance(value, list | tuple) and _holds_masks(value):
+    if isinstance(value, _SEQUENCES) and _holds_masks(value):
         value = np.ma.stack(value)
     mask = np.ma.getmask(value) if isinstance(value, np.ma.MaskedArray) else np.False_
     try:
@@ -55,7 +61,7 @@ def split_mask(name: str, value: Any) -> tuple[RealArray, BoolArray | None]:
             raise TypeError(message) from None
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must be real numbers; got {reprlib.repr(value)}")
-    return array, (np.asarray(mask) if mask.any() else None)
+    return array, (np.asarray(mask) if mask is not np.False_ and np.count_nonzero(mask) else None)
 
 
 def _holds_masks(items: list[Any] | tuple[Any, ...]) -> bool:
@@ -81,57 +87,49 @@ def as_signal(name: str, value: Any, samples: int | None = None) -> RealArray:
     return signal
 
 
+@functools.lru_cache
+def _closed(low: float, high: float, ends: Ends) -> tuple[float, float]:
+    """The least and the greatest double of a range."""
+    return (
+        low if ends[0] == "[" else math.nextafter(low, math.inf),
+        high if ends[1] == "]" else math.nextafter(high, -math.inf),
+    )
+
+
 def require_finite(name: str, array: RealArray, start: int = 0, stop: int | None = None) -> None:
     """Raise for the first NaN or infinity in array[start:stop], with its position."""
-    if array.dtype.kind != "f" or array.size == 0:
-        return
-    for begin, end in spans(start, len(array) if stop is None else stop, BLOCK // array[0].size):
-        finite = np.isfinite(array[begin:end])
-        if not finite.all():
-            row, *column = map(int, np.argwhere(~finite)[0])
-            index = (begin + row, *column) if column else begin + row
-            raise ValueError(f"{name} must be finite; got {array[index]} at index {index}")
-
-
-def _inside(value: Any, low: float, high: float, ends: Ends) -> Any:
-    above = value >= low if ends[0] == "[" else value > low
-    return above & (value <= high if ends[1] == "]" else value < high)
-
-
-def as_floats(
-    name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: Ends = "()"
-) -> FloatArray:
-    """`value` as float64, each entry between `low` and `high`: by default, finite."""
-    if isinstance(value, float) and _inside(value, low, high, ends):
-        return np.array(value)
-    array = as_real(name, value).astype(np.float64, copy=False)
-    unbounded = (low, high, ends) == (-math.inf, math.inf, "()")
-    rule = "finite" if unbounded else f"in {ends[0]}{low:g}, {high:g}{ends[1]}"
-    require(name, array, _inside(array if array.ndim else array.item(), low, high, ends), rule)
-    return array
+    finite = _closed(-math.inf, math.inf, "()")
+    if array.dtype.kind == "f" and (found := first_outside(array[start:stop], *finite)):
+        index = (start + found[0], *found[1:])
+        _refuse(name, "finite", float(array[index]), index)
 
 
 def as_real_within(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: Ends = "()"
 ) -> RealArray:
-    """Like `as_floats`, for bulk data: it keeps its type and is not copied."""
+    """Bulk data, not copied, with each entry between `low` and `high`: by default, finite."""
     array = as_real(name, value)
-    if not array.ndim:
-        return as_floats(name, value, low, high, ends)
-    if array.size and not all(
-        _inside(float(x), low, high, ends) for x in (array.min(), array.max())
-    ):
-        as_floats(name, array, low, high, ends)
+    if (index := first_outside(array, *_closed(low, high, ends))) is not None:
+        unbounded = (low, high, ends) == (-math.inf, math.inf, "()")
+        rule = "finite" if unbounded else f"in {ends[0]}{low:g}, {high:g}{ends[1]}"
+        _refuse(name, rule, float(array[index]), index)
     return array
+
+
+def as_floats(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: Ends = "()"
+) -> FloatArray:
+    """Like `as_real_within`, as float64."""
+    return as_real_within(name, value, low, high, ends).astype(np.float64, copy=False)
 
 
 def as_float(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: Ends = "()"
 ) -> float:
     """One number between `low` and `high`: by default, finite."""
-    if type(value) is float and _inside(value, low, high, ends):
+    if type(value) is float and low < value < high:
         return value
-    array = as_floats(name, value, low, high, ends)
+    array = as_real_within(name, value, low, high, ends)
     if array.ndim:
         raise ValueError(f"{name} must be one number; got shape {array.shape}")
     return float(array)
@@ -139,6 +137,8 @@ def as_float(
 
 def as_count(name: str, value: Any, minimum: int = 0) -> int:
     """A whole number from `minimum` up to 2⁶³ − 1. `1e6` counts as one; `True` does not."""
+    if type(value) is int and minimum <= value < 2**63:
+        return value
     if isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be a whole number; got {value!r}")
     number = int(value) if isinstance(value, numbers.Integral) else as_float(name, value)
@@ -149,6 +149,8 @@ def as_count(name: str, value: Any, minimum: int = 0) -> int:
 
 def as_flag(name: str, value: Any) -> bool:
     """A switch. Strings such as "False" are refused, since they would read as true."""
+    if type(value) is bool:
+        return value
     if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
         raise TypeError(f"{name} must be True or False; got {reprlib.repr(value)}")
     return bool(value)
@@ -201,13 +203,19 @@ def as_bounds(
 
 def as_bits(name: str, value: Any, *, inverted: bool = False) -> NDArray[np.int8]:
     """Bits as 0, 1 and `NO_ANSWER` (masked). May be a view of `value`: do not write to it."""
-    array, mask = split_mask(name, value)
+    return encode_bits(name, *split_mask(name, value), inverted)
+
+
+def encode_bits(
+    name: str, array: RealArray, mask: BoolArray | None, inverted: bool = False
+) -> NDArray[np.int8]:
+    """`as_bits` of what `split_mask` gave."""
     ones = array if array.dtype == bool else array == 1
     if ones is not array:
         valid = ones | (array == 0)
         require(name, array, valid if mask is None else valid | mask, "0 or 1")
     bits = np.asarray(~ones if inverted else ones).view(np.int8)
-    return bits if mask is None else np.where(mask, np.int8(NO_ANSWER), bits)
+    return bits if mask is None else np.asarray(bits | np.multiply(mask, NO_ANSWER, dtype=np.int8))
 
 
 def as_polarity(inverted: Any, channels: int | None) -> BoolArray:

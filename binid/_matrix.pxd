@@ -20,4 +20,10 @@ cdef class Matrix:
         self, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t columns,
         double *out, Py_ssize_t out_stride,
     ) noexcept nogil
-    cdef double at(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil
+
+    cdef inline double at(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef double value
+        if self.doubles != NULL:
+            return self.doubles[row * self.doubles_per_row + column]
+        self.read(row, 1, column, 1, &value, 1)
+        return value

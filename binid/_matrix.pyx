@@ -3,6 +3,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 
 from binid._cpu cimport use_avx2
 
@@ -14,7 +15,16 @@ cdef extern from "convert/kernels.h" nogil:
             const strided_matrix *, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t, double *,
             Py_ssize_t,
         ) noexcept nogil
+        Py_ssize_t (*count_inside)(const double *, Py_ssize_t, double, double) noexcept nogil
     const convert_kernels convert_baseline, convert_avx2
+
+cdef enum:
+    # Entries checked at a time: they stay in the first-level cache.
+    SCANNED = 2048
+
+
+cdef inline const convert_kernels *kernels() noexcept nogil:
+    return &convert_avx2 if use_avx2() else &convert_baseline
 
 
 @cython.final
@@ -46,10 +56,47 @@ cdef class Matrix:
         self, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t columns,
         double *out, Py_ssize_t out_stride,
     ) noexcept nogil:
-        cdef const convert_kernels *kernels = &convert_avx2 if use_avx2() else &convert_baseline
-        kernels.read(&self.layout, row, rows, column, columns, out, out_stride)
+        kernels().read(&self.layout, row, rows, column, columns, out, out_stride)
 
-    cdef double at(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-        cdef double value
-        self.read(row, 1, column, 1, &value, 1)
-        return value
+
+def first_outside(cnp.ndarray array not None, double low, double high):
+    """The index of the first entry of a real array that is not in [low, high], or None."""
+    cdef Py_ssize_t place
+    if array.ndim == 0:
+        return None if low <= <double>array.item() <= high else ()
+    if array.ndim > 2:
+        for place in range(array.shape[0]):
+            if (index := first_outside(array[place], low, high)) is not None:
+                return place, *index
+        return None
+    # The verdict comes quickest in the order of the memory.
+    if array.ndim == 2 and abs(array.strides[0]) < abs(array.strides[1]):
+        if scan(Matrix(array.T), low, high) < 0:
+            return None
+    if (place := scan(Matrix(array), low, high)) < 0:
+        return None
+    if array.ndim == 1:
+        return (place,)
+    return divmod(place, array.shape[1])
+
+
+cdef Py_ssize_t scan(Matrix matrix, double low, double high) except -2:
+    """The place, row by row, of the first entry outside, or −1."""
+    cdef double buffer[SCANNED]
+    cdef const double *entries
+    cdef Py_ssize_t columns = matrix.layout.columns, size = matrix.layout.rows * columns
+    cdef Py_ssize_t place = 0, tiles = 0, row, rows, width, inside
+    while place < size:
+        row, width = place // columns, min(columns - place % columns, SCANNED)
+        rows = min(SCANNED // columns, matrix.layout.rows - row) if width == columns else 1
+        entries = buffer
+        if matrix.doubles != NULL and matrix.doubles_per_row == columns:
+            entries = matrix.doubles + place
+        else:
+            matrix.read(row, rows, place % columns, width, buffer, width)
+        if (inside := kernels().count_inside(entries, rows * width, low, high)) < rows * width:
+            return place + inside
+        place, tiles = place + rows * width, tiles + 1
+        if tiles % 1024 == 0:
+            PyErr_CheckSignals()
+    return -1

@@ -20,3 +20,15 @@ cdef inline cnp.ndarray as_vector(values, Py_ssize_t length):
     if length != -1 and vector.shape[0] != length:
         raise ValueError(f"the vector must have {length} entries; got {vector.shape[0]}")
     return vector
+
+
+# One double, or `length` of them, as that many contiguous ones.
+cdef inline cnp.ndarray spread_out(cnp.ndarray values, cnp.npy_intp length):
+    if cnp.PyArray_NDIM(values):
+        return as_vector(values, length)
+    cdef cnp.ndarray vector = cnp.PyArray_EMPTY(1, &length, cnp.NPY_DOUBLE, 0)
+    cdef double value = values.item()
+    cdef Py_ssize_t i
+    for i in range(length):
+        doubles(vector)[i] = value
+    return vector

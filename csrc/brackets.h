@@ -2,7 +2,8 @@
  *
  * For a tile of steps and channels it gives, before any threshold is known, a bracket around each
  * analog sample. A threshold outside the bracket decides the bit; the sensor is asked about the
- * rare one inside. A recorded sample is its own bracket. */
+ * rare one inside. A recorded sample is its own bracket, and a missing one has a bracket that is
+ * inside out. */
 #ifndef BINID_BRACKETS_H
 #define BINID_BRACKETS_H
 
@@ -22,19 +23,23 @@ typedef struct {
     /* [step * stride + lane]. A whole group can be read at any lane of the tile. */
     const double *lower, *upper;
     ptrdiff_t stride;
+    int has_gaps; /* whether a sample may be missing */
     /* The sensor's time and channel at step 0 and lane 0. */
     int64_t time;
     ptrdiff_t channel;
-    /* 0, 1 or SENSOR_ERROR. */
+    /* 0, 1 or SENSOR_ERROR, for a sample that is there. */
     int (*resolve)(void *sensor, int64_t time, ptrdiff_t channel, double threshold);
     void *sensor;
 } brackets;
 
-/* One bit, or SENSOR_ERROR. A NaN sample fails both comparisons, so the sensor hears of it. */
+#define IS_GAP(lower, upper) ((lower) > (upper))
+
+/* One bit, NO_ANSWER or SENSOR_ERROR. A NaN sample fails both comparisons, so the sensor hears of it. */
 static inline int observe_one(const brackets *signal, ptrdiff_t step, ptrdiff_t lane,
                               double threshold)
 {
     ptrdiff_t at = step * signal->stride + lane;
+    if (IS_GAP(signal->lower[at], signal->upper[at])) return NO_ANSWER;
     int one = signal->upper[at] <= threshold, zero = signal->lower[at] > threshold;
     if (one != zero) return one;
     return signal->resolve(signal->sensor, signal->time + step, signal->channel + lane, threshold);

@@ -26,6 +26,7 @@ typedef struct {
     /* ...or, when `bits` is NULL, many steps of a built-in sensor. */
     brackets signal;
     history_rows history;
+    int64_t *finish; /* raised to the steps taken when a channel finishes */
 } tile;
 
 #endif

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -152,9 +151,6 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
             status=at_bound * np.int64(Status.AT_BOUND),
             history=self._recorder.history(ticks),
         )
-
-    def _begin(self, schedules: Mapping[str, RealArray]) -> None:
-        self._plan(**schedules)
 
     def _schedules(
         self, n: int | None, step: ArrayLike | None, quantile: ArrayLike | None

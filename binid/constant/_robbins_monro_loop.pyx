@@ -3,14 +3,13 @@
 
 cimport cython
 from libc.float cimport DBL_MAX
-from libc.math cimport NAN, pow
-from libc.stdint cimport int64_t
+from libc.stdint cimport int8_t, int64_t
 
 from binid._cpu cimport use_avx2
 from binid._matrix cimport Matrix
 from binid.constant._stepper cimport COUNT, INVERTED, THRESHOLD, Stepper, span_notes, tile
 from binid.sensors._answers cimport as_answer
-from binid.sensors._source cimport LANES, NO_ANSWER, whole_groups
+from binid.sensors._source cimport LANES, NO_ANSWER, Source, whole_groups
 
 
 cdef extern from "robbins_monro/kernels.h" nogil:
@@ -30,6 +29,7 @@ cdef extern from "robbins_monro/kernels.h" nogil:
 
 cdef extern from "robbins_monro/rule.h" nogil:
     double next_iterate_one(double iterate, double step, double surprise, double low, double high)
+    double decay_one(double count, double power)
 
 
 FIELD_COUNT = ROBBINS_MONRO_FIELDS
@@ -43,11 +43,21 @@ cdef const robbins_monro_kernels *kernels() noexcept nogil:
     return &robbins_monro_avx2 if use_avx2() else &robbins_monro_baseline
 
 
-cdef inline double decay(double count, double power) noexcept nogil:
-    """The step after `count` observations is the gain over this."""
-    if power == 1:
-        return count + 1
-    return 1 if power == 0 else pow(count + 1, power)
+cdef inline double own_step(const double *cell) noexcept nogil:
+    return cell[GAIN * LANES] / decay_one(cell[COUNT * LANES], cell[POWER * LANES])
+
+
+cdef inline void move(double *cell, int answer, double step, double quantile) noexcept nogil:
+    """One step of a lone channel, which spares it the tile."""
+    if answer == NO_ANSWER:
+        return
+    cell[THRESHOLD * LANES] = next_iterate_one(
+        cell[THRESHOLD * LANES], step, quantile - (answer != cell[INVERTED * LANES]),
+        cell[LOW * LANES], cell[HIGH * LANES],
+    )
+    cell[COUNT * LANES] += 1
+    if not cell[LOW * LANES] < cell[THRESHOLD * LANES] < cell[HIGH * LANES]:
+        cell[LAST_PINNED * LANES] = cell[COUNT * LANES]
 
 
 cdef void read_in_time(Matrix given, int64_t row, Py_ssize_t steps, double *out) noexcept nogil:
@@ -74,19 +84,22 @@ cdef class RobbinsMonroLoop(Stepper):
     # The user's own steps and quantiles, (time, channels), from the step `first_tick` on.
     cdef Matrix given_steps, given_quantiles
     cdef int64_t first_tick
-    # While tiles are taken: the count that all channels had then, and whether they share a gain.
+    # While tiles are taken: whether the channels keep one count and power, that count at
+    # `first_tick`, and whether they share a gain too.
+    cdef bint in_step, one_gain
     cdef double first_count
-    cdef bint one_gain
 
     def _plan(self, step=None, quantile=None):
-        """Take these steps and quantiles from now on, and see whether a tile can share them."""
+        """Take these steps and quantiles from now on."""
         self.given_steps = None if step is None else Matrix(step)
         self.given_quantiles = None if quantile is None else Matrix(quantile)
-        self.first_tick, self.first_count = self._ticks, self.cell(0, COUNT)[0]
-        self.one_gain = self.shared(GAIN)
-        self._tiled = (quantile is None or quantile.shape[1] == 1) and (
-            self.shared(COUNT) and self.shared(POWER) if step is None else step.shape[1] == 1
-        )
+        self.first_tick = self._ticks
+
+    def _begin(self, Source source not None, schedules):
+        self._plan(**schedules)
+        self._tiled = all([given.shape[1] == 1 for given in schedules.values()])
+        self.in_step = not source._has_gaps and self.shared(COUNT) and self.shared(POWER)
+        self.one_gain, self.first_count = self.shared(GAIN), self.cell(0, COUNT)[0]
 
     cdef bint shared(self, int field) noexcept nogil:
         cdef Py_ssize_t channel
@@ -104,40 +117,34 @@ cdef class RobbinsMonroLoop(Stepper):
             read_in_time(self.given_quantiles, row, steps, notes.quantiles)
         if self.given_steps is not None:
             read_in_time(self.given_steps, row, steps, notes.steps)
-        elif self.one_gain and power == 1:
+        elif self.in_step and self.one_gain and power == 1:
             kernels().harmonic(gain, count, steps, notes.steps)
-        else:
+        elif self.in_step:
             for i in range(steps):
-                notes.steps[i] = decay(count + i, power)
+                notes.steps[i] = decay_one(count + i, power)
                 notes.steps[i] = gain / notes.steps[i] if self.one_gain else notes.steps[i]
 
-    cdef void prepare_lanes(self, const tile *work, span_notes *notes) noexcept nogil:
-        cdef int64_t row = work.tick - self.first_tick
-        cdef double count = NAN, power = NAN, divisor = NAN
-        cdef const double *cell
-        cdef Py_ssize_t lane
-        if self.given_quantiles is not None:
-            read_in_lanes(self.given_quantiles, row, work, notes.quantiles)
-        if self.given_steps is not None:
-            read_in_lanes(self.given_steps, row, work, notes.steps)
-            return
-        for lane in range(whole_groups(work.lanes)):
-            cell = self.cell(work.channel + lane, 0)
-            if lane < work.lanes and (cell[COUNT * LANES] != count or cell[POWER * LANES] != power):
-                count, power = cell[COUNT * LANES], cell[POWER * LANES]
-                divisor = decay(count, power)
-            notes.steps[lane] = divisor
-
     cdef int advance(self, const tile *work, span_notes *notes) noexcept nogil:
-        cdef bint told = work.bits != NULL
-        if told:
-            self.prepare_lanes(work, notes)
+        cdef bint told = work.bits != NULL, given = self.given_steps is not None
         cdef Py_ssize_t start = 0 if told else work.tick - notes.tick
-        cdef schedule plan
-        plan.steps = &notes.steps[start]
-        plan.divide = self.given_steps is None and (told or not self.one_gain)
-        plan.quantiles = NULL if self.given_quantiles is None else &notes.quantiles[start]
+        cdef schedule plan = schedule(NULL, True, NULL)
+        if given or self.in_step and not told:
+            plan.steps, plan.divide = &notes.steps[start], not (given or self.one_gain)
+        if given and told:
+            read_in_lanes(self.given_steps, work.tick - self.first_tick, work, notes.steps)
+        if self.given_quantiles is not None:
+            plan.quantiles = &notes.quantiles[start]
+            if told:
+                read_in_lanes(
+                    self.given_quantiles, work.tick - self.first_tick, work, notes.quantiles
+                )
         return kernels().advance(work, &plan)
+
+    cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
+        if self.given_steps is None and self.given_quantiles is None:
+            move(self.memory, bit, own_step(self.memory), self.memory[QUANTILE * LANES])
+        else:
+            self.absorb(0, 1, tick, &bit, NULL)
 
     @cython.always_allow_keywords(False)
     def ask(self):
@@ -162,7 +169,6 @@ cdef class RobbinsMonroLoop(Stepper):
         """
         cdef int answer
         cdef double *cell = self.memory
-        cdef double size, target
         if not (
             self.single and not self.history.every and threshold is None
             and (step is None or (isinstance(step, float) and 0 <= <double>step <= DBL_MAX))
@@ -173,20 +179,10 @@ cdef class RobbinsMonroLoop(Stepper):
         if self.holder:
             self.require_free()
         self._ticks += 1
-        if answer == NO_ANSWER:
-            return
-        target = cell[QUANTILE * LANES] if quantile is None else <double>quantile
-        if step is None:
-            size = cell[GAIN * LANES] / decay(cell[COUNT * LANES], cell[POWER * LANES])
-        else:
-            size = step
-        cell[THRESHOLD * LANES] = next_iterate_one(
-            cell[THRESHOLD * LANES], size, target - (answer != cell[INVERTED * LANES]),
-            cell[LOW * LANES], cell[HIGH * LANES],
+        move(
+            cell, answer, own_step(cell) if step is None else <double>step,
+            cell[QUANTILE * LANES] if quantile is None else <double>quantile,
         )
-        cell[COUNT * LANES] += 1
-        if not cell[LOW * LANES] < cell[THRESHOLD * LANES] < cell[HIGH * LANES]:
-            cell[LAST_PINNED * LANES] = cell[COUNT * LANES]
 
     cdef object tell_in_full(self, bit, threshold, step, quantile):
         self.hold()

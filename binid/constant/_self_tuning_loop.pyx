@@ -4,7 +4,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, isfinite, sqrt
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int8_t, int64_t, uint64_t
 
 import numpy as np
 
@@ -86,6 +86,16 @@ cdef int64_t judge(findings *found, const tuner_options *given, double count) no
     return status
 
 
+cdef inline void learn(double *cell, int answer, double applied) noexcept nogil:
+    """One step of a lone channel, which spares it the tile."""
+    if answer != NO_ANSWER and not cell[FINISHED * LANES]:
+        cell[THRESHOLD * LANES] = kernels().tell(
+            <tuner *>(cell + COMMON_FIELDS * LANES), cell[COUNT * LANES], applied,
+            answer != cell[INVERTED * LANES], &cell[FINISHED * LANES],
+        )
+        cell[COUNT * LANES] += 1
+
+
 cdef class SelfTuningLoop(Stepper):
     def __cinit__(self):
         self.tile_lanes = LANES
@@ -104,6 +114,9 @@ cdef class SelfTuningLoop(Stepper):
 
     cdef int advance(self, const tile *work, span_notes *notes) noexcept nogil:
         return kernels().advance(work)
+
+    cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
+        learn(self.memory, bit, self.memory[THRESHOLD * LANES])
 
     def _findings(self):
         """Rows of value, low, high, stderr and confidence, and rows of n and status."""
@@ -162,10 +175,4 @@ cdef class SelfTuningLoop(Stepper):
         if self.holder:
             self.require_free()
         self._ticks += 1
-        if answer != NO_ANSWER and not cell[FINISHED * LANES]:
-            cell[THRESHOLD * LANES] = kernels().tell(
-                <tuner *>(cell + COMMON_FIELDS * LANES), cell[COUNT * LANES],
-                cell[THRESHOLD * LANES] if threshold is None else <double>threshold,
-                answer != cell[INVERTED * LANES], &cell[FINISHED * LANES],
-            )
-            cell[COUNT * LANES] += 1
+        learn(cell, answer, cell[THRESHOLD * LANES] if threshold is None else <double>threshold)

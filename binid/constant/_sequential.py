@@ -117,10 +117,6 @@ class Sequential(Stepper, Resumable):
     def __repr__(self) -> str:
         return f"{type(self).__name__}(channels={self.channels}, steps={self._ticks})"
 
-    def _begin(self, schedules: Mapping[str, RealArray]) -> None:
-        """Hook: get ready for a run whose settings by step are `schedules`."""
-        self._tiled = True
-
     def _drive(
         self,
         source: Source,
@@ -139,7 +135,7 @@ class Sequential(Stepper, Resumable):
             source._require_steps(steps)
             if not open_ended:
                 self._reserve(steps)
-            self._begin(schedules)
+            self._begin(source, schedules)
             if isinstance(workers, int):
                 self._drive_here(source, steps, workers, report)
             elif steps:

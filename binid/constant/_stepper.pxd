@@ -25,6 +25,7 @@ cdef extern from "tile.h" nogil:
         const double *applied
         brackets signal
         history_rows history
+        int64_t *finish
 
 
 cdef enum:
@@ -63,9 +64,12 @@ cdef class Stepper(Guarded):
         self, Py_ssize_t channel, Py_ssize_t lanes, int64_t tick, const int8_t *bits,
         const double *applied,
     ) noexcept nogil
+    # The same for an estimator with one channel and no history.
+    cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil
     cdef bint all_finished(self, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil
     cdef int take_answers(self, bit, threshold) except -1
     cdef object thresholds(self)
+    cdef void read_thresholds(self, Py_ssize_t first, Py_ssize_t lanes, double *out) noexcept nogil
 
     cdef inline double *cell(self, Py_ssize_t channel, int field) noexcept nogil:
         return (

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -5,7 +6,7 @@ from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from binid._guard import Guarded
-from binid._typing import FloatArray, IntArray
+from binid._typing import FloatArray, IntArray, RealArray
 from binid.sensors._source import Source
 
 GROUP: int
@@ -34,6 +35,7 @@ class Stepper(Guarded):
         high: FloatArray | None,
     ) -> None: ...
     def _snapshot(self) -> tuple[FloatArray, int]: ...
+    def _begin(self, source: Source, schedules: Mapping[str, RealArray]) -> None: ...
     def _commit(self, source: Source, pieces: list[tuple[int, int]], taken: IntArray) -> None: ...
     def _run_piece(
         self, source: Source, channel: int, lanes: int, steps: int, taken: IntArray, piece: int

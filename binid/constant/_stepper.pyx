@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from binid._checks import as_floats, per_channel
-from binid._vectors cimport aligned
+from binid._vectors cimport aligned, spread_out
 from binid.sensors._answers cimport as_answer, as_answers
 from binid.sensors._source cimport BRACKET_SCRATCH, NO_ANSWER, TILE_SAMPLES, Source, whole_groups
 
@@ -75,10 +75,17 @@ cdef class Stepper(Guarded):
         cdef cnp.npy_intp length = self.count
         thresholds = cnp.PyArray_EMPTY(1, &length, cnp.NPY_DOUBLE, 0)
         cdef double *out = <double *>data(thresholds)
-        cdef Py_ssize_t channel
-        for channel in range(self.count):
-            out[channel] = self.cell(channel, THRESHOLD)[0]
+        self.read_thresholds(0, self.count, out)
         return thresholds
+
+    cdef void read_thresholds(self, Py_ssize_t first, Py_ssize_t lanes, double *out) noexcept nogil:
+        """`first` is the start of a group."""
+        cdef const double *group = self.cell(first, THRESHOLD)
+        cdef Py_ssize_t stride = self.fields * LANES, whole = lanes // LANES, i
+        for i in range(whole):
+            memcpy(out + i * LANES, group + i * stride, LANES * sizeof(double))
+        for i in range(lanes % LANES):
+            out[whole * LANES + i] = group[whole * stride + i]
 
     cdef bint all_finished(self, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil:
         cdef Py_ssize_t lane
@@ -86,6 +93,10 @@ cdef class Stepper(Guarded):
             if not self.cell(channel + lane, FINISHED)[0]:
                 return False
         return True
+
+    def _begin(self, Source source, schedules):
+        """Gets ready for a run whose settings by step are `schedules`."""
+        self._tiled = True
 
     cdef void prepare(self, int64_t tick, Py_ssize_t steps, span_notes *notes) noexcept nogil:
         pass
@@ -101,7 +112,8 @@ cdef class Stepper(Guarded):
         cdef span_notes notes
         cdef tile work
         cdef Py_ssize_t start = 0
-        work.steps, work.tick, work.history = 1, tick, self.history
+        cdef int64_t finish = 0
+        work.steps, work.tick, work.history, work.finish = 1, tick, self.history, &finish
         while start < lanes:
             work.channel, work.lanes = channel + start, min(lanes - start, <Py_ssize_t>SPAN)
             work.state = self.cell(work.channel, 0)
@@ -111,6 +123,9 @@ cdef class Stepper(Guarded):
                 work.applied = applied + start
             self.advance(&work, &notes)
             start += SPAN
+
+    cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
+        pass
 
     cdef int take_answers(self, bit, threshold) except -1:
         """`tell`, once the caller holds the estimator."""
@@ -123,8 +138,8 @@ cdef class Stepper(Guarded):
             bits = <const int8_t *>data(answers)
         applied = None
         if threshold is not None:
-            applied = np.empty(self.count)
-            applied[:] = per_channel("threshold", as_floats("threshold", threshold), self.channels)
+            levels = per_channel("threshold", as_floats("threshold", threshold), self.channels)
+            applied = spread_out(levels, self.count)
         if self.history.every and (self._ticks + 1) // self.history.every > self.history_room:
             self._reserve(1)
         self.absorb(0, self.count, self._ticks, bits, <const double *>data(applied))
@@ -151,44 +166,49 @@ cdef class Stepper(Guarded):
         """
         cdef int64_t *steps_taken = <int64_t *>data(taken) + piece
         cdef bint complete
-        thresholds, bits = np.empty(lanes), np.empty(lanes, np.int8)
-        cdef double *levels = <double *>data(thresholds)
-        cdef int8_t *answers = <int8_t *>data(bits)
-        if source._in_python:
-            complete = run_by_step(
-                self, source, channel, lanes, steps, levels, answers, steps_taken
-            )
-        else:
+        if source._has_brackets and self._tiled:
             with nogil:
-                if source._has_brackets and self._tiled:
-                    complete = run_by_tile(self, source, channel, lanes, steps, levels, steps_taken)
-                else:
-                    complete = run_by_step(
-                        self, source, channel, lanes, steps, levels, answers, steps_taken
-                    )
+                complete = run_by_tile(self, source, channel, lanes, steps, steps_taken)
+        else:
+            complete = run_untiled(self, source, channel, lanes, steps, steps_taken)
         if not complete:
             source.raise_error()
+
+
+cdef bint run_untiled(
+    Stepper estimator, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
+    int64_t *taken,
+) except -1:
+    thresholds, bits = np.empty(lanes), np.empty(lanes, np.int8)
+    cdef double *levels = <double *>data(thresholds)
+    cdef int8_t *answers = <int8_t *>data(bits)
+    if source._in_python:
+        return run_by_step(estimator, source, channel, lanes, steps, levels, answers, taken)
+    with nogil:
+        return run_by_step(estimator, source, channel, lanes, steps, levels, answers, taken)
 
 
 cdef bint run_by_step(
     Stepper estimator, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
     double *thresholds, int8_t *bits, int64_t *taken,
 ) noexcept nogil:
-    cdef Py_ssize_t step, lane, finished, answered
+    cdef Py_ssize_t step, lane, answered
+    cdef bint alone = estimator.count == 1 and not estimator.history.every
     for step in range(steps):
-        finished = 0
-        for lane in range(lanes):
-            thresholds[lane] = estimator.cell(channel + lane, THRESHOLD)[0]
-            if estimator.cell(channel + lane, FINISHED)[0]:
-                finished += 1
-                thresholds[lane] = thresholds[lane] if source._in_python else NAN
-        if finished == lanes:
+        if estimator.all_finished(channel, lanes):
             break
+        estimator.read_thresholds(channel, lanes, thresholds)
+        for lane in range(0 if source._in_python else lanes):
+            if estimator.cell(channel + lane, FINISHED)[0]:
+                thresholds[lane] = NAN
         answered = source.read(source.cursor + step, 1, channel, lanes, thresholds, bits)
         if answered == 0:
             return False
-        memset(bits + answered, NO_ANSWER, lanes - answered)
-        estimator.absorb(channel, lanes, estimator._ticks + step, bits, NULL)
+        if alone:
+            estimator.absorb_alone(estimator._ticks + step, bits[0])
+        else:
+            memset(bits + answered, NO_ANSWER, lanes - answered)
+            estimator.absorb(channel, lanes, estimator._ticks + step, bits, NULL)
         taken[0] = step + 1
         if answered < lanes:
             return False
@@ -197,7 +217,7 @@ cdef bint run_by_step(
 
 cdef bint run_by_tile(
     Stepper estimator, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
-    double *counts, int64_t *taken,
+    int64_t *taken,
 ) noexcept nogil:
     cdef double unaligned[BRACKET_SCRATCH]
     cdef double *scratch = aligned(unaligned)
@@ -208,10 +228,9 @@ cdef bint run_by_tile(
     cdef Py_ssize_t height = max(8, samples // (1 if width == 1 else whole_groups(width)))
     # A recording in rows is read in its own order, unless the state is the larger thing to fetch.
     cdef bint by_rows = width > 64
-    cdef Py_ssize_t first = 0, span, top, left, lane
-    for lane in range(lanes):
-        counts[lane] = estimator.cell(channel + lane, COUNT)[0]
-    work.bits, work.applied, work.history = NULL, NULL, estimator.history
+    cdef Py_ssize_t first = 0, span, top, left
+    cdef int64_t finish = estimator._ticks
+    work.bits, work.applied, work.history, work.finish = NULL, NULL, estimator.history, &finish
     while first < steps:
         span = min(steps - first, <Py_ssize_t>SPAN)
         notes.tick = estimator._ticks + first
@@ -233,9 +252,7 @@ cdef bint run_by_tile(
                 if top >= span:
                     top, left = 0, left + width
         first += span
-    for lane in range(lanes):
-        counts[lane] = estimator.cell(channel + lane, COUNT)[0] - counts[lane]
-        taken[0] = max(taken[0], <int64_t>counts[lane])
+    taken[0] = finish - estimator._ticks if estimator.all_finished(channel, lanes) else steps
     return True
 
 

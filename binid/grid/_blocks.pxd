@@ -40,7 +40,7 @@ cdef class Blocks(Guarded):
     cdef void open_drafts(self, Py_ssize_t first, Py_ssize_t lanes) noexcept nogil
     cdef void accept_drafts(self, Py_ssize_t first, Py_ssize_t lanes) noexcept nogil
     cdef cnp.ndarray as_block(self, bits)
-    cdef bint draft(self, cnp.ndarray block) except -1
+    cdef int draft(self, bits) except -1
     cdef int64_t run_lanes(
         self, Source source, Py_ssize_t first, Py_ssize_t lanes, int64_t steps,
         double *thresholds, signed char *bits, Py_ssize_t room,

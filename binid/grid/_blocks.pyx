@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from binid._checks import as_bits, split_mask
+from binid._checks import encode_bits, split_mask
 from binid.grid._tally cimport add_bits
 from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport NO_ANSWER, TILE_LANES
@@ -85,7 +85,6 @@ cdef class Blocks(Guarded):
             (count,) or one bit; with channels, (count, channels) or (channels,). A masked bit is
             no answer. The bits of a finished channel are ignored.
         """
-        cdef Py_ssize_t rows, top
         cdef int8_t bit
         self.hold()
         try:
@@ -93,25 +92,33 @@ cdef class Blocks(Guarded):
             if self.channels is None and cnp.PyArray_IsAnyScalar(bits) and self.progress(0).lacking:
                 bit = as_answer("bits", bits)
                 add_bits(&bit, 1, 1, 1, 1, self.drafts)
-            elif not self.draft(block := self.as_block(bits)):
-                self.open_drafts(0, self.count)
-                rows = 1 + CONVERTED // self.count
-                for top in range(0, len(block), rows):
-                    part = block[top : top + rows]
-                    if part.dtype == bool:  # a view can hold a True of any byte
-                        part = part.view(np.uint8) != 0
-                    draft_bytes(self, as_bits(f"bits[{top}:]" if top else "bits", part))
+            else:
+                self.draft(bits)
             self.accept_drafts(0, self.count)
         finally:
             self.holder = 0
 
-    cdef cnp.ndarray as_block(self, bits):
-        """`bits` with time as axis 0, checked in all but its values."""
-        cdef int dimensions = 1 if self.channels is None else 2
+    cdef int draft(self, bits) except -1:
+        """Counts a block: where it lies, if it is plain bytes of 0 and 1."""
+        cdef Py_ssize_t rows = 1 + CONVERTED // self.count, top
+        mask = None
         if not (cnp.PyArray_CheckExact(bits) and cnp.PyArray_ISBOOL(bits)):
             bits, mask = split_mask("bits", bits)
-            if mask is not None:
-                bits = np.ma.MaskedArray(bits, mask)
+        block = self.as_block(bits)
+        if mask is None and cnp.PyArray_ITEMSIZE(block) == 1 and draft_bytes(self, block):
+            return 0
+        self.open_drafts(0, self.count)
+        for top in range(0, len(block), rows):
+            part = block[top : top + rows]
+            if part.dtype == bool:  # a view can hold a True of any byte
+                part = part.view(np.uint8) != 0
+            gaps = None if mask is None else self.as_block(mask)[top : top + rows]
+            draft_bytes(self, encode_bits(f"bits[{top}:]" if top else "bits", part, gaps))
+        return 0
+
+    cdef cnp.ndarray as_block(self, bits):
+        """An array with time as axis 0, whose shape is checked."""
+        cdef int dimensions = 1 if self.channels is None else 2
         cdef cnp.ndarray block = bits[np.newaxis] if cnp.PyArray_NDIM(bits) < dimensions else bits
         if block.ndim != dimensions or (dimensions == 2 and block.shape[1] != self.count):
             shape = "(count,)" if dimensions == 1 else f"(count, {self.count}) or ({self.count},)"
@@ -121,13 +128,6 @@ cdef class Blocks(Guarded):
             reason = "the count that ask() gives" if asked else "since the search is done"
             raise ValueError(f"bits must be at most {asked} long, {reason}; got {block.shape[0]}")
         return block
-
-    cdef bint draft(self, cnp.ndarray block) except -1:
-        """Counts a block where it lies, if it is plain bytes of 0 and 1."""
-        return (
-            cnp.PyArray_CheckExact(block) and cnp.PyArray_ITEMSIZE(block) == 1
-            and draft_bytes(self, block)
-        )
 
     cdef void end_block(self, Py_ssize_t channel) noexcept nogil:
         pass

@@ -1,49 +1,83 @@
 """Quick routes for the usual forms of an answer; `as_bits` decides all others."""
 
+from libc.stdint cimport int8_t
+
 import numpy as np
 
-from binid._checks import as_bits
+from binid._checks import as_bits, encode_bits, split_mask
 from binid._matrix cimport Matrix
+from binid.sensors._source cimport NO_ANSWER
 
 cnp.import_array()
 
 cdef enum:
-    FEW = 1024
+    # Up to here, NumPy's calls cost more than its loops.
+    FEW = 2048
+    OTHER = 2
 
 cdef object numpy_true = np.True_, numpy_false = np.False_, zero = 0, one = 1
+cdef object masked = np.ma.masked
+
+
+cdef inline int known_answer(value) except -2:
+    """The bit that a usual scalar stands for, or OTHER."""
+    # Without a branch on the bit, which could not be predicted.
+    cdef bint high = (value is True) | (value is one) | (value is numpy_true)
+    if high | (value is False) | (value is zero) | (value is numpy_false):
+        return high
+    if isinstance(value, float):
+        return <double>value == 1 if (<double>value == 1) | (<double>value == 0) else OTHER
+    if isinstance(value, np.integer):
+        return value if 0 <= value <= 1 else OTHER
+    return NO_ANSWER if value is masked else OTHER
 
 
 cdef int parse_answer(name, value) except -2:
-    if value is numpy_true or value is one:
-        return 1
-    if value is numpy_false or value is zero:
-        return 0
-    if isinstance(value, (float, np.integer)) and (value == 0 or value == 1):
-        return value == 1
-    return as_answers(name, value, ()).item()
+    cdef int answer = known_answer(value)
+    return as_answers(name, value, ()).item() if answer == OTHER else answer
 
 
-cdef object few_plain_bits(cnp.ndarray value):
-    """A short row of zeros and ones as int8, for which NumPy's calls cost most; else None."""
-    cdef double numbers[FEW]
-    cdef Py_ssize_t i
-    if value.ndim != 1 or value.shape[0] > FEW or value.descr.kind not in b"fiu":
-        return None
-    Matrix(value).read(0, value.shape[0], 0, 1, numbers, 1)
-    bits = cnp.PyArray_EMPTY(1, value.shape, cnp.NPY_INT8, 0)
-    for i in range(value.shape[0]):
-        if numbers[i] != 0 and numbers[i] != 1:
+cdef object from_list(list items):
+    """A list of usual scalars as int8; else None."""
+    cdef cnp.npy_intp length = len(items), i
+    bits = cnp.PyArray_EMPTY(1, &length, cnp.NPY_INT8, 0)
+    cdef int8_t *out = <int8_t *>cnp.PyArray_DATA(bits)
+    for i in range(length):
+        out[i] = known_answer(items[i]) if i < len(items) else OTHER
+        if out[i] == OTHER:
             return None
-        (<char *>cnp.PyArray_DATA(bits))[i] = numbers[i] == 1
     return bits
 
 
+cdef object from_row(cnp.ndarray row, mask):
+    """A short row of zeros and ones, and its mask, as int8; else None."""
+    cdef double numbers[FEW]
+    cdef double missing[FEW]
+    if row.ndim != 1 or row.shape[0] > FEW:
+        return None
+    cdef Py_ssize_t length = row.shape[0], i
+    cdef bint gaps = mask is not None, plain = True, gap
+    Matrix(row).read(0, length, 0, 1, numbers, 1)
+    if gaps:
+        Matrix(mask).read(0, length, 0, 1, missing, 1)
+    bits = cnp.PyArray_EMPTY(1, row.shape, cnp.NPY_INT8, 0)
+    cdef int8_t *out = <int8_t *>cnp.PyArray_DATA(bits)
+    for i in range(length):
+        gap = gaps and missing[i] != 0
+        out[i] = (numbers[i] > 0) | NO_ANSWER * gap
+        plain &= gap | (numbers[i] == 0) | (numbers[i] == 1)
+    return bits if plain else None
+
+
 cdef cnp.ndarray as_answers(name, value, tuple shape):
-    if not cnp.PyArray_CheckExact(value):
-        value = as_bits(name, value)
-    elif cnp.PyArray_TYPE(value) != cnp.NPY_BOOL:
-        bits = few_plain_bits(value)
-        value = as_bits(name, value) if bits is None else bits
+    if not (cnp.PyArray_CheckExact(value) and cnp.PyArray_ISBOOL(value)):
+        if type(value) is list:
+            bits = from_list(value)
+            value = as_bits(name, value) if bits is None else bits
+        else:
+            row, mask = split_mask(name, value)
+            bits = from_row(row, mask)
+            value = encode_bits(name, row, mask) if bits is None else bits
     if value.shape != shape:
         wanted = f"have shape {shape}" if shape else "be a scalar"
         raise ValueError(f"{name} must {wanted}; got shape {value.shape}")

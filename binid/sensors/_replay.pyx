@@ -1,12 +1,23 @@
 """The comparator in front of recorded samples."""
 
-from libc.math cimport isnan
+from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int64_t
 
 from binid._matrix cimport Matrix
 from binid.sensors._source cimport (
     BRACKET_SCRATCH, LANES, NO_ANSWER, TILE_LANES, BuiltIn, brackets, whole_groups
 )
+
+
+cdef void open_gaps(double *samples, double *missing, Py_ssize_t count) noexcept nogil:
+    """Turns samples and their mask into the lower and the upper ends of brackets."""
+    cdef Py_ssize_t i
+    cdef double sample, gap
+    for i in range(count):
+        sample, gap = samples[i], missing[i]
+        samples[i], missing[i] = INFINITY if gap else sample, -INFINITY if gap else sample
+    for i in range(count, count + LANES):
+        missing[i] = 0
 
 
 cdef class Replay(BuiltIn):
@@ -17,8 +28,10 @@ cdef class Replay(BuiltIn):
         BuiltIn.__init__(self, signal.shape[1] if signal.ndim == 2 else None, False, len(signal))
         self.samples = Matrix(signal)
         self.gaps = None if mask is None else Matrix(mask)
-        self._has_brackets = mask is None
-        self.in_place = self.samples.doubles != NULL and self.samples.doubles_per_row > 0
+        self._has_gaps = mask is not None
+        self.in_place = (
+            self.samples.doubles != NULL and self.samples.doubles_per_row > 0 and mask is None
+        )
         # Tiles follow the memory: long along whichever axis is contiguous.
         if abs(self.samples.layout.row_stride) < abs(self.samples.layout.column_stride):
             self.tile_lanes = 2 * LANES
@@ -32,6 +45,7 @@ cdef class Replay(BuiltIn):
     ) noexcept nogil:
         cdef Py_ssize_t row = signal.time - self.origin, stride = self.samples.doubles_per_row, i
         cdef Py_ssize_t rows_after = self.samples.layout.rows - row - steps
+        cdef double *upper
         # Reading whole groups may run past the tile, but must not run past the array.
         if self.in_place and signal.channel + whole_groups(lanes) <= (
             rows_after * stride + self.samples.layout.columns
@@ -45,9 +59,14 @@ cdef class Replay(BuiltIn):
             signal.lower = scratch
         signal.upper = signal.lower
         signal.stride = stride
+        if self._has_gaps:
+            upper = scratch + BRACKET_SCRATCH // 2
+            self.gaps.read(row, steps, signal.channel, lanes, upper, stride)
+            open_gaps(scratch, upper, steps * lanes)
+            signal.upper = upper
 
     cdef int resolve(self, int64_t time, Py_ssize_t channel, double threshold) noexcept nogil:
-        if not self._has_brackets and self.gaps.at(time - self.origin, channel):
+        if self._has_gaps and self.gaps.at(time - self.origin, channel):
             return NO_ANSWER
         cdef double sample = self.samples.at(time - self.origin, channel)
         return self.refuse_nan(time, channel) if isnan(sample) else sample <= threshold

@@ -47,11 +47,7 @@ cdef const noise_kernels *kernels() noexcept nogil:
 
 
 cdef inline double entry(Matrix field, Py_ssize_t row, Py_ssize_t channel) noexcept nogil:
-    row = row if field.layout.rows > 1 else 0
-    channel = channel if field.layout.columns > 1 else 0
-    if field.doubles != NULL:
-        return field.doubles[row * field.doubles_per_row + channel]
-    return field.at(row, channel)
+    return field.at(row * (field.layout.rows > 1), channel * (field.layout.columns > 1))
 
 
 cdef noise_field spread(
@@ -115,7 +111,6 @@ cdef class Simulator(BuiltIn):
         self.knots, self.cdf = doubles(table.knots), doubles(table.cdf)
         self.rise, self.slack = doubles(table.rise), doubles(table.slack)
         self.cell_knots = <const Py_ssize_t *>cnp.PyArray_DATA(table.cell_knots)
-        self._has_brackets = True
         self.tile_lanes = 4 * LANES
 
     cdef void fill_brackets(

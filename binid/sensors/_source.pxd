@@ -10,6 +10,7 @@ cdef extern from "brackets.h" nogil:
         const double *lower
         const double *upper
         Py_ssize_t stride
+        bint has_gaps
         int64_t time
         Py_ssize_t channel
         int (*resolve)(void *, int64_t, Py_ssize_t, double) noexcept nogil
@@ -33,6 +34,8 @@ cdef class Source(Guarded):
     # Whether `bracket` works, and how many channels its tiles should span.
     cdef readonly bint _has_brackets
     cdef Py_ssize_t tile_lanes
+    # Whether some samples are known to be missing.
+    cdef bint _has_gaps
     cdef object error
 
     # bits[step * lanes + lane] for `steps` steps from `time`, at thresholds[lane] throughout. A NaN
@@ -62,6 +65,8 @@ cdef class BuiltIn(Source):
     # None for a single channel. One that `_spreads` serves any number, each with its own noise.
     cdef readonly object channels
     cdef readonly bint _spreads
+
+    cdef object take(self, threshold, Py_ssize_t steps, bint stacked)
 
 
 cdef inline Py_ssize_t whole_groups(Py_ssize_t lanes) noexcept nogil:

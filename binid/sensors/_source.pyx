@@ -1,3 +1,4 @@
+# distutils: sources = csrc/compare/baseline.c csrc/compare/avx2.c
 """What every kind of sensor looks like to a compiled loop."""
 
 cimport numpy as cnp
@@ -8,8 +9,21 @@ from libc.stdint cimport INT64_MAX
 import numpy as np
 
 from binid._checks import as_count, as_floats
+from binid._cpu cimport use_avx2
+from binid._vectors cimport doubles, spread_out
 
 cnp.import_array()
+
+cdef extern from "compare/kernels.h" nogil:
+    ctypedef struct compare_kernels:
+        Py_ssize_t (*read)(
+            const brackets *, Py_ssize_t, Py_ssize_t, const double *, int8_t *, Py_ssize_t
+        ) noexcept nogil
+    const compare_kernels compare_baseline, compare_avx2
+
+cdef enum:
+    # Bits between two looks for Ctrl-C.
+    BITS_PER_CHECK = 1 << 22
 
 
 cdef int resolve_for_kernel(
@@ -73,6 +87,7 @@ cdef class Source(Guarded):
     ) noexcept nogil:
         signal.time = time
         signal.channel = channel
+        signal.has_gaps = self._has_gaps
         signal.resolve = resolve_for_kernel
         signal.sensor = <void *>self
         self.fill_brackets(steps, lanes, signal, scratch)
@@ -99,24 +114,23 @@ cdef Py_ssize_t read_brackets(
 ) noexcept nogil:
     cdef double scratch[BRACKET_SCRATCH]
     cdef brackets signal
+    cdef const compare_kernels *kernels = &compare_avx2 if use_avx2() else &compare_baseline
     cdef Py_ssize_t width = min(lanes, <Py_ssize_t>TILE_LANES)
+    if steps >= 8:
+        width = min(width, source.tile_lanes)
     cdef Py_ssize_t height = TILE_SAMPLES // (1 if width == 1 else whole_groups(width))
-    cdef Py_ssize_t top = 0, left, rows, columns, step, lane
-    cdef int bit
+    cdef Py_ssize_t top = 0, left, rows, columns, done
     while top < steps:
         rows = min(height, steps - top)
         left = 0
         while left < lanes:
             columns = min(width, lanes - left)
             source.bracket(time + top, rows, channel + left, columns, &signal, scratch)
-            for step in range(rows):
-                for lane in range(columns):
-                    bit = NO_ANSWER
-                    if not isnan(thresholds[left + lane]):
-                        bit = observe_one(&signal, step, lane, thresholds[left + lane])
-                    if bit == SENSOR_ERROR:
-                        return (top + step) * lanes + lane if width == lanes else top * lanes
-                    bits[(top + step) * lanes + left + lane] = bit
+            done = kernels.read(
+                &signal, rows, columns, thresholds + left, bits + top * lanes + left, lanes
+            )
+            if done < rows * columns:
+                return top * lanes + (done if width == lanes else 0)
             left += columns
         top += rows
     return steps * lanes
@@ -129,57 +143,74 @@ cdef class BuiltIn(Source):
         self.begin()
         self.channels = channels
         self._spreads = _spreads
-        self._replayable = True
+        self._replayable = self._has_brackets = True
         if steps is not None:
             self.end = steps
 
     def __call__(self, threshold):
         """The bit of each channel at `threshold`, taking one step."""
         cdef int bit
-        if (
-            self.channels is None and isinstance(threshold, float) and isfinite(threshold)
-            and self._has_brackets and self.cursor < self.end
-        ):
-            self.hold()
-            bit = self.resolve(self.cursor, 0, threshold)
-            self.holder = 0
-            if bit == SENSOR_ERROR:
-                self.raise_error()
-            self.cursor += 1
-            return bit == 1
-        bits = self.sample(threshold, 1)[0]
-        return bool(bits) if isinstance(bits, np.bool_) else bits
+        if not (self.channels is None and isinstance(threshold, float) and isfinite(threshold)):
+            return self.take(threshold, 1, False)
+        self.hold()
+        bit = self.resolve(self.cursor, 0, threshold) if self.cursor < self.end else SENSOR_ERROR
+        self.holder = 0
+        if bit == SENSOR_ERROR:
+            self._require_steps(1)
+            self.raise_error()
+        self.cursor += 1
+        return np.ma.masked if bit == NO_ANSWER else bit == 1
 
     def sample(self, threshold, count):
         """The bits of `count` steps at `threshold`: (count,) or (count, channels)."""
-        cdef Py_ssize_t steps = as_count("count", count), lanes, rows, start = 0
-        levels = as_floats("threshold", threshold, ends="[]")
-        shape = () if self.channels is None else (self.channels,)
-        if self._spreads and levels.ndim == 1 and levels.size:
-            shape = levels.shape
-        if levels.ndim and levels.shape != shape:
-            raise ValueError(f"threshold must have shape {shape}; got shape {levels.shape}")
-        cdef cnp.ndarray thresholds = np.empty(shape)
-        thresholds[...] = levels
-        lanes = thresholds.size
-        cdef const double *level_data = <const double *>cnp.PyArray_DATA(thresholds)
-        cdef int8_t *bit_data
+        return self.take(threshold, as_count("count", count), True)
+
+    cdef object take(self, threshold, Py_ssize_t steps, bint stacked):
+        """The bits of some steps, which have an axis for time if they are `stacked`."""
+        cdef cnp.ndarray levels = as_floats("threshold", threshold, ends="[]")
+        cdef bint by_channel = self.channels is not None
+        cdef Py_ssize_t lanes = self.channels or 1, rows, start = 0
+        if self._spreads and levels.ndim == 1 and levels.shape[0]:
+            by_channel, lanes = True, levels.shape[0]
+        if levels.ndim and (levels.ndim != by_channel or levels.shape[0] != lanes):
+            shape = (lanes,) * by_channel
+            raise ValueError(f"threshold must have shape {shape}; got shape {np.shape(levels)}")
+        levels = spread_out(levels, lanes)
+        cdef const double *thresholds = doubles(levels)
+        cdef cnp.npy_intp[2] lengths = [steps, lanes]
+        cdef cnp.ndarray bits
+        cdef int8_t *codes
         cdef bint complete
-        with self:
-            self._require_steps(steps)
-            bits = np.empty((steps, *shape), np.int8)
-            bit_data = <int8_t *>cnp.PyArray_DATA(bits)
+        self.hold()
+        try:
+            if steps > self.end - self.cursor:
+                self._require_steps(steps)
+            bits = cnp.PyArray_EMPTY(stacked + by_channel, &lengths[not stacked], cnp.NPY_BOOL, 0)
+            codes = <int8_t *>cnp.PyArray_DATA(bits)
             while start < steps:
-                rows = min(steps - start, 1 + (1 << 22) // lanes)
+                rows = min(steps - start, 1 + BITS_PER_CHECK // lanes)
                 with nogil:
                     complete = rows * lanes == self.read(
-                        self.cursor + start, rows, 0, lanes, level_data, bit_data + start * lanes
+                        self.cursor + start, rows, 0, lanes, thresholds, codes + start * lanes
                     )
                 if not complete:
                     self.raise_error()
                 PyErr_CheckSignals()
                 start += rows
             self.cursor += steps
-        if self._has_brackets:
-            return bits.view(np.bool_)
-        return np.ma.MaskedArray(bits == 1, bits == NO_ANSWER)
+        finally:
+            self.holder = 0
+        if not bits.ndim:
+            return np.ma.masked if codes[0] == NO_ANSWER else codes[0] == 1
+        return with_mask(bits) if self._has_gaps else bits
+
+
+cdef object with_mask(cnp.ndarray bits):
+    """Moves the codes of no answer from a fresh array of bits into a mask."""
+    cdef cnp.ndarray mask = cnp.PyArray_EMPTY(bits.ndim, bits.shape, cnp.NPY_BOOL, 0)
+    cdef int8_t *codes = <int8_t *>cnp.PyArray_DATA(bits)
+    cdef int8_t *missing = <int8_t *>cnp.PyArray_DATA(mask)
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(bits)):
+        missing[i], codes[i] = codes[i] == NO_ANSWER, codes[i] == 1
+    return np.ma.MaskedArray(bits, mask)

@@ -54,16 +54,32 @@ static line_reader *reader_for(const strided_matrix *matrix)
                                  : read_bool;
 }
 
+/* Inlined for each size, so that the compiler knows its bytes. */
+INLINE void swap_bytes(const int size, const char *from, ptrdiff_t step, ptrdiff_t count,
+                       char *restrict out)
+{
+    if (step == size)
+        for (ptrdiff_t i = 0; i < count; i++)
+            for (int byte = 0; byte < size; byte++)
+                out[i * size + byte] = from[i * size + size - 1 - byte];
+    else
+        for (ptrdiff_t i = 0; i < count; i++)
+            for (int byte = 0; byte < size; byte++)
+                out[i * size + byte] = from[i * step + size - 1 - byte];
+}
+
 static void read_swapped(line_reader *reader, int size, const char *from, ptrdiff_t step,
                          ptrdiff_t count, double *out, ptrdiff_t out_step)
 {
-    enum { BATCH = 64 };
+    enum { BATCH = 256 };
     char native[BATCH * sizeof(long double)];
     for (ptrdiff_t start = 0; start < count; start += BATCH) {
         ptrdiff_t items = count - start < BATCH ? count - start : BATCH;
-        for (ptrdiff_t i = 0; i < items; i++)
-            for (int byte = 0; byte < size; byte++)
-                native[i * size + byte] = from[(start + i) * step + size - 1 - byte];
+        const char *batch = from + start * step;
+        if (size == 2) swap_bytes(2, batch, step, items, native);
+        else if (size == 4) swap_bytes(4, batch, step, items, native);
+        else if (size == 8) swap_bytes(8, batch, step, items, native);
+        else swap_bytes(size, batch, step, items, native);
         reader(native, size, items, out + start * out_step, out_step);
     }
 }
@@ -93,4 +109,17 @@ static void read_block(const strided_matrix *matrix, ptrdiff_t row, ptrdiff_t ro
     }
 }
 
-const convert_kernels KERNEL_TABLE(convert) = {read_block};
+static ptrdiff_t count_inside(const double *values, ptrdiff_t count, double low, double high)
+{
+    ptrdiff_t i = 0;
+    for (; i + 4 * WIDTH <= count; i += 4 * WIDTH) {
+        vmask inside = ~(vmask){0};
+        for (int at = 0; at < 4 * WIDTH; at += WIDTH)
+            inside &= (vload(values + i + at) >= low) & (vload(values + i + at) <= high);
+        if (vbits(~inside)) break;
+    }
+    while (i < count && values[i] >= low && values[i] <= high) i++;
+    return i;
+}
+
+const convert_kernels KERNEL_TABLE(convert) = {read_block, count_inside};

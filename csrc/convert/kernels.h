@@ -16,6 +16,8 @@ typedef struct {
     /* out[i * out_stride + j] = matrix[row + i, column + j] */
     void (*read)(const strided_matrix *matrix, ptrdiff_t row, ptrdiff_t rows, ptrdiff_t column,
                  ptrdiff_t columns, double *out, ptrdiff_t out_stride);
+    /* How many of the first `values` are in [low, high]. */
+    ptrdiff_t (*count_inside)(const double *values, ptrdiff_t count, double low, double high);
 } convert_kernels;
 
 extern const convert_kernels convert_baseline, convert_avx2;

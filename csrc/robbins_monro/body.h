@@ -6,7 +6,8 @@
 enum {
     TOLD = 1,  /* one step of answers, which may be missing */
     EXACT = 2, /* each bracket is one sample */
-    ALONE = 4  /* the tile is one vector wide */
+    ALONE = 4, /* the tile is one vector wide */
+    GAPS = 8   /* samples may be missing */
 };
 
 enum { STINT = 8, LEAP = 32 };
@@ -77,7 +78,7 @@ INLINE int glide(double *state, const brackets *signal, const double *steps, int
 
 /* Steps of one vector, with everything that a step can need. Nonzero when the sensor failed. */
 INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrdiff_t stop,
-                ptrdiff_t lane, history_cursor kept)
+                ptrdiff_t lane, history_cursor kept, known_power *known)
 {
     const brackets signal = work->signal;
     double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
@@ -89,7 +90,9 @@ INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrd
     int real = real_lanes(work, lane), failed = 0;
 
     for (ptrdiff_t t = start; t < stop; t++) {
-        vdouble step = form & TOLD ? vload(plan.steps + lane) : vsplat(plan.steps[t]);
+        vdouble step = !plan.steps  ? decay(count, vload(FIELD(state, POWER)), real, known)
+                       : form & TOLD ? vload(plan.steps + lane)
+                                     : vsplat(plan.steps[t]);
         if (plan.divide) step = vload(FIELD(state, GAIN)) / step;
         if (plan.quantiles)
             quantile = form & TOLD ? vload(plan.quantiles + lane) : vsplat(plan.quantiles[t]);
@@ -99,12 +102,14 @@ INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrd
             vdouble bits = told_bits(work, lane);
             answered = bits >= 0, ones = bits > 0;
         } else {
+            ptrdiff_t at = t * signal.stride + lane;
+            if (form & GAPS) answered = ~IS_GAP(vload(signal.lower + at), vload(signal.upper + at));
             ones = observe(work, &signal, t, lane, real, iterate, &failed);
         }
 
         vdouble next = vselect(ones, next_iterate(iterate, step, quantile - if_one, low, high),
                                next_iterate(iterate, step, quantile - if_zero, low, high));
-        if (form & TOLD) next = vselect(answered, next, iterate);
+        if (form & (TOLD | GAPS)) next = vselect(answered, next, iterate);
         count += vwhere(answered, vsplat(1));
         pinned = vselect(answered & ((next <= low) | (next >= high)), count, pinned);
 
@@ -126,9 +131,9 @@ INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrd
 
 static __attribute__((noinline)) int walk_on_sensor(const tile *work, const schedule *plan,
                                                     ptrdiff_t start, ptrdiff_t stop, ptrdiff_t lane,
-                                                    history_cursor kept)
+                                                    history_cursor kept, known_power *known)
 {
-    return walk(work, *plan, 0, start, stop, lane, kept);
+    return work->signal.has_gaps ? walk(work, *plan, GAPS, start, stop, lane, kept, known) : walk(work, *plan, 0, start, stop, lane, kept, known);
 }
 
 /* Stint by stint across the tile, so that the processor overlaps neighbouring vectors. */
@@ -137,7 +142,8 @@ INLINE int advance_on_sensor(const tile *work, const schedule *plan, int form)
     const brackets signal = work->signal;
     const ptrdiff_t lanes = form & ALONE ? 1 : work->lanes;
     history_cursor kept = first_kept(work);
-    int shared = !plan->divide && !plan->quantiles, misses = 0;
+    known_power known = {0};
+    int shared = !plan->divide && !plan->quantiles && !signal.has_gaps, misses = 0;
     int along_time = form & ALONE && shared && work->lanes == 1 && signal.stride == 1;
     for (ptrdiff_t start = 0; start < work->steps; start += STINT) {
         /* Large steps spoil most guesses, so a few misses end the leaps for this tile. */
@@ -157,7 +163,7 @@ INLINE int advance_on_sensor(const tile *work, const schedule *plan, int form)
             if (plain &&
                 glide(state, &signal, plan->steps, form, start, lane, real_lanes(work, lane)))
                 continue;
-            if (walk_on_sensor(work, plan, start, stop, lane, kept)) return 1;
+            if (walk_on_sensor(work, plan, start, stop, lane, kept, &known)) return 1;
         }
         while (kept.step >= 0 && kept.step < stop) next_row(work, &kept);
     }
@@ -168,10 +174,14 @@ static int advance(const tile *work, const schedule *plan)
 {
     if (work->bits) {
         const history_cursor kept = first_kept(work);
+        known_power known = {0};
         for (ptrdiff_t lane = 0; lane < work->lanes; lane += WIDTH)
-            walk(work, *plan, TOLD, 0, 1, lane, kept);
+            walk(work, *plan, TOLD, 0, 1, lane, kept, &known);
         return 0;
     }
+    /* A lone vector that cannot glide has no use for stints. */
+    if (work->lanes <= WIDTH && (plan->divide || plan->quantiles || work->history.every == 1))
+        return walk_on_sensor(work, plan, 0, work->steps, 0, first_kept(work), &(known_power){0});
     int exact = work->signal.lower == work->signal.upper;
     if (work->lanes <= WIDTH)
         return exact ? advance_on_sensor(work, plan, ALONE | EXACT)

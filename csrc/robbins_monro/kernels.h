@@ -9,7 +9,7 @@ enum { LOW = COMMON_FIELDS, HIGH, QUANTILE, LAST_PINNED, GAIN, POWER, ROBBINS_MO
 
 /* Indexed by lane for a tile of answers, and by step for a tile of a sensor. */
 typedef struct {
-    const double *steps;
+    const double *steps;     /* NULL: each channel's own, by its count */
     int divide;              /* the step is each channel's gain over `steps` */
     const double *quantiles; /* NULL: each channel's own */
 } schedule;

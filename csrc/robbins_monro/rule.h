@@ -6,6 +6,30 @@
 /* Eq. (29) of Csáji and Weyer, which is (16) at a quantile of ½. `surprise` is quantile − bit. */
 #define MOVED(iterate, step, surprise) ((iterate) + (step) * (surprise))
 
+/* The last power that was taken, since channels mostly ask for the same. */
+typedef struct {
+    double count, power, result;
+} known_power;
+
+/* The step after `count` observations is the gain over this, in the `wanted` lanes (as vbits). */
+INLINE vdouble decay(vdouble count, vdouble power, int wanted, known_power *known)
+{
+    vdouble divisor = vselect(power == 0, vsplat(1), count + 1);
+    if (UNLIKELY(wanted &= vbits((power != 0) & (power != 1))))
+        EACH_LANE(i)
+            if (wanted >> i & 1) {
+                if (count[i] != known->count || power[i] != known->power)
+                    *known = (known_power){count[i], power[i], pow(divisor[i], power[i])};
+                divisor[i] = known->result;
+            }
+    return divisor;
+}
+
+INLINE double decay_one(double count, double power)
+{
+    return decay(vsplat(count), vsplat(power), 1, &(known_power){0})[0];
+}
+
 /* Eq. (30). */
 INLINE vdouble next_iterate(vdouble iterate, vdouble step, vdouble surprise, vdouble low,
                             vdouble high)

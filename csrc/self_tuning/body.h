@@ -92,6 +92,21 @@ static int tell_within_block(tuner *c, int64_t count, const brackets *sensor, pt
     return 0;
 }
 
+/* How many of `steps` steps from `t` come before a missing sample. */
+INLINE ptrdiff_t before_gap(const brackets *signal, ptrdiff_t lane, ptrdiff_t t, ptrdiff_t steps)
+{
+    for (ptrdiff_t i = 0; i < steps; i++) {
+        ptrdiff_t at = (t + i) * signal->stride + lane;
+        if (IS_GAP(signal->lower[at], signal->upper[at])) return i;
+    }
+    return steps;
+}
+
+INLINE void note_finish(const tile *work, ptrdiff_t steps)
+{
+    if (work->tick + steps > *work->finish) *work->finish = work->tick + steps;
+}
+
 static int advance_channel(const tile *work, ptrdiff_t lane)
 {
     double *common = lane_state(work->state, lane, SELF_TUNING_FIELDS);
@@ -105,14 +120,17 @@ static int advance_channel(const tile *work, ptrdiff_t lane)
         /* Steps of this block before the next that goes into the history. */
         ptrdiff_t stop = kept.step >= 0 && kept.step < work->steps ? kept.step : work->steps;
         ptrdiff_t quiet = (ptrdiff_t)between(c->block_end - *count, 0, (double)(stop - t)) & ~3;
-        if (quiet && !((int64_t)*count & 3) && !*finished && !c->offset &&
-            c->probes[0].applied == c->probes[0].asked &&
-            c->probes[1].applied == c->probes[1].asked) {
+        if ((int64_t)*count & 3 || *finished || c->offset ||
+            c->probes[0].applied != c->probes[0].asked ||
+            c->probes[1].applied != c->probes[1].asked)
+            quiet = 0;
+        if (quiet && work->signal.has_gaps) quiet = before_gap(&work->signal, lane, t, quiet) & ~3;
+        if (quiet) {
             if (tell_within_block(c, (int64_t)*count, &work->signal, lane, t, quiet, inverted))
                 return 1;
             if ((*count += quiet) >= c->block_end) {
                 end_block(c, (int64_t)*count);
-                *finished = has_finished(c);
+                if ((*finished = has_finished(c))) note_finish(work, t + quiet);
             }
             *threshold = c->probes[side_of(c, (int64_t)*count)].asked;
             t += quiet - 1;
@@ -126,6 +144,7 @@ static int advance_channel(const tile *work, ptrdiff_t lane)
         if (bit != NO_ANSWER) {
             bit = !!bit ^ inverted;
             *threshold = tell(c, (*count)++, applied, bit, finished);
+            if (*finished) note_finish(work, t + 1);
         }
         if (t == kept.step)
             keep(work, next_row(work, &kept) + lane, applied, bit, value_at(c, position_so_far(c)),

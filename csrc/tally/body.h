@@ -38,21 +38,6 @@ INLINE void add_counters(tally *total, int8_t unpaired, int answers, int ones, i
                      unpaired};
 }
 
-static int add_one_by_one(const int8_t *bits, ptrdiff_t count, tally *total)
-{
-    uint8_t seen = 0;
-    for (ptrdiff_t start = 0; start < count; start += BYTE_SUMS) {
-        int8_t unpaired = (int8_t)total->unpaired;
-        uint8_t answers = 0, ones = 0, rewards = 0;
-        for (ptrdiff_t i = start; i < least(count, start + BYTE_SUMS); i++) {
-            seen |= bits[i];
-            add_bit(bits[i], &unpaired, &answers, &ones, &rewards);
-        }
-        add_counters(total, unpaired, answers, ones, rewards);
-    }
-    return seen;
-}
-
 /* Whole pairs, a multiple of STRIDE bits. Adds nothing, and says so, unless each is 0 or 1. */
 static int add_whole_pairs(const int8_t *bits, ptrdiff_t count, tally *total)
 {
@@ -72,6 +57,23 @@ static int add_whole_pairs(const int8_t *bits, ptrdiff_t count, tally *total)
     return 1;
 }
 
+/* Closes the gaps first, so that the pairs can be added side by side. */
+static int add_with_gaps(const int8_t *bits, ptrdiff_t count, tally *total)
+{
+    uint8_t answers[1 + TILE], seen = 0;
+    for (ptrdiff_t start = 0; start < count; start += TILE) {
+        ptrdiff_t stop = least(count, start + TILE), waiting = total->unpaired >= 0, kept = waiting;
+        uint16_t ones = 0, rewards = 0;
+        answers[0] = (uint8_t)total->unpaired;
+#pragma GCC unroll 8
+        for (ptrdiff_t i = start; i < stop; i++) answers[kept] = bits[i], kept += bits[i] >= 0;
+        for (ptrdiff_t i = start; i < stop; i++) seen |= bits[i], ones += bits[i] == 1;
+        for (ptrdiff_t i = 0; i < kept / 2; i++) rewards += REWARD(answers[2 * i], answers[2 * i + 1]);
+        add_counters(total, kept % 2 ? (int8_t)answers[kept - 1] : -1, (int)(kept - waiting), ones, rewards);
+    }
+    return seen;
+}
+
 static int add_line(const int8_t *bits, ptrdiff_t count, tally *total)
 {
     int seen = 0;
@@ -80,7 +82,7 @@ static int add_line(const int8_t *bits, ptrdiff_t count, tally *total)
         int whole = total->unpaired < 0 && left >= STRIDE;
         size = whole ? least(left / STRIDE, BYTE_SUMS / 2) * STRIDE : left < STRIDE ? left : 1;
         if (!whole || !add_whole_pairs(bits + start, size, total))
-            seen |= add_one_by_one(bits + start, size, total);
+            seen |= add_with_gaps(bits + start, size, total);
     }
     return seen;
 }

@@ -1,0 +1,3 @@
+from binid._typing import RealArray
+
+def first_outside(array: RealArray, low: float, high: float) -> tuple[int, ...] | None: ...

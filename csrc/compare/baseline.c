@@ -1,0 +1,1 @@
+#include "compare/body.h"

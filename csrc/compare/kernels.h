@@ -1,0 +1,16 @@
+/* The bits of a built-in sensor at thresholds that stay put. */
+#ifndef BINID_COMPARE_H
+#define BINID_COMPARE_H
+
+#include "brackets.h"
+
+typedef struct {
+    /* bits[step * bits_stride + lane] at thresholds[lane], with NO_ANSWER where that is NaN.
+     * Returns how many are done, step by step: all, unless the sensor failed. */
+    ptrdiff_t (*read)(const brackets *signal, ptrdiff_t steps, ptrdiff_t lanes,
+                      const double *thresholds, int8_t *bits, ptrdiff_t bits_stride);
+} compare_kernels;
+
+extern const compare_kernels compare_baseline, compare_avx2;
+
+#endif
