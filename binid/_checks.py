@@ -120,6 +120,8 @@ def as_floats(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: Ends = "()"
 ) -> FloatArray:
     """Like `as_real_within`, as float64."""
+    if type(value) in (float, int) and low < value < high and abs(value) < 1e300:
+        return np.array(float(value))
     return as_real_within(name, value, low, high, ends).astype(np.float64, copy=False)
 
 
@@ -193,16 +195,15 @@ def as_bounds(
         first, second = bounds
     except (TypeError, ValueError):
         raise ValueError(f"bounds must be a pair (low, high); got {reprlib.repr(bounds)}") from None
-    low, high = (
-        per_channel("bounds", as_floats("bounds", end, ends="[]" if infinite else "()"), channels)
-        for end in (first, second)
-    )
+    ends: Ends = "[]" if infinite else "()"
+    low = per_channel("bounds", as_floats("bounds", first, ends=ends), channels)
+    high = per_channel("bounds", as_floats("bounds", second, ends=ends), channels)
     require("bounds", low, low < high, "(low, high) with low below high")
     return low, high
 
 
 def as_bits(name: str, value: Any, *, inverted: bool = False) -> NDArray[np.int8]:
-    """Bits as 0, 1 and `NO_ANSWER` (masked). May be a view of `value`: do not write to it."""
+    """Bits as 0, 1 and `NO_ANSWER` (masked), in a new array."""
     return encode_bits(name, *split_mask(name, value), inverted)
 
 
@@ -210,15 +211,23 @@ def encode_bits(
     name: str, array: RealArray, mask: BoolArray | None, inverted: bool = False
 ) -> NDArray[np.int8]:
     """`as_bits` of what `split_mask` gave."""
-    ones = array if array.dtype == bool else array == 1
-    if ones is not array:
+    if array.dtype == bool:  # a view can hold a True of any byte, and the cast makes it 1
+        bits = array.astype(np.int8)
+    else:
+        ones = array == 1
         valid = ones | (array == 0)
         require(name, array, valid if mask is None else valid | mask, "0 or 1")
-    bits = np.asarray(~ones if inverted else ones).view(np.int8)
-    return bits if mask is None else np.asarray(bits | np.multiply(mask, NO_ANSWER, dtype=np.int8))
+        bits = np.asarray(ones).view(np.int8)
+    if inverted:
+        bits ^= 1
+    if mask is not None:
+        bits |= np.multiply(mask, NO_ANSWER, dtype=np.int8)
+    return bits
 
 
 def as_polarity(inverted: Any, channels: int | None) -> BoolArray:
     """Which channels are wired the other way: one flag, or one per channel, and none masked."""
+    if type(inverted) is bool:
+        return np.array(inverted)
     flags = as_bits("inverted", as_real("inverted", inverted))
     return np.asarray(per_channel("inverted", flags, channels) == 1)

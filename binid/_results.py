@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from binid._status import Status
 from binid._typing import BoolArray, FloatArray, Floats, IntArray, Ints
 
+_NUMPY_TYPES = (np.ndarray, np.generic)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Frozen:
@@ -20,15 +22,19 @@ class Frozen:
     _summary: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        self.__setstate__(vars(self))
+        fields = vars(self)
+        for name, value in fields.items():
+            if isinstance(value, _NUMPY_TYPES):
+                if value.ndim:
+                    value.setflags(False)
+                else:
+                    fields[name] = value.item()
+        if type(status := fields.get("status")) is int:
+            fields["status"] = Status(status)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        for name, value in fields.items():
-            if isinstance(value, np.ndarray) and value.ndim:
-                value.flags.writeable = False
-            elif isinstance(value, np.ndarray | np.generic):
-                value = value.item()
-            vars(self)[name] = Status(value) if name == "status" and type(value) is int else value
+        vars(self).update(fields)
+        self.__post_init__()
 
     def __repr__(self) -> str:
         fields = (f"{name}={_describe(name, getattr(self, name))}" for name in self._summary)

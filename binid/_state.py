@@ -7,6 +7,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from binid._pieces import BLOCK, spans
+
 State: TypeAlias = dict[str, Any]
 
 FORMAT = 1
@@ -16,9 +18,11 @@ def _checksum(state: Mapping[str, Any]) -> int:
     # Over the values as doubles, so that a store may change the types but not the numbers.
     checksum = 0
     for name in sorted(set(state) - {"kind", "checksum"}):
-        values = np.asarray(state[name], dtype="<f8")
-        values = np.where(np.isnan(values), np.nan, values).ravel()
-        checksum = zlib.crc32(values.data, zlib.crc32(name.encode(), checksum))
+        checksum, values = zlib.crc32(name.encode(), checksum), np.asarray(state[name]).reshape(-1)
+        for start, stop in spans(0, len(values), BLOCK):
+            doubles = values[start:stop].astype("<f8", casting="same_kind")
+            doubles[np.isnan(doubles)] = np.nan
+            checksum = zlib.crc32(doubles.data, checksum)
     return checksum
 
 
@@ -53,7 +57,7 @@ class SavedState:
 
     def require(self, holds: Any, fault: str) -> None:
         """Refuse the state unless `holds` is true throughout."""
-        if not np.all(holds):
+        if not (holds if isinstance(holds, bool) else np.all(holds)):
             raise ValueError(f"state is damaged: {fault}")
 
     def array(self, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> NDArray[Any]:
@@ -67,6 +71,8 @@ class SavedState:
             wanted in (-1, length) for wanted, length in zip(shape, array.shape, strict=True)
         )
         self.require(fits, f"{name!r} has shape {array.shape}, not {shape}")
+        if array.dtype == dtype:
+            return array.copy()
         with np.errstate(invalid="ignore"):
             copy = array.astype(dtype, order="C")
         self.require(np.array_equal(copy, array, equal_nan=True), f"{name!r} has the wrong type")

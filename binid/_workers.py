@@ -1,8 +1,8 @@
 """Spreading tasks over threads or an executor, and showing progress."""
 
 import concurrent.futures
-import contextlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeAlias, TypeVar
 
 from binid._checks import as_count, as_flag
@@ -16,25 +16,20 @@ T = TypeVar("T")
 
 def as_workers(workers: Any) -> Workers:
     """A thread count or an executor."""
-    if isinstance(workers, concurrent.futures.Executor):
+    if type(workers) is not int and isinstance(workers, concurrent.futures.Executor):
         return workers
     return as_count("workers", workers, 1)
 
 
-@contextlib.contextmanager
-def open_pool(workers: Workers) -> Iterator[concurrent.futures.Executor | None]:
+def open_pool(workers: Workers) -> AbstractContextManager[concurrent.futures.Executor | None]:
     """The executor for one call, or None for the calling thread.
 
     Threads are made anew each time, because a cached pool hangs in a forked child. Leaving the
     block waits for those that still run.
     """
     if not isinstance(workers, int):
-        yield workers
-    elif workers == 1:
-        yield None
-    else:
-        with concurrent.futures.ThreadPoolExecutor(workers) as pool:
-            yield pool
+        return nullcontext(workers)
+    return nullcontext() if workers == 1 else concurrent.futures.ThreadPoolExecutor(workers)
 
 
 def map_tasks(
@@ -48,7 +43,8 @@ def map_tasks(
     need a module-level `function` and picklable tasks.
     """
     if pool is None:
-        yield from (function(*task) for task in tasks)
+        for task in tasks:
+            yield function(*task)
         return
     futures = []
     try:
@@ -60,12 +56,13 @@ def map_tasks(
             future.cancel()
 
 
-@contextlib.contextmanager
-def progress_bar(progress: bool, total: int | None) -> Iterator[Report]:
+def progress_bar(progress: bool, total: int | None) -> AbstractContextManager[Report]:
     """A bar over `total` units of work, if `progress` asks for one."""
-    if not as_flag("progress", progress):
-        yield lambda _: None
-        return
+    return _shown_bar(total) if as_flag("progress", progress) else nullcontext(lambda _: None)
+
+
+@contextmanager
+def _shown_bar(total: int | None) -> Iterator[Report]:
     from tqdm.auto import tqdm
 
     with tqdm(total=total, unit_scale=True) as bar:

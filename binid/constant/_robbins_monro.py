@@ -16,13 +16,14 @@ from binid._checks import (
     require,
 )
 from binid._results import Estimate
-from binid._status import Status
 from binid._typing import RealArray
 from binid._workers import Workers
 from binid.constant._robbins_monro_loop import FIELD_COUNT, FIELDS, RobbinsMonroLoop
 from binid.constant._sequential import Sequential
-from binid.constant._stepper import own_methods
+from binid.constant._stepper import COMMON, own_methods
 from binid.sensors._adapt import Sensor, as_source
+
+_ALL_DOUBLES = np.array(-sys.float_info.max), np.array(sys.float_info.max)
 
 
 @own_methods
@@ -60,7 +61,7 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
     1.5
     """
 
-    _fields = FIELDS
+    _fields = COMMON | FIELDS
     _field_count = FIELD_COUNT
     _has_intervals = False
     _step_seconds = 4e-9
@@ -77,10 +78,9 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
         record: bool | int = False,
         inverted: ArrayLike = False,
     ) -> None:
-        channels, largest = as_channels(channels), sys.float_info.max
+        channels = as_channels(channels)
         start = per_channel("start", as_floats("start", start), channels)
-        low: ArrayLike = -largest
-        high: ArrayLike = largest
+        low, high = _ALL_DOUBLES
         if bounds is not None:
             ends = as_bounds(bounds, channels, infinite=True)
             require("start", start, (ends[0] <= start) & (start <= ends[1]), "within the bounds")
@@ -138,19 +138,7 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
         The status is `AT_BOUND` where the iterate touched a bound within its last tenth of
         observations, or its last 100 if those are fewer.
         """
-        cells, ticks = self._snapshot()
-        n, pinned = self._field(cells, "count"), self._field(cells, "last_pinned")
-        at_bound = (pinned > 0) & (n - pinned < np.minimum(n / 10, 100))
-        return Estimate(
-            value=self._field(cells, "threshold"),
-            low=np.full(n.shape, -math.inf),
-            high=np.full(n.shape, math.inf),
-            stderr=np.full(n.shape, math.nan),
-            n=n.astype(np.int64),
-            confidence=1.0,
-            status=at_bound * np.int64(Status.AT_BOUND),
-            history=self._recorder.history(ticks),
-        )
+        return self._estimate()
 
     def _schedules(
         self, n: int | None, step: ArrayLike | None, quantile: ArrayLike | None

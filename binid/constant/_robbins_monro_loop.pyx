@@ -3,11 +3,13 @@
 
 cimport cython
 from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int8_t, int64_t
 
 from binid._cpu cimport use_avx2
 from binid._matrix cimport Matrix
-from binid.constant._stepper cimport COUNT, INVERTED, THRESHOLD, Stepper, span_notes, tile
+from binid._status import Status
+from binid.constant._stepper cimport COUNT, INVERTED, THRESHOLD, Stepper, estimate, span_notes, tile
 from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport LANES, NO_ANSWER, Source, whole_groups
 
@@ -31,6 +33,8 @@ cdef extern from "robbins_monro/rule.h" nogil:
     double next_iterate_one(double iterate, double step, double surprise, double low, double high)
     double decay_one(double count, double power)
 
+
+cdef int64_t AT_BOUND = Status.AT_BOUND
 
 FIELD_COUNT = ROBBINS_MONRO_FIELDS
 FIELDS = {
@@ -145,6 +149,12 @@ cdef class RobbinsMonroLoop(Stepper):
             move(self.memory, bit, own_step(self.memory), self.memory[QUANTILE * LANES])
         else:
             self.absorb(0, 1, tick, &bit, NULL)
+
+    cdef estimate find(self, Py_ssize_t channel) noexcept:
+        cdef const double *cell = self.cell(channel, 0)
+        cdef double count = cell[COUNT * LANES], pinned = cell[LAST_PINNED * LANES]
+        cdef bint at_bound = pinned > 0 and count - pinned < min(count / 10, 100)
+        return estimate(cell[THRESHOLD * LANES], -INFINITY, INFINITY, NAN, 1, AT_BOUND * at_bound)
 
     @cython.always_allow_keywords(False)
     def ask(self):

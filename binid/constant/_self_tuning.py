@@ -1,7 +1,5 @@
 """Estimation with no settings, and an interval that holds at any stopping time."""
 
-from typing import ClassVar
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,7 +9,7 @@ from binid._seeds import Seed, draw_key
 from binid._workers import Workers
 from binid.constant._self_tuning_loop import FIELD_COUNT, SelfTuningLoop
 from binid.constant._sequential import Sequential
-from binid.constant._stepper import own_methods
+from binid.constant._stepper import COMMON, own_methods
 from binid.sensors._adapt import Sensor, as_source
 from binid.sensors._source import BuiltIn
 
@@ -60,7 +58,7 @@ class SelfTuning(SelfTuningLoop, Sequential):
     1.25
     """
 
-    _fields: ClassVar[dict[str, int]] = {}
+    _fields = COMMON
     _field_count = FIELD_COUNT
     _has_intervals = True
     _step_seconds = 300e-9
@@ -82,7 +80,9 @@ class SelfTuning(SelfTuningLoop, Sequential):
     ) -> None:
         channels = as_channels(channels)
         low, high = as_bounds(bounds, channels)
-        require("bounds", high, high / 2 - low / 2 < 1e307, "less than 2e307 apart")
+        with np.errstate(over="ignore"):
+            width = high - low
+        require("bounds", high, width < 2e307, "less than 2e307 apart")
         options = {
             "resolution": np.zeros(())
             if resolution is None
@@ -98,12 +98,15 @@ class SelfTuning(SelfTuningLoop, Sequential):
         for name, option in options.items():
             per_channel(name, option, channels)
         step, unmoved = options["resolution"], options["floor"] + options["lapse"]
-        require("resolution", step, step <= high - low, "at most the width of the bounds")
+        require("resolution", step, step <= width, "at most the width of the bounds")
         require("floor + lapse", unmoved, unmoved < 1, "below 1")
         key = draw_key(rng, "probes")
         self._set_up(channels, record, inverted)
-        columns = np.broadcast_arrays(low, high, *options.values())
-        self._start(np.stack(columns, axis=-1).reshape(-1, len(columns)), key)
+        columns = low, high, *options.values()
+        table = np.empty((max(column.size for column in columns), len(columns)))
+        for place, column in enumerate(columns):
+            table[:, place] = column
+        self._start(table, key)
 
     def run(
         self, sensor: Sensor, n: int | None = None, *, workers: Workers = 1, progress: bool = False
@@ -133,22 +136,7 @@ class SelfTuning(SelfTuningLoop, Sequential):
 
     def result(self) -> Estimate:
         """The estimate so far. Looking, however often, costs the interval nothing."""
-        numbers, counts, ticks = self._findings()
-        columns = 0 if self.channels is None else slice(None)
-        value, low, high, stderr, confidence = numbers[:, columns]
-        n, status = counts[:, columns]
-        return Estimate(
-            value=value,
-            low=low,
-            high=high,
-            stderr=stderr,
-            n=n,
-            confidence=confidence[0]
-            if np.ndim(confidence) and not np.ptp(confidence)
-            else confidence,
-            status=status,
-            history=self._recorder.history(ticks),
-        )
+        return self._estimate()
 
 
 def estimate(

@@ -6,12 +6,10 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, isfinite, sqrt
 from libc.stdint cimport int8_t, int64_t, uint64_t
 
-import numpy as np
-
 from binid._cpu cimport use_avx2
 from binid._status import Status
 from binid.constant._stepper cimport (
-    COMMON_FIELDS, COUNT, FINISHED, INVERTED, THRESHOLD, Stepper, span_notes, tile
+    COMMON_FIELDS, COUNT, FINISHED, INVERTED, THRESHOLD, Stepper, estimate, span_notes, tile
 )
 from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport LANES, NO_ANSWER
@@ -118,24 +116,14 @@ cdef class SelfTuningLoop(Stepper):
     cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
         learn(self.memory, bit, self.memory[THRESHOLD * LANES])
 
-    def _findings(self):
-        """Rows of value, low, high, stderr and confidence, and rows of n and status."""
-        numbers, counts = np.empty((5, self.count)), np.empty((2, self.count), np.int64)
-        cdef double *number = <double *>cnp.PyArray_DATA(numbers)
-        cdef int64_t *count = <int64_t *>cnp.PyArray_DATA(counts)
-        cdef Py_ssize_t channel, row = self.count
-        cdef const tuner *state
+    cdef estimate find(self, Py_ssize_t channel) noexcept:
+        cdef const tuner *state = self.tuner_of(channel)
         cdef findings found
-        self.require_readable()
-        for channel in range(row):
-            state = self.tuner_of(channel)
-            kernels().report(state, &found)
-            count[channel] = <int64_t>self.cell(channel, COUNT)[0]
-            count[row + channel] = judge(&found, &state.given, count[channel])
-            number[channel], number[row + channel] = found.value, found.low
-            number[2 * row + channel], number[3 * row + channel] = found.high, found.error
-            number[4 * row + channel] = state.given.confidence
-        return numbers, counts, self._ticks
+        kernels().report(state, &found)
+        cdef int64_t status = judge(&found, &state.given, self.cell(channel, COUNT)[0])
+        return estimate(
+            found.value, found.low, found.high, found.error, state.given.confidence, status
+        )
 
     def _has_tolerance(self):
         return self.tuner_of(0).given.tolerance > 0

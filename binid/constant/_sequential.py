@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from binid._checks import as_polarity, per_channel
 from binid._memory import require_room
 from binid._pieces import split
+from binid._results import Estimate
 from binid._slabs import EXECUTOR_PARTS, SLAB_SECONDS, paced, run_slab
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._typing import FloatArray, RealArray
@@ -34,19 +35,15 @@ class Sequential(Stepper, Resumable):
     _step_seconds: ClassVar[float]
 
     def _set_up(
-        self, channels: int | None, record: bool | int, inverted: ArrayLike, **options: ArrayLike
+        self, channels: int | None, record: bool | int, inverted: ArrayLike, **options: RealArray
     ) -> None:
         count = channels or 1
         size = 8 * count * self._field_count
         require_room(f"channels={channels}", size, "run the channels in batches")
-        flipped = as_polarity(inverted, channels)
-        cells = np.zeros((-(-count // GROUP), self._field_count, GROUP))
-        for name, option in (options | {"inverted": flipped}).items():
-            values = per_channel(name, np.asarray(option), channels)
-            if values.ndim:  # spare lanes copy a real one, so that their arithmetic stays tame
-                values = np.resize(values, (len(cells), GROUP))
-            cells[:, (COMMON | self._fields)[name]] = values
-        self._adopt(cells, channels, record)
+        options["inverted"] = as_polarity(inverted, channels)
+        self._adopt(np.zeros((-(-count // GROUP), self._field_count, GROUP)), channels, record)
+        for name, option in options.items():
+            self._fill(self._fields[name], per_channel(name, option, channels))
 
     def _adopt(self, cells: FloatArray, channels: int | None, record: bool | int) -> None:
         recorder = Recorder(record, channels, self._has_intervals)
@@ -54,19 +51,36 @@ class Sequential(Stepper, Resumable):
         self._ticks, self._recorder = 0, recorder
         self._reserve(0)
 
-    def _field(self, cells: FloatArray, name: str) -> FloatArray:
-        """One field of every channel: (channels,), or 0-d for a scalar estimator."""
-        values = cells[:, (COMMON | self._fields)[name]].flatten()
-        return values[0, ...] if self.channels is None else values[: self.channels]
+    def _estimate(self) -> Estimate:
+        numbers, counts, ticks = self._findings()
+        if self.channels is None:
+            value, low, high, stderr, confidence = numbers.ravel().tolist()
+            n, status = counts.ravel().tolist()
+        else:
+            (value, low, high, stderr, confidence), (n, status) = numbers, counts
+            if not np.count_nonzero(confidence != confidence[0]):
+                confidence = confidence[0]
+        return Estimate(
+            value=value,
+            low=low,
+            high=high,
+            stderr=stderr,
+            n=n,
+            confidence=confidence,
+            status=status,
+            history=self._recorder.history(ticks),
+        )
 
     @classmethod
     def _by_channel(cls, cells: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Views of the named fields and of the rest, each as (groups, lanes, fields)."""
-        named = len(COMMON) + len(cls._fields)
+        named = len(cls._fields)
         rest = cells[:, named:].reshape(len(cells), GROUP, cls._field_count - named)
         return cells[:, :named].swapaxes(1, 2), rest
 
     def _reserve(self, steps: int) -> None:
+        if not self._recorder.every:
+            return
         self._recorder.grow(self._ticks, steps)
         arrays = self._recorder.arrays
         rows = arrays["thresholds"], arrays["bits"], arrays["values"]
@@ -95,10 +109,14 @@ class Sequential(Stepper, Resumable):
         counts = fields[:, COMMON["count"]]
         saved.require((counts >= 0) & (counts < 2**53), "a count is out of range")
         saved.require(np.isfinite(fields[:, COMMON["threshold"]]), "a threshold is not finite")
-        grouped = np.resize(fields, (-(-len(fields) // GROUP), GROUP, cls._field_count))
-        cells = np.empty((len(grouped), cls._field_count, GROUP))
+        whole, spare = divmod(len(fields), GROUP)
+        cells = np.empty((whole + bool(spare), cls._field_count, GROUP))
         named, rest = cls._by_channel(cells)
-        named[:], rest[:] = np.split(grouped, [named.shape[2]], axis=2)
+        # Spare lanes copy a real one, so that their arithmetic stays tame.
+        last = fields[np.arange(whole * GROUP, len(cells) * GROUP) % len(fields)]
+        for groups, rows in (slice(whole), fields[: whole * GROUP]), (slice(whole, None), last):
+            rows = rows.reshape(-1, GROUP, cls._field_count)
+            named[groups], rest[groups] = rows[..., : named.shape[2]], rows[..., named.shape[2] :]
         estimator = cls.__new__(cls)
         estimator._adopt(cells, channels or None, every)
         recorder = estimator._recorder

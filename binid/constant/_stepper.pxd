@@ -39,6 +39,12 @@ cdef struct span_notes:
     double quantiles[SPAN]
 
 
+# One channel of an `Estimate`.
+cdef struct estimate:
+    double value, low, high, error, confidence
+    int64_t status
+
+
 cdef class Stepper(Guarded):
     # (groups, fields, LANES): the whole state, options included.
     cdef readonly cnp.ndarray _cells
@@ -66,6 +72,7 @@ cdef class Stepper(Guarded):
     ) noexcept nogil
     # The same for an estimator with one channel and no history.
     cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil
+    cdef estimate find(self, Py_ssize_t channel) noexcept
     cdef bint all_finished(self, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil
     cdef int take_answers(self, bit, threshold) except -1
     cdef object thresholds(self)

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from binid._checks import as_floats, per_channel
-from binid._vectors cimport aligned, spread_out
+from binid._vectors cimport aligned, doubles, spread_out
 from binid.sensors._answers cimport as_answer, as_answers
 from binid.sensors._source cimport BRACKET_SCRATCH, NO_ANSWER, TILE_SAMPLES, Source, whole_groups
 
@@ -47,9 +47,17 @@ cdef class Stepper(Guarded):
     def _bind(self, cnp.ndarray cells not None, channels):
         self.begin()
         self._cells, self.channels, self.single = cells, channels, channels is None
-        self.memory = <double *>data(cells)
+        self.memory = doubles(cells)
         self.fields = cells.shape[1]
         self.count = self.history.channels = channels or 1
+
+    def _fill(self, int field, values):
+        """Sets a field to one value, or to one per channel."""
+        cdef cnp.ndarray each = spread_out(np.asarray(values), self.count)
+        cdef Py_ssize_t lane
+        # Spare lanes copy a real one, so that their arithmetic stays tame.
+        for lane in range(whole_groups(self.count)):
+            self.cell(lane, field)[0] = doubles(each)[min(lane, self.count - 1)]
 
     def _keep_in(self, int64_t every, thresholds, bits, values, low, high):
         self.history_arrays = thresholds, bits, values, low, high
@@ -68,13 +76,33 @@ cdef class Stepper(Guarded):
         memcpy(data(cells), self.memory, cnp.PyArray_NBYTES(self._cells))
         return cells, self._ticks
 
+    cdef estimate find(self, Py_ssize_t channel) noexcept:
+        return estimate(NAN, NAN, NAN, NAN, NAN, 0)
+
+    def _findings(self):
+        """Rows of value, low, high, stderr and confidence; rows of n and status; and the steps."""
+        numbers, counts = np.empty((5, self.count)), np.empty((2, self.count), np.int64)
+        cdef double *number = doubles(numbers)
+        cdef int64_t *count = <int64_t *>data(counts)
+        cdef Py_ssize_t channel, row = self.count
+        cdef estimate found
+        self.require_readable()
+        for channel in range(row):
+            found = self.find(channel)
+            number[channel], number[row + channel] = found.value, found.low
+            number[2 * row + channel], number[3 * row + channel] = found.high, found.error
+            number[4 * row + channel] = found.confidence
+            count[channel] = <int64_t>self.cell(channel, COUNT)[0]
+            count[row + channel] = found.status
+        return numbers, counts, self._ticks
+
     cdef object thresholds(self):
         self.require_free()
         if self.single:
             return self.memory[THRESHOLD * LANES]
         cdef cnp.npy_intp length = self.count
         thresholds = cnp.PyArray_EMPTY(1, &length, cnp.NPY_DOUBLE, 0)
-        cdef double *out = <double *>data(thresholds)
+        cdef double *out = doubles(thresholds)
         self.read_thresholds(0, self.count, out)
         return thresholds
 
@@ -148,7 +176,7 @@ cdef class Stepper(Guarded):
 
     def _commit(self, Source source, pieces, taken):
         """Moves the steps and the cursor on together, as far as the furthest piece went."""
-        cdef int64_t steps = taken.max(), start, step
+        cdef int64_t steps = max(taken.tolist()), start, step
         cdef Py_ssize_t channel, lanes
         if self.history.every:  # the others take steps without an answer, to leave no holes
             silence = np.full(self.count, NO_ANSWER, np.int8)
@@ -180,7 +208,7 @@ cdef bint run_untiled(
     int64_t *taken,
 ) except -1:
     thresholds, bits = np.empty(lanes), np.empty(lanes, np.int8)
-    cdef double *levels = <double *>data(thresholds)
+    cdef double *levels = doubles(thresholds)
     cdef int8_t *answers = <int8_t *>data(bits)
     if source._in_python:
         return run_by_step(estimator, source, channel, lanes, steps, levels, answers, taken)

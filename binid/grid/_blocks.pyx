@@ -110,8 +110,6 @@ cdef class Blocks(Guarded):
         self.open_drafts(0, self.count)
         for top in range(0, len(block), rows):
             part = block[top : top + rows]
-            if part.dtype == bool:  # a view can hold a True of any byte
-                part = part.view(np.uint8) != 0
             gaps = None if mask is None else self.as_block(mask)[top : top + rows]
             draft_bytes(self, encode_bits(f"bits[{top}:]" if top else "bits", part, gaps))
         return 0

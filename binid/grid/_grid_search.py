@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from binid._checks import NO_ANSWER, as_channels, as_floats, as_polarity, per_channel
 from binid._memory import require_room
 from binid._state import Resumable, SavedState, State, pack_state
-from binid._status import Status
 from binid._typing import FloatArray, IntArray
 from binid._workers import Workers, as_workers, progress_bar
 from binid.grid._blocks import PROGRESS_FIELDS, Blocks
+from binid.grid._choice import select
 from binid.grid._driver import drive
 from binid.grid._selection import Round, Selection
 from binid.sensors._adapt import Sensor, as_source
@@ -45,7 +45,10 @@ class GridSearch(Blocks, Resumable):
         if grid.ndim != 1 or not grid.size:
             raise ValueError(f"thresholds must be 1-D and not empty; got shape {grid.shape}")
         flipped = as_polarity(inverted, channels)
-        levels, indices = np.unique(grid, return_index=True)
+        if np.count_nonzero(grid[1:] <= grid[:-1]):
+            levels, indices = np.unique(grid, return_index=True)
+        else:
+            levels, indices = grid.copy(), np.arange(len(grid))
         shape = channels or 1, self._row_size(len(levels))
         # A run keeps a second copy, to fall back on.
         require_room(f"channels={channels}", 16 * math.prod(shape), "run the channels in batches")
@@ -71,8 +74,10 @@ class GridSearch(Blocks, Resumable):
         delta = per_channel("delta", as_floats("delta", delta, 0, 1), channels)
         self._bind(rows, levels, channels)
         self._indices = indices
-        self._promise: FloatArray = np.array(np.broadcast_arrays(epsilon, delta))
-        self._prepare(np.full(len(rows), epsilon), np.full(len(rows), delta))
+        each = np.empty((2, len(rows)))
+        each[0], each[1] = epsilon, delta
+        self._promise: FloatArray = each if epsilon.ndim or delta.ndim else each[:, 0]
+        self._prepare(each[0], each[1])
 
     @staticmethod
     def _row_size(levels: int) -> int:
@@ -129,35 +134,17 @@ class GridSearch(Blocks, Resumable):
     def result(self) -> Selection:
         """The choice so far. It keeps the promise unless its status is `UNFINISHED`."""
         rows = self._snapshot()
-        progress = progress_of(rows[0] if self.channels is None else rows)
-        choice, low, high, n = (progress[name] for name in ("choice", "low", "high", "answers"))
-        done, reversed_ = progress["lacking"] == 0, progress["reversed"] != 0
-        voided = reversed_ | (low >= high)
-        off_grid = done & ~voided & ((high == 0) | (low == len(self._levels) - 1))
-        unanimous = (progress["ones"] == 0) | (progress["ones"] == n)
-        chosen = ~reversed_ & (choice >= 0)
-        bottom, top = self._end_balances(rows).T.reshape(2, *np.shape(n))
-        leans_off = ((bottom > 0) & (low < 0)) | ((top < 0) & (high == len(self._levels)))
-        flags = {
-            Status.AT_BOUND: done & leans_off & ~(voided | off_grid),
-            Status.UNFINISHED: ~done,
-            Status.UNIDENTIFIED: choice < 0,
-            Status.REVERSED: reversed_,
-            Status.UNSTEADY: voided & ~reversed_,
-            Status.OUT_OF_RANGE: off_grid,
-            Status.STUCK: off_grid & unanimous,
-        }
-
-        def threshold_at(level: IntArray, known: Any, otherwise: float) -> FloatArray:
-            return np.where(known, self._levels.take(level, mode="clip"), otherwise)
-
+        numbers, counts = select(rows, self._end_balances(rows), self._levels, self._indices)
+        single = self.channels is None
+        threshold, low, high = numbers.ravel().tolist() if single else numbers
+        index, n, status = counts.ravel().tolist() if single else counts
         return Selection(
-            index=np.where(chosen, self._indices[choice], -1),
-            threshold=threshold_at(choice, chosen & ~off_grid, math.nan),
-            low=threshold_at(low, ~voided & (low >= 0), -math.inf),
-            high=threshold_at(high, ~voided & (high < len(self._levels)), math.inf),
-            n=np.array(n),
-            status=np.array(sum(np.int64(flag) * holds for flag, holds in flags.items())),
+            index=index,
+            threshold=threshold,
+            low=low,
+            high=high,
+            n=n,
+            status=status,
             rounds=self._rounds(rows),
         )
 

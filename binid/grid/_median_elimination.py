@@ -1,6 +1,8 @@
 """The median elimination of Csáji and Weyer."""
 
 import decimal
+import functools
+import itertools
 import math
 from decimal import Decimal
 
@@ -23,8 +25,10 @@ def _round_sizes(levels: int) -> list[int]:
     return [-(-levels // 2**k) for k in range((levels - 1).bit_length())]
 
 
-def _repetitions(epsilon: float, delta: float, sizes: list[int]) -> list[int]:
+@functools.lru_cache
+def _repetitions(epsilon: float, delta: float, levels: int) -> tuple[int, ...]:
     """The pairs per threshold in round k: ⌈4/ε_k² ln(3/δ_k)⌉, ε_k = (¾)^k ε/4, δ_k = δ/2^(k+1)."""
+    sizes = _round_sizes(levels)
     # Doubles would round some of the larger counts to the wrong side.
     with decimal.localcontext(decimal.Context(prec=34)):
         first, rise = (6 / Decimal(delta)).ln(), Decimal(2).ln()
@@ -37,7 +41,7 @@ def _repetitions(epsilon: float, delta: float, sizes: list[int]) -> list[int]:
             f"epsilon must be large enough for a plan of under 2**60 observations; got {epsilon!r}"
             f", which needs {n:.3g}. OrderedSearch needs far fewer"
         )
-    return pairs
+    return tuple(pairs)
 
 
 class MedianElimination(EliminationLoop, GridSearch):
@@ -83,10 +87,10 @@ class MedianElimination(EliminationLoop, GridSearch):
     def _prepare(self, epsilons: FloatArray, deltas: FloatArray) -> None:
         sizes = _round_sizes(len(self._levels))
         promises = list(zip(*self._promise.reshape(2, -1).tolist(), strict=True))
-        plans = {(eps, delta): _repetitions(eps, delta, sizes) for eps, delta in set(promises)}
+        plans = {promise: _repetitions(*promise, len(self._levels)) for promise in set(promises)}
         repetitions = np.array([plans[promise] for promise in promises], np.int64)
-        self._first_seats = np.cumsum([0, *sizes])
-        pairs = np.broadcast_to(repetitions, (len(deltas), len(sizes))).copy()
+        self._first_seats = np.array([0, *itertools.accumulate(sizes)])
+        pairs = np.full((len(deltas), len(sizes)), repetitions)
         self._follow(self._first_seats, pairs, deltas)
         shown = repetitions.T if self._promise.ndim > 1 else repetitions[0]
         field = np.array(sizes, np.int64)

@@ -8,6 +8,6 @@ cdef cnp.ndarray as_answers(name, value, tuple shape)
 
 cdef inline int as_answer(name, value) except -2:
     """One bit as 0, 1 or NO_ANSWER."""
-    if value is True or value is False:
+    if (value is True) | (value is False):
         return value is True
     return parse_answer(name, value)

@@ -1,6 +1,6 @@
 """Quick routes for the usual forms of an answer; `as_bits` decides all others."""
 
-from libc.stdint cimport int8_t
+from libc.stdint cimport int8_t, uint8_t
 
 import numpy as np
 
@@ -69,15 +69,29 @@ cdef object from_row(cnp.ndarray row, mask):
     return bits if plain else None
 
 
+cdef bint is_plain(value) except -1:
+    """Whether it is a contiguous array of booleans, each a byte of 0 or 1."""
+    if not (
+        cnp.PyArray_CheckExact(value) and cnp.PyArray_ISBOOL(value)
+        and cnp.PyArray_IS_C_CONTIGUOUS(value)
+    ):
+        return False
+    cdef const uint8_t *bytes = <const uint8_t *>cnp.PyArray_DATA(value)
+    cdef uint8_t seen = 0
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(value)):
+        seen |= bytes[i]
+    return seen <= 1
+
+
 cdef cnp.ndarray as_answers(name, value, tuple shape):
-    if not (cnp.PyArray_CheckExact(value) and cnp.PyArray_ISBOOL(value)):
-        if type(value) is list:
-            bits = from_list(value)
-            value = as_bits(name, value) if bits is None else bits
-        else:
-            row, mask = split_mask(name, value)
-            bits = from_row(row, mask)
-            value = encode_bits(name, row, mask) if bits is None else bits
+    if type(value) is list:
+        bits = from_list(value)
+        value = as_bits(name, value) if bits is None else bits
+    elif not is_plain(value):
+        row, mask = split_mask(name, value)
+        bits = from_row(row, mask)
+        value = encode_bits(name, row, mask) if bits is None else bits
     if value.shape != shape:
         wanted = f"have shape {shape}" if shape else "be a scalar"
         raise ValueError(f"{name} must {wanted}; got shape {value.shape}")

@@ -36,7 +36,7 @@ class SimulatedSensor(Simulator):
         value, scale = as_real_within("value", value), as_real_within("scale", scale, 0, ends="[)")
         values, scales = _as_field("value", value), _as_field("scale", scale)
         try:
-            columns = np.broadcast_shapes(values.shape, scales.shape)[1]
+            columns = np.broadcast(values, scales).shape[1]
         except ValueError:
             raise ValueError(
                 "value and scale must broadcast to (time, channels); "
