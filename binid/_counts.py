@@ -20,7 +20,7 @@ def _require_throughout(
         if all(np.all(holds(*piece[1:]) | piece[0]) for piece in pieces):
             return
     met = holds(*arrays)
-    if not met.all():
+    if np.count_nonzero(met) < met.size:
         require(name, arrays[0], met | operands[0], rule)
 
 

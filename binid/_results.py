@@ -26,7 +26,7 @@ class Frozen:
         for name, value in fields.items():
             if isinstance(value, _NUMPY_TYPES):
                 if value.ndim:
-                    value.setflags(False)
+                    value.setflags(write=False)
                 else:
                     fields[name] = value.item()
         if type(status := fields.get("status")) is int:
@@ -39,6 +39,11 @@ class Frozen:
     def __repr__(self) -> str:
         fields = (f"{name}={_describe(name, getattr(self, name))}" for name in self._summary)
         return f"{type(self).__name__}({', '.join(fields)})"
+
+
+def by_field(table: NDArray[Any], channels: int | None) -> Any:
+    """The rows of a table with a column per channel; plain numbers if `channels` is None."""
+    return table.ravel().tolist() if channels is None else table
 
 
 def _describe(name: str, value: Any) -> str:

@@ -34,7 +34,8 @@ typedef struct {
 
 #define IS_GAP(lower, upper) ((lower) > (upper))
 
-/* One bit, NO_ANSWER or SENSOR_ERROR. A NaN sample fails both comparisons, so the sensor hears of it. */
+/* One bit, NO_ANSWER or SENSOR_ERROR. A NaN sample fails both comparisons, so the sensor hears of
+ * it. */
 static inline int observe_one(const brackets *signal, ptrdiff_t step, ptrdiff_t lane,
                               double threshold)
 {

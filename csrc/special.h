@@ -33,21 +33,33 @@ INLINE vdouble vpolynomial(vdouble x, const double *c, int degree)
     return sum;
 }
 
-/* Exactly 0 below -708, where the result would be a slow subnormal. */
-INLINE vdouble vexp(vdouble x)
+/* exp(x) = 2 half_power (1 + growth), for x from -708 on. Returns the growth. */
+INLINE vdouble vexp_parts(vdouble x, vdouble *half_power)
 {
     static const double remainder[] = {
-        0.5000000000000001,     0.16666666666666644,    0.04166666666662431, 0.00833333333335627,
-        0.0013888888917138124,  0.0001984126978445657,  2.48015213966712e-05,
-        2.7557355741453625e-06, 2.762004651599373e-07,  2.5068081757987983e-08};
+        0.5000000000000001,    0.16666666666666644,   0.04166666666662431,  0.00833333333335627,
+        0.0013888888917138124, 0.0001984126978445657, 2.48015213966712e-05, 2.7557355741453625e-06,
+        2.762004651599373e-07, 2.5068081757987983e-08};
     vdouble clamped = vmin(vsplat(710), vmax(vsplat(-708), x));
     /* Adding 1.5 * 2^52 rounds to a whole number k and leaves it in the low bits. */
     vdouble shifted = vmuladd(clamped, vsplat(1.4426950408889634), vsplat(0x1.8p52));
     vdouble k = shifted - 0x1.8p52;
     vdouble r = vmuladd(k, vsplat(-LN2_LOW), vmuladd(k, vsplat(-LN2_HIGH), clamped));
-    vdouble half_power = (vdouble)(((vword)shifted + 1022) << 52);
-    vdouble growth = vmuladd(r * r, vpolynomial(r, remainder, 9), r);
+    *half_power = (vdouble)(((vword)shifted + 1022) << 52);
+    return vmuladd(r * r, vpolynomial(r, remainder, 9), r);
+}
+
+/* Exactly 0 below -708, where the result would be a slow subnormal. */
+INLINE vdouble vexp(vdouble x)
+{
+    vdouble half_power, growth = vexp_parts(x, &half_power);
     return vwhere(~(x < -708), (2 + (growth + growth)) * half_power);
+}
+
+INLINE vdouble vexpm1(vdouble x)
+{
+    vdouble half_power, growth = vexp_parts(x, &half_power);
+    return 2 * (growth * half_power + (half_power - 0.5));
 }
 
 /* log(x * 2^shift) for x that is positive, finite and not subnormal. */
@@ -94,10 +106,17 @@ INLINE vdouble vnormal_hazard_excess(vdouble x)
         0.7978845608028645,    1.0663710538968,       0.7195971810326665,   0.31437260888107316,
         0.0969001698340173,    0.021744293441095287,  0.003550576438380425, 0.0004084056866271714,
         3.031792606842734e-05, 1.1298687090222038e-06};
-    static const double below[] = {
-        1.0,                  1.7919274939853531,     1.5813583275244076,   0.8933662152068491,
-        0.3554582633305961,   0.10381941384151398,    0.022554325626322598, 0.0036112122902472762,
-        0.000410665424046776, 3.0317926068423858e-05, 1.129868709022205e-06};
+    static const double below[] = {1.0,
+                                   1.7919274939853531,
+                                   1.5813583275244076,
+                                   0.8933662152068491,
+                                   0.3554582633305961,
+                                   0.10381941384151398,
+                                   0.022554325626322598,
+                                   0.0036112122902472762,
+                                   0.000410665424046776,
+                                   3.0317926068423858e-05,
+                                   1.129868709022205e-06};
     x = vmin(vsplat(1e30), x); /* the powers would overflow */
     return vpolynomial(x, above, 9) / vpolynomial(x, below, 10);
 }

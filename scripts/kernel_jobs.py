@@ -44,6 +44,18 @@ def noise(rng):
     yield binid.SimulatedSensor(0.0, stats.cauchy(), rng=0).sample(0.3, 100_003)
 
 
+def compare(rng):
+    signal = np.ma.masked_greater(rng.normal(size=(STEPS, CHANNELS)), 2)
+    for samples in signal.data, signal:
+        yield np.ma.filled(binid.RecordedSensor(samples).sample(VALUES, STEPS).astype(int), -1)
+
+
+def binomial(rng):
+    trials = 3 ** np.arange(1, 2 * CHANNELS)
+    found = binid.fixed_threshold(0, trials // 3, trials, noise=stats.norm())
+    yield from (found.low, found.high)
+
+
 def convert(rng):
     samples = rng.integers(0, 100, (STEPS, CHANNELS))
     for dtype in "f8", "f4", "f2", ">f8", "i8", "i4", "i2", ">i2", "i1", "u1", "u8":
@@ -125,11 +137,13 @@ def adaptive(rng):
 # The difference allowed, relative to an array's largest entry. Thresholds and bits are identical.
 TOLERANCES = {
     noise: 0,
+    compare: 0,
     convert: 0,
     robbins_monro: 0,
     self_tuning: 0,
     belief: 0,
     tally: 0,
+    binomial: 1e-11,
     likelihood: 1e-9,
     products: 1e-11,
     risk: 1e-13,
@@ -148,7 +162,7 @@ def difference(found, expected):
     return np.max(abs(found[differ] - expected[differ]), initial=0) / size
 
 
-def compare(saved, instruction_set):
+def agrees(saved, instruction_set):
     assert binid.instruction_set() == instruction_set, binid.instruction_set()
     agreed = True
     for job, tolerance in TOLERANCES.items():
@@ -167,5 +181,5 @@ if __name__ == "__main__":
     action, file, *rest = sys.argv[1:]
     if action == "save":
         Path(file).write_bytes(pickle.dumps({job.__name__: results_of(job) for job in TOLERANCES}))
-    elif not compare(pickle.loads(Path(file).read_bytes()), *rest):
+    elif not agrees(pickle.loads(Path(file).read_bytes()), *rest):
         sys.exit(1)

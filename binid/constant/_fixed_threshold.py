@@ -3,55 +3,23 @@
 Equation numbers are those of Csáji and Weyer.
 """
 
-import math
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from binid._binomial import binomial_interval
 from binid._checks import as_flag, as_floats, as_real, common_shape, split_mask
 from binid._counts import check_counts
-from binid._noise import Noise
+from binid._noise import Noise, as_continuous
 from binid._results import Estimate
 from binid._status import Status
 from binid._typing import BoolArray, FloatArray, Floats, IntArray, RealArray
 
-# Binomial limits between two looks for Ctrl-C.
-_PIECE = 2**12
 # A share nearer to 1 than this has lost too many digits to stand for its complement.
 _NEAR_ONE = 1e-4
 # For no bits, bits of one kind and bits of both.
 _STATUSES = np.array([Status.UNIDENTIFIED, Status.STUCK, Status.OK], np.int64)
-
-
-class _NormalNoise(Noise):
-    """Spares the commonest noise SciPy's generic methods, which cost most of a small call."""
-
-    def __init__(self, noise: Any) -> None:
-        super().__init__(noise)
-        given = dict(zip(("loc", "scale"), noise.args, strict=False), **noise.kwds)
-        self.mean = np.asarray(given.get("loc", 0), np.float64)
-        self.deviation = np.asarray(given.get("scale", 1), np.float64)
-        self.ppf = lambda share: self.mean + self.deviation * scipy.special.ndtri(np.asarray(share))
-
-    def pdf(self, x: ArrayLike) -> FloatArray:
-        z = (np.asarray(x) - self.mean) / self.deviation
-        return np.asarray(np.exp(z * z / -2) / math.sqrt(2 * math.pi) / self.deviation)
-
-
-def _as_continuous(noise: Any) -> tuple[Noise, FloatArray]:
-    """The noise and the start of its support, which has the shape of its parameters."""
-    normal = type(getattr(noise, "dist", None)) is type(scipy.stats.norm)
-    wrapped = _NormalNoise(noise) if normal else Noise(noise)
-    with np.errstate(all="ignore"):
-        start = np.asarray(noise.support()[0])
-    if not (start < np.inf).all():
-        raise ValueError(f"noise must have valid parameters; its support starts at {start}")
-    if wrapped.discrete:
-        raise ValueError("noise must be continuous, so that its CDF has an inverse; got discrete")
-    return wrapped, start
 
 
 def _least_deviation(
@@ -80,15 +48,9 @@ def _distinct(ones: IntArray, trials: IntArray) -> tuple[IntArray, IntArray, Int
 
 def _shares(count: IntArray, trials: IntArray, confidence: FloatArray) -> FloatArray:
     """count / trials and its lower and upper limits, along a new first axis."""
-    shares = np.empty((3, *np.broadcast(count, confidence).shape))
-    shares[0] = count / trials
-    if shares[0].size <= _PIECE:
-        shares[1], shares[2] = binomial_interval(count, trials, confidence)
-        return shares
-    arrays, limits = np.broadcast_arrays(count, trials, confidence), shares[1:].reshape(2, -1)
-    for start in range(0, shares[0].size, _PIECE):
-        piece = slice(start, start + _PIECE)
-        limits[:, piece] = binomial_interval(*(array.flat[piece] for array in arrays))
+    low, high = binomial_interval(count, trials, confidence)
+    shares = np.empty((3, *low.shape))
+    shares[0], shares[1], shares[2] = count / trials, low, high
     return shares
 
 
@@ -103,9 +65,9 @@ def _offsets(
     proper = (shares > 0) & (shares < 1)
     shares = np.where(proper, shares, 0.5)
     offsets = noise.ppf(np.where(of_zeros, 1 - shares, shares))
-    if (delicate := of_zeros & (shares < _NEAR_ONE)).any():
+    if np.count_nonzero(delicate := of_zeros & (shares < _NEAR_ONE)):
         offsets = np.where(delicate, noise.isf(shares), offsets)
-    if not np.isfinite(offsets[0]).all():
+    if np.count_nonzero(~np.isfinite(offsets[0])):
         raise ValueError(f"noise must have valid parameters; its quantiles are {offsets[0]}")
     outer = np.where(proper[1], offsets[1], np.where(of_zeros, np.inf, -np.inf))
     inner = np.where(trials > 0, offsets[2], np.inf)
@@ -148,7 +110,7 @@ def fixed_threshold(
     >>> round(fixed_threshold(1.0, 841, 1000, noise=scipy.stats.norm(0, 0.5)).value, 3)
     0.501
     """
-    distribution, parameters = _as_continuous(noise)
+    distribution, parameters = as_continuous(noise)
     threshold = as_floats("threshold", threshold)
     confidence = as_floats("confidence", confidence, 0, 1)
     (ones, mask), trials = split_mask("ones", ones), as_real("trials", trials)
@@ -207,7 +169,7 @@ def cramer_rao(threshold: ArrayLike, value: ArrayLike, trials: ArrayLike, *, noi
     noise
         A continuous `scipy.stats` distribution; its parameters may be arrays.
     """
-    distribution, parameters = _as_continuous(noise)
+    distribution, parameters = as_continuous(noise)
     threshold, value = as_floats("threshold", threshold), as_floats("value", value)
     trials = as_floats("trials", trials, 0, ends="[)")
     common_shape(threshold=threshold, value=value, trials=trials, noise=parameters)

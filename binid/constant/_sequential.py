@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from binid._checks import as_polarity, per_channel
 from binid._memory import require_room
 from binid._pieces import split
-from binid._results import Estimate
+from binid._results import Estimate, by_field
 from binid._slabs import EXECUTOR_PARTS, SLAB_SECONDS, paced, run_slab
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._typing import FloatArray, RealArray
@@ -53,13 +53,10 @@ class Sequential(Stepper, Resumable):
 
     def _estimate(self) -> Estimate:
         numbers, counts, ticks = self._findings()
-        if self.channels is None:
-            value, low, high, stderr, confidence = numbers.ravel().tolist()
-            n, status = counts.ravel().tolist()
-        else:
-            (value, low, high, stderr, confidence), (n, status) = numbers, counts
-            if not np.count_nonzero(confidence != confidence[0]):
-                confidence = confidence[0]
+        value, low, high, stderr, confidence = by_field(numbers, self.channels)
+        n, status = by_field(counts, self.channels)
+        if self.channels and not np.count_nonzero(confidence != confidence[0]):
+            confidence = confidence[0]
         return Estimate(
             value=value,
             low=low,

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from binid._checks import NO_ANSWER, as_channels, as_floats, as_polarity, per_channel
 from binid._memory import require_room
+from binid._results import by_field
 from binid._state import Resumable, SavedState, State, pack_state
 from binid._typing import FloatArray, IntArray
 from binid._workers import Workers, as_workers, progress_bar
@@ -135,9 +136,8 @@ class GridSearch(Blocks, Resumable):
         """The choice so far. It keeps the promise unless its status is `UNFINISHED`."""
         rows = self._snapshot()
         numbers, counts = select(rows, self._end_balances(rows), self._levels, self._indices)
-        single = self.channels is None
-        threshold, low, high = numbers.ravel().tolist() if single else numbers
-        index, n, status = counts.ravel().tolist() if single else counts
+        threshold, low, high = by_field(numbers, self.channels)
+        index, n, status = by_field(counts, self.channels)
         return Selection(
             index=index,
             threshold=threshold,

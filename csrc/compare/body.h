@@ -5,10 +5,10 @@
 enum { LINE = 256 };
 
 /* Entry i holds the bits of i, one to a byte. */
-static const int8_t BYTES[16][4] = {
-    {0, 0, 0, 0}, {1, 0, 0, 0}, {0, 1, 0, 0}, {1, 1, 0, 0}, {0, 0, 1, 0}, {1, 0, 1, 0},
-    {0, 1, 1, 0}, {1, 1, 1, 0}, {0, 0, 0, 1}, {1, 0, 0, 1}, {0, 1, 0, 1}, {1, 1, 0, 1},
-    {0, 0, 1, 1}, {1, 0, 1, 1}, {0, 1, 1, 1}, {1, 1, 1, 1}};
+static const int8_t BYTES[16][4] = {{0, 0, 0, 0}, {1, 0, 0, 0}, {0, 1, 0, 0}, {1, 1, 0, 0},
+                                    {0, 0, 1, 0}, {1, 0, 1, 0}, {0, 1, 1, 0}, {1, 1, 1, 0},
+                                    {0, 0, 0, 1}, {1, 0, 0, 1}, {0, 1, 0, 1}, {1, 1, 0, 1},
+                                    {0, 0, 1, 1}, {1, 0, 1, 1}, {0, 1, 1, 1}, {1, 1, 1, 1}};
 
 /* Returns how many of `count` samples from the start of `step` are done. */
 INLINE ptrdiff_t read_line(const brackets *signal, ptrdiff_t step, ptrdiff_t count,
@@ -28,7 +28,8 @@ INLINE ptrdiff_t read_line(const brackets *signal, ptrdiff_t step, ptrdiff_t cou
         }
         if (i + WIDTH > count) open = (1 << (count - i)) - 1;
         for (; open; open &= open - 1) {
-            ptrdiff_t at = i + __builtin_ctz(open), rows = at < signal->stride ? 0 : at / signal->stride;
+            ptrdiff_t at = i + __builtin_ctz(open),
+                      rows = at < signal->stride ? 0 : at / signal->stride;
             int bit = isnan(levels[at]) ? NO_ANSWER
                                         : observe_one(signal, step + rows,
                                                       at - rows * signal->stride, levels[at]);

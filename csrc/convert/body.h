@@ -76,10 +76,14 @@ static void read_swapped(line_reader *reader, int size, const char *from, ptrdif
     for (ptrdiff_t start = 0; start < count; start += BATCH) {
         ptrdiff_t items = count - start < BATCH ? count - start : BATCH;
         const char *batch = from + start * step;
-        if (size == 2) swap_bytes(2, batch, step, items, native);
-        else if (size == 4) swap_bytes(4, batch, step, items, native);
-        else if (size == 8) swap_bytes(8, batch, step, items, native);
-        else swap_bytes(size, batch, step, items, native);
+        if (size == 2)
+            swap_bytes(2, batch, step, items, native);
+        else if (size == 4)
+            swap_bytes(4, batch, step, items, native);
+        else if (size == 8)
+            swap_bytes(8, batch, step, items, native);
+        else
+            swap_bytes(size, batch, step, items, native);
         reader(native, size, items, out + start * out_step, out_step);
     }
 }

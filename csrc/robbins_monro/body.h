@@ -90,7 +90,7 @@ INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrd
     int real = real_lanes(work, lane), failed = 0;
 
     for (ptrdiff_t t = start; t < stop; t++) {
-        vdouble step = !plan.steps  ? decay(count, vload(FIELD(state, POWER)), real, known)
+        vdouble step = !plan.steps   ? decay(count, vload(FIELD(state, POWER)), real, known)
                        : form & TOLD ? vload(plan.steps + lane)
                                      : vsplat(plan.steps[t]);
         if (plan.divide) step = vload(FIELD(state, GAIN)) / step;
@@ -133,7 +133,8 @@ static __attribute__((noinline)) int walk_on_sensor(const tile *work, const sche
                                                     ptrdiff_t start, ptrdiff_t stop, ptrdiff_t lane,
                                                     history_cursor kept, known_power *known)
 {
-    return work->signal.has_gaps ? walk(work, *plan, GAPS, start, stop, lane, kept, known) : walk(work, *plan, 0, start, stop, lane, kept, known);
+    return work->signal.has_gaps ? walk(work, *plan, GAPS, start, stop, lane, kept, known)
+                                 : walk(work, *plan, 0, start, stop, lane, kept, known);
 }
 
 /* Stint by stint across the tile, so that the processor overlaps neighbouring vectors. */

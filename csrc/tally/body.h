@@ -34,8 +34,8 @@ INLINE void add_bit(int8_t bit, int8_t *unpaired, uint8_t *answers, uint8_t *one
 
 INLINE void add_counters(tally *total, int8_t unpaired, int answers, int ones, int rewards)
 {
-    *total = (tally){total->answers + answers, total->ones + ones, total->rewards + rewards,
-                     unpaired};
+    *total =
+        (tally){total->answers + answers, total->ones + ones, total->rewards + rewards, unpaired};
 }
 
 /* Whole pairs, a multiple of STRIDE bits. Adds nothing, and says so, unless each is 0 or 1. */
@@ -50,7 +50,8 @@ static int add_whole_pairs(const int8_t *bits, ptrdiff_t count, tally *total)
         ones += a + b;
         rewards += REWARD(a, a >> 8) + REWARD(b, b >> 8);
     }
-    EACH_LANE(lane) if (seen[lane] & ~0x0101010101010101u) return 0;
+    EACH_LANE(lane)
+        if (seen[lane] & ~0x0101010101010101u) return 0;
     total->answers += count;
     total->ones += sum_even_bytes(ones) + sum_even_bytes(ones >> 8);
     total->rewards += sum_even_bytes(rewards);
@@ -68,8 +69,10 @@ static int add_with_gaps(const int8_t *bits, ptrdiff_t count, tally *total)
 #pragma GCC unroll 8
         for (ptrdiff_t i = start; i < stop; i++) answers[kept] = bits[i], kept += bits[i] >= 0;
         for (ptrdiff_t i = start; i < stop; i++) seen |= bits[i], ones += bits[i] == 1;
-        for (ptrdiff_t i = 0; i < kept / 2; i++) rewards += REWARD(answers[2 * i], answers[2 * i + 1]);
-        add_counters(total, kept % 2 ? (int8_t)answers[kept - 1] : -1, (int)(kept - waiting), ones, rewards);
+        for (ptrdiff_t i = 0; i < kept / 2; i++)
+            rewards += REWARD(answers[2 * i], answers[2 * i + 1]);
+        add_counters(total, kept % 2 ? (int8_t)answers[kept - 1] : -1, (int)(kept - waiting), ones,
+                     rewards);
     }
     return seen;
 }

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import functools
 import io
 import os
 import pickle
@@ -83,6 +84,53 @@ def test_wide_recordings_and_callables_agree(make):
         replayed = make(channels=4101)
         replayed.run(binid.RecordedSensor(layout), 150)
         assert_same(replayed, called)
+
+
+GAPPY_MAKERS = MAKERS | {
+    f"power {power}": functools.partial(MAKERS["robbins-monro"], power=power) for power in (0, 0.7)
+}
+
+
+@pytest.mark.parametrize("make", GAPPY_MAKERS.values(), ids=GAPPY_MAKERS)
+@pytest.mark.parametrize("channels", [None, 3, 9, 300])
+@pytest.mark.parametrize(("missing", "record", "order"), [(0.01, False, "C"), (0.4, 3, "F")])
+def test_a_recording_with_gaps_equals_its_answers(
+    instruction_set, make, channels, missing, record, order
+):
+    rng, shape = np.random.default_rng(0), (1500, *[channels] * bool(channels))
+    samples, gaps = rng.normal(0, 0.2, shape), rng.random(shape) < missing
+    expected, steps = make(channels=channels, record=record), 0
+    while steps < len(samples) and not getattr(expected, "done", False):
+        expected.tell(np.ma.MaskedArray(samples[steps] <= expected.ask(), gaps[steps]))
+        steps += 1
+    samples[gaps] = np.nan
+    sensor = binid.RecordedSensor(np.ma.MaskedArray(np.asarray(samples, order=order), gaps))
+    estimator = make(channels=channels, record=record)
+    estimator.run(sensor, 701, workers=2)
+    estimator.run(sensor, len(samples) - 701)
+    assert_same(estimator, expected)
+    assert sensor.cursor == steps
+
+
+@each_estimator
+@pytest.mark.parametrize("channels", [3, 3000])
+def test_every_form_of_a_row_of_bits_means_the_same(make, channels):
+    bits, expected = np.arange(channels) % 3 == 0, make(channels=channels)
+    expected.tell(bits)
+    for form in (
+        (255 * bits.astype(np.uint8)).view(bool),
+        np.repeat(bits, 2)[::2],
+        bits.astype(">f4"),
+        np.ma.MaskedArray(bits, False),
+        *(bits.astype(kind).tolist() for kind in (bool, int, float)),
+        list(bits.astype(np.int16)),
+    ):
+        estimator = make(channels=channels)
+        estimator.tell(form)
+        assert_same(estimator, expected)
+    estimator = make(channels=channels)
+    estimator.tell([np.ma.masked, *bits[1:]])
+    assert estimator.result().n.tolist() == [0] + [1] * (channels - 1)
 
 
 @each_estimator

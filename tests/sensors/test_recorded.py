@@ -40,6 +40,27 @@ def test_calls_move_the_cursor_to_the_end():
         sensor(0.0)
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 19, 64, 65, 600])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_blocks_are_comparisons(instruction_set, channels, order, missing):
+    rng = np.random.default_rng(0)
+    samples = np.asarray(rng.choice([-np.inf, -1, 0, 1, np.inf], (777, channels)), order=order)
+    signal = np.ma.MaskedArray(samples, rng.random(samples.shape) < missing)
+    thresholds = np.resize([np.inf, 0, -np.inf, 0.5, -1], channels)
+    sensor = binid.RecordedSensor(signal)
+    blocks = [sensor.sample(thresholds, count) for count in (0, 1, 5, 770)]
+    assert np.ma.vstack([*blocks, sensor(thresholds)]).tolist() == (signal <= thresholds).tolist()
+
+
+@pytest.mark.parametrize("shape", [(900, 3), (900, 300)])
+def test_a_nan_in_a_block_is_named(instruction_set, shape):
+    signal = np.zeros(shape)
+    signal[[701, 800], [2, 0]] = np.nan
+    with pytest.raises(ValueError, match=r"nan at index \(701, 2\)"):
+        binid.RecordedSensor(signal).sample(0, 900)
+
+
 def test_a_masked_sample_gives_no_answer():
     signal = np.ma.masked_invalid([[0.0, np.nan], [2.0, 0.0]])
     assert binid.RecordedSensor(signal).sample(1, 2).tolist() == [[True, None], [False, True]]

@@ -1,0 +1,2 @@
+#define BODY "binomial/body.h"
+#include "as_avx2.h"

@@ -1,0 +1,1 @@
+#include "binomial/body.h"
