@@ -1,5 +1,8 @@
 cimport cython
+cimport numpy as cnp
 from libc.stdint cimport uint64_t
+
+from binid.binary._self_tuning_scatter cimport Scatter
 
 
 cdef extern from "belief/kernels.h" nogil:
@@ -11,12 +14,18 @@ cdef extern from "belief/kernels.h" nogil:
     ctypedef struct row_terms:
         double roots[MOST_ROWS]
         double pulls[MOST_ROWS]
+        double shifts[MOST_ROWS]
         double stretches[MOST_ROWS]
 
 
 cdef extern from "random.h" nogil:
     uint64_t channel_stream(uint64_t key, uint64_t channel)
     uint64_t random_word(uint64_t stream, uint64_t counter)
+
+
+cdef enum:
+    # With more weights, a merge would keep Ctrl-C waiting.
+    MOST_BATCHED = 512
 
 
 # How hard a batch pulled on the weights, and that pull's mean and variance if all is well.
@@ -27,11 +36,13 @@ cdef struct surprise:
 # Rows come in the user's units, padded with zeros to `width`.
 @cython.final
 cdef class Belief:
-    cdef readonly Py_ssize_t dim, width
+    cdef Py_ssize_t dim, width
     # The standard deviation of a weight that nothing is known about.
-    cdef readonly double vague
-    # The whole state. The pointers below lead into it.
-    cdef readonly object cells
+    cdef double vague
+    cdef readonly Scatter scatter
+    # The pointers below lead into this. The state is the first `cell_count` doubles from `units`.
+    cdef cnp.ndarray memory
+    cdef Py_ssize_t cell_count
     # What each column is multiplied by to be of order 1; 0 until it has had a value.
     cdef double *units
     cdef double *mean
@@ -48,16 +59,18 @@ cdef class Belief:
     cdef double *gradient
     cdef double *anchor
 
-    cdef object workspace
+    # Working space.
     cdef double *lens
     cdef double *row
     cdef double *whitened
     cdef double *gain
     cdef double *lower
 
+    cdef cnp.ndarray lines(self, const double *first, Py_ssize_t count)
+    cdef Belief copy(self)
     cdef void look(self, const double *rows, Py_ssize_t count, forecast *out) noexcept nogil
     cdef void gather(
-        self, double *rows, Py_ssize_t count, row_terms *terms, Py_ssize_t first
+        self, double *rows, Py_ssize_t count, const row_terms *terms, Py_ssize_t first
     ) noexcept nogil
     cdef surprise merge(self, bint narrow) noexcept nogil
     cdef void redraw(self, uint64_t stream) noexcept nogil
@@ -68,6 +81,7 @@ cdef class Belief:
     cdef void add_energy(self, double weight) noexcept nogil
     cdef void widen(self, double ratio) noexcept nogil
     cdef double select_size(self) noexcept nogil
+    cdef const double *variances(self) noexcept nogil
     cdef double collinearity(self) noexcept nogil
     cdef double variance_of(self, Py_ssize_t column) noexcept nogil
     cdef void focus(self) noexcept nogil

@@ -7,19 +7,27 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from binid._cpu cimport use_avx2
+from binid._vectors cimport aligned, doubles
+from binid.binary._self_tuning_scatter cimport Scatter
 
 import numpy as np
 
 cnp.import_array()
 
 cdef extern from "belief/kernels.h" nogil:
+    ctypedef struct batch_sums:
+        double *gram
+        double *gradient
+        double *pull
+        double *response
+
     ctypedef struct belief_kernels:
         void (*look)(
             const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, forecast *
         ) noexcept nogil
-        void (*gather)(
-            double *, Py_ssize_t, Py_ssize_t, const double *, row_terms *, Py_ssize_t, double *,
-            double *, double *,
+        Py_ssize_t (*gather)(
+            double *, Py_ssize_t, Py_ssize_t, const double *, const row_terms *, Py_ssize_t,
+            const batch_sums *,
         ) noexcept nogil
         void (*dot)(
             const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, double *
@@ -56,13 +64,6 @@ cdef inline void scale(double *values, Py_ssize_t count, double ratio) noexcept 
         values[i] *= ratio
 
 
-def aligned_zeros(Py_ssize_t count):
-    """Doubles that start on a cache line, so that no vector straddles two."""
-    spare = np.zeros(count + 7)
-    cdef Py_ssize_t start = (-<size_t>cnp.PyArray_DATA(spare) % 64) // 8
-    return spare[start : start + count]
-
-
 @cython.final
 cdef class Belief:
     """Starts at zero with standard deviation `vague`, in units that the first rows set."""
@@ -70,8 +71,10 @@ cdef class Belief:
     def __cinit__(self, Py_ssize_t dim, double vague):
         cdef Py_ssize_t width = (dim + PADDING - 1) // PADDING * PADDING, j
         self.dim, self.width, self.vague = dim, width, vague
-        self.cells = aligned_zeros((8 + DRAWS + 2 * width) * width)
-        self.units = <double *>cnp.PyArray_DATA(self.cells)
+        self.cell_count = (8 + DRAWS + 2 * width) * width
+        self.memory = np.zeros(self.cell_count + (VIEWS + 3 + width) * width + 7)
+        self.scatter = Scatter(dim if dim <= MOST_BATCHED else 0, width)
+        self.units = aligned(doubles(self.memory))
         self.mean = self.units + width
         self.anchor = self.mean + width
         self.energy = self.anchor + width
@@ -80,8 +83,7 @@ cdef class Belief:
         self.factor = self.draws + DRAWS * width
         self.gradient = self.factor + width * width
         self.gram = self.gradient + width
-        self.workspace = aligned_zeros((VIEWS + 3 + width) * width)
-        self.lens = <double *>cnp.PyArray_DATA(self.workspace)
+        self.lens = self.units + self.cell_count
         self.row = self.lens + VIEWS * width
         self.whitened = self.row + width
         self.gain = self.whitened + width
@@ -89,10 +91,21 @@ cdef class Belief:
         for j in range(dim):
             self.factor[j * width + j] = vague
 
-    def moments(self):
-        """The mean, the covariance's factor, the units, the energy and the response, as views."""
-        lines = self.cells.reshape(-1, self.width)[:, : self.dim]
-        return lines[1], lines[7 + DRAWS :][: self.dim], lines[0], lines[3], lines[4:7]
+    @property
+    def cells(self):
+        """The state apart from the scatter, as a view."""
+        return self.memory[self.units - doubles(self.memory) :][: self.cell_count]
+
+    cdef cnp.ndarray lines(self, const double *first, Py_ssize_t count):
+        """A view of `count` lines of the cells, without their padding."""
+        cdef Py_ssize_t start = first - doubles(self.memory)
+        return self.memory[start : start + count * self.width].reshape(count, -1)[:, : self.dim]
+
+    cdef Belief copy(self):
+        cdef Belief twin = Belief(self.dim, self.vague)
+        memcpy(twin.units, self.units, self.cell_count * sizeof(double))
+        twin.scatter.copy_from(self.scatter)
+        return twin
 
     cdef void focus(self) noexcept nogil:
         """Brings the lens up to date. A column without a unit shows as a huge variance."""
@@ -111,13 +124,19 @@ cdef class Belief:
         kernels().look(rows, self.width, count, self.dim, self.lens, out)
 
     cdef void gather(
-        self, double *rows, Py_ssize_t count, row_terms *terms, Py_ssize_t first
+        self, double *rows, Py_ssize_t count, const row_terms *terms, Py_ssize_t first
     ) noexcept nogil:
-        """Adds rows to the batch: each has error 1/root, and lies pull/root above the anchor."""
-        kernels().gather(
-            rows, self.width, count, self.units, terms, first, self.gram, self.gradient,
-            self.response,
+        """Adds rows to the batch. In its errors of 1/root, each lies `pull` above the mean."""
+        cdef batch_sums sums = batch_sums(
+            self.gram, self.gradient, self.scatter.open, self.response
         )
+        cdef Py_ssize_t length
+        while count:
+            length = min(count, self.scatter.room())
+            self.scatter.advance(
+                kernels().gather(rows, self.width, length, self.units, terms, first, &sums)
+            )
+            rows, first, count = rows + length * self.width, first + length, count - length
 
     cdef surprise merge(self, bint narrow) noexcept nogil:
         """Takes the batch in. With F the factor and LLᵀ = I + F gram Fᵀ, the new one is L⁻¹F."""
@@ -133,6 +152,7 @@ cdef class Belief:
             self.row[i] = self.mean[i] - self.anchor[i]
             for j in range(i):
                 self.gram[j * width + i] = self.gram[i * width + j]
+        self.scatter.add_information(self.gram)
         k.combine(self.gram, width, dim, -1, self.row, self.gradient)
         if narrow:
             doubt_size(self)
@@ -209,6 +229,7 @@ cdef class Belief:
                 self.mean[j] *= growth
                 self.anchor[j] *= growth
                 self.energy[j] /= growth * growth
+                self.scatter.shrink_column(j, growth)
                 for i in range(3):
                     self.response[i * self.width + j] = 0
                 for i in range(DRAWS + self.dim):  # the factor follows the draws
@@ -249,15 +270,18 @@ cdef class Belief:
         cdef Py_ssize_t width = self.width, j
         cdef double variance, most = self.vague * self.vague
         scale(self.draws, (DRAWS + width) * width, ratio)
+        self.scatter.discount(ratio)
         scale(self.gradient, (1 + width) * width, 1 / (ratio * ratio))
         scale(self.energy, 3 * width, 1 / (ratio * ratio))  # the response follows the energy
         scale(self.response + 2 * width, width, 1 / (ratio * ratio * ratio * ratio))
+        cdef const double *variances = self.variances()
         for j in range(self.dim):
-            if self.variance_of(j) > 100 * most:
+            if variances[j] > 100 * most:
                 memset(self.row, 0, width * sizeof(double))
                 self.row[j] = 1
                 variance = whiten(self)
                 self.update(variance, 0, most / variance)
+                variances = self.variances()
         self.focus()
 
     cdef double select_size(self) noexcept nogil:
@@ -300,18 +324,24 @@ cdef class Belief:
         k.dot(solution, width, 1, width, solution, &variance)
         return variance
 
-    cdef double collinearity(self) noexcept nogil:
-        """The sum of the variance inflation factors: what a batch's rounding is multiplied by."""
+    cdef const double *variances(self) noexcept nogil:
+        """That of each weight, valid until the next call of any method."""
         cdef Py_ssize_t i, j
-        cdef double total = 0
         cdef const double *line
         memset(self.gain, 0, self.width * sizeof(double))
         for i in range(self.dim):
             line = self.factor + i * self.width
             for j in range(self.dim):
                 self.gain[j] += line[j] * line[j]
+        return self.gain
+
+    cdef double collinearity(self) noexcept nogil:
+        """The sum of the variance inflation factors: what a batch's rounding is multiplied by."""
+        cdef const double *variances = self.variances()
+        cdef Py_ssize_t j
+        cdef double total = 0
         for j in range(self.dim):
-            total += self.gain[j] * self.energy[j]
+            total += variances[j] * self.energy[j]
         return total
 
 

@@ -1,7 +1,6 @@
 """The last samples of a `Lagged`, which complete the first rows of the next."""
 
-import dataclasses
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,11 +11,10 @@ from binid.linear._regressors import Regressors
 from binid.sensors._source import Source
 
 
-@dataclasses.dataclass(frozen=True)
-class DelayLine:
+class DelayLine(NamedTuple):
     """`samples` holds the input and the output as rows. `cursor` is the sensor's after them."""
 
-    samples: FloatArray = dataclasses.field(default_factory=lambda: np.empty((2, 0)))
+    samples: FloatArray = np.empty((2, 0))
     delay: int = 0
     poles: int = 0
     cursor: int = 0
@@ -33,28 +31,32 @@ class DelayLine:
             )
         return self if follows and fits else type(self)(delay=X.delay, poles=X.poles)
 
-    def seam(self, X: Regressors) -> tuple[Regressors, int]:
-        """The line joined to the samples of `X` that lack a row, and where those start in it."""
-        u, output = self._joined(X, 0, X.first)
-        return Regressors(u, X.intercept, X.taps, X.delay, output, X.poles), self.samples.shape[1]
+    def seam(self, X: Regressors) -> Regressors:
+        """The line joined to the samples of `X` that lack a row."""
+        joined = self._joined(X, 0, X.first)
+        return Regressors(joined[0], X.intercept, X.taps, X.delay, joined[1], X.poles)
 
     def after(self, X: Regressors, done: int, source: Source) -> Self:
         """The line once `done` samples of `X` have gone through it."""
-        depth = max(X.delay + X.taps - 1, X.poles)
-        joined = self._joined(X, max(done - depth, 0), done)
-        samples = joined[:, max(joined.shape[1] - depth, 0) :]
-        return dataclasses.replace(self, samples=samples, cursor=source.cursor * source._replayable)
+        samples = self.samples
+        if X.taps:
+            depth = max(X.delay + X.taps - 1, X.poles)
+            joined = self._joined(X, max(done - depth, 0), done)
+            samples = joined[:, max(joined.shape[1] - depth, 0) :]
+        return type(self)(samples, self.delay, self.poles, source.cursor * source._replayable)
 
     def _joined(self, X: Regressors, start: int, stop: int) -> FloatArray:
-        if not X.taps:
-            return self.samples
-        u = X.inputs.array[start:stop]
-        output = X.outputs.array[start:stop] if X.poles else np.zeros(len(u))
-        return np.hstack([self.samples, [u, output]], dtype=np.float64)
+        held = self.samples.shape[1]
+        joined = np.zeros((2, held + stop - start))
+        joined[:, :held] = self.samples
+        joined[0, held:] = X.inputs.array[start:stop]
+        if X.poles:
+            joined[1, held:] = X.outputs.array[start:stop]
+        return joined
 
     def fields(self) -> dict[str, Any]:
         """The entries of a saved state."""
-        return {f"line_{name}": value for name, value in vars(self).items()}
+        return {f"line_{name}": value for name, value in self._asdict().items()}
 
     @classmethod
     def from_saved(cls, saved: SavedState, dim: int) -> Self:

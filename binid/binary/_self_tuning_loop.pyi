@@ -3,20 +3,16 @@ from typing_extensions import disjoint_base
 
 from binid._guard import Guarded
 from binid._typing import FloatArray
-from binid.binary._self_tuning_belief import Belief
+from binid.binary._self_tuning_rule import Rule
 from binid.linear._regressors import Regressors
 from binid.sensors._source import Source
 
 @disjoint_base
 class RegressionLoop(Guarded):
-    _belief: Belief
-    _tallies: dict[str, float]
+    _rule: Rule
     _asked: bool
     _asked_row: FloatArray
-    def _bind(
-        self, dim: int, low: float, high: float, key: int, intercept: bool, inverted: bool
-    ) -> None: ...
-    def _finish(self) -> None: ...
+    def _bind(self, rule: Rule, intercept: bool) -> None: ...
     def ask(self, x: ArrayLike) -> float: ...
     def tell(self, bit: ArrayLike) -> None: ...
     def _advance(self, X: Regressors, source: Source, row: int, stop: int) -> bool: ...

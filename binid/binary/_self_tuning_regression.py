@@ -12,16 +12,11 @@ from binid._memory import require_room
 from binid._seeds import Seed, draw_key
 from binid._slabs import paced
 from binid._state import Resumable, SavedState, State, pack_state
-from binid._status import Status
 from binid._workers import Report, progress_bar
 from binid.binary._self_tuning_delay_line import DelayLine
-from binid.binary._self_tuning_findings import (
-    correlated_noise_factor,
-    diagnose,
-    smallest_equivalent,
-    uneven_noise_factors,
-)
+from binid.binary._self_tuning_findings import conclude
 from binid.binary._self_tuning_loop import RegressionLoop
+from binid.binary._self_tuning_rule import Rule
 from binid.binary._system import SystemEstimate
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
 from binid.linear._lagged import Lagged
@@ -30,9 +25,9 @@ from binid.sensors._adapt import Sensor, as_source
 from binid.sensors._source import Source
 
 _KIND = "SelfTuningRegression"
-# A weight that keeps this share of its prior's standard deviation has not been excited.
-_UNEXCITED = 1e-2
-_VOIDS_WEIGHTS = Status.STUCK | Status.OUT_OF_RANGE | Status.REVERSED | Status.UNIDENTIFIED
+# The other tallies are sums of squares or counts, which cannot be negative.
+_SIGNED = {"score", "trend", "followed", "ends_followed", "excess"}
+_POSITIVE = "scale", "assumed_scale", "precision", "usual_loudness"
 
 
 class SelfTuningRegression(RegressionLoop, Resumable):
@@ -87,13 +82,14 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         self, dim: int, low: float, high: float, key: int, intercept: bool, inverted: bool
     ) -> None:
         require_room(f"dim={dim}", 64.0 * dim * dim, "use fewer weights")
-        self._bind(dim, low, high, key, intercept, inverted)
+        self._bind(Rule(dim + intercept, low, high, key, inverted), intercept)
         self._settings = dim, low, high, key, intercept, inverted
-        self._dim, self._intercept, self._half_range = dim, intercept, high / 2 - low / 2
+        self._dim, self._intercept = dim, intercept
         self._line = DelayLine()
+        self._unproven = np.full(dim, -math.inf), np.full(dim, math.inf)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(dim={self._dim}, n={self._tallies['answers']:.0f})"
+        return f"{type(self).__name__}(dim={self._dim}, n={self._rule.tallies['answers']:.0f})"
 
     def run(
         self,
@@ -129,9 +125,9 @@ class SelfTuningRegression(RegressionLoop, Resumable):
             source._require_steps(rows.samples)
             line, start = self._line.before(rows, source, follows), source.cursor
             try:
-                seam, first = line.seam(rows)
-                self._drive(seam, first, source, report)
-                self._drive(rows, seam.samples - first, source, report)
+                if rows.first:
+                    self._drive(line.seam(rows), line.samples.shape[1], source, report)
+                self._drive(rows, rows.first, source, report)
             finally:
                 self._line = line.after(rows, source.cursor - start, source)
             return self._result()
@@ -139,7 +135,7 @@ class SelfTuningRegression(RegressionLoop, Resumable):
     def _drive(self, X: Regressors, row: int, source: Source, report: Report) -> None:
         # A row taken singly costs several times as much as one in a batch, and may come any time.
         most = 1 + 5 * 10**7 // (X.dim + 16) ** 2
-        slab = 1 + most // 64 if source._has_brackets else 1
+        slab = 1 + most // 4 if source._has_brackets else 1
         while row < X.samples:
             slab, started = min(slab, X.samples - row), time.perf_counter()
             if not self._advance(X, source, row, row + slab):
@@ -158,38 +154,18 @@ class SelfTuningRegression(RegressionLoop, Resumable):
             return self._result()
 
     def _result(self) -> SystemEstimate:
-        final = RegressionLoop()
-        final._bind(*self._settings)
-        final._belief.cells[:] = self._belief.cells
-        final._tallies, line = self._tallies, self._line
-        final._finish()
-        tallies, (mean, factor, units, energy, response) = final._tallies, final._belief.moments()
-        spread = np.linalg.norm(factor, axis=0)
-        status = diagnose(tallies, len(mean))
-        if not status & _VOIDS_WEIGHTS and spread.max() > _UNEXCITED * final._belief.vague:
-            status |= Status.NOT_UNIQUE
-            mean = smallest_equivalent(mean, factor, energy, _UNEXCITED * final._belief.vague)
-        # The latest scale is the best known, but one far below the past's does not speak for it.
-        spread *= max(tallies["scale"] / tallies["assumed_scale"], 0.9)
-        spread *= uneven_noise_factors(response, tallies["used"] / len(mean))
-        spread *= correlated_noise_factor(tallies)
-        coef = mean * units * self._half_range
-        stderr = np.where(units == 0, math.inf, spread * units * self._half_range)
-        if status & _VOIDS_WEIGHTS:
-            coef[:] = math.nan
-        if status & (_VOIDS_WEIGHTS | Status.UNSTEADY):
-            stderr[:] = math.nan
+        status, coef, stderr, answers = conclude(self._rule)
         return SystemEstimate(
             coef=coef[: self._dim],
             stderr=stderr[: self._dim],
-            low=np.full(self._dim, -math.inf),
-            high=np.full(self._dim, math.inf),
+            low=self._unproven[0].copy(),
+            high=self._unproven[1].copy(),
             confidence=1.0,
-            intercept=coef[-1] if self._intercept else 0.0,
-            intercept_stderr=stderr[-1] if self._intercept else 0.0,
-            delay=line.delay,
-            poles=line.poles,
-            n=int(tallies["answers"]),
+            intercept=coef.item(-1) if self._intercept else 0.0,
+            intercept_stderr=stderr.item(-1) if self._intercept else 0.0,
+            delay=self._line.delay,
+            poles=self._line.poles,
+            n=answers,
             status=status,
         )
 
@@ -200,9 +176,10 @@ class SelfTuningRegression(RegressionLoop, Resumable):
             return pack_state(
                 _KIND,
                 **dict(zip(names, self._settings, strict=True)),
-                **self._tallies,
+                **self._rule.tallies,
                 **self._line.fields(),
-                belief=self._belief.cells,
+                **self._rule.belief.scatter.fields(),
+                belief=self._rule.belief.cells,
                 asked=self._asked,
                 asked_row=self._asked_row[: self._dim],
             )
@@ -219,12 +196,19 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         estimator = cls.__new__(cls)
         intercept, inverted = bool(saved.integer("intercept")), bool(saved.integer("inverted"))
         estimator._set_up(dim, low, high, key, intercept, inverted)
-        cells = estimator._belief.cells
+        rule, cells = estimator._rule, estimator._rule.belief.cells
         cells[:] = saved.array("belief", np.float64, cells.shape)
-        tallies = {name: saved.number(name) for name in estimator._tallies}
-        saved.require(np.isfinite([*tallies.values(), *row]), "a number is not finite")
-        saved.require(0 <= tallies["rows"] <= tallies["answers"] < 2**53, "a count is out of range")
-        estimator._tallies = tallies
+        tallies = {name: saved.number(name) for name in rule.tallies}
+        saved.require(np.isfinite(np.r_[*tallies.values(), row, cells]), "a number is not finite")
+        saved.require(
+            tallies["rows"] <= tallies["answers"] < 2**53
+            and all(value >= 0 or name in _SIGNED for name, value in tallies.items())
+            and all(tallies[name] > 0 for name in _POSITIVE),
+            "a tally is out of range",
+        )
+        rule.tallies = tallies
+        if "scatter" in state:
+            rule.belief.scatter.restore(saved)
         estimator._asked, estimator._asked_row[:dim] = bool(saved.integer("asked")), row
         estimator._line = DelayLine.from_saved(saved, dim)
         return estimator

@@ -94,49 +94,63 @@ INLINE void add_response(const double *const *rows, ptrdiff_t width, ptrdiff_t c
     }
 }
 
-INLINE void gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t count,
-                        const double *restrict units, row_terms *terms, ptrdiff_t first,
-                        double *gram, double *gradient, double *response)
+INLINE void add_pulls(const int parts, const double *rows, ptrdiff_t width, ptrdiff_t count,
+                      const double (*pulls)[2], const batch_sums *batch, ptrdiff_t j)
 {
-    const double *roots = terms->roots + first, *probed[MOST_ROWS];
-    double *pulls = terms->pulls + first, *stretches = terms->stretches + first;
+    double *const out[2] = {batch->pull + j, batch->gradient + j};
+    vdouble sums[2][4];
+    EACH(k, 2) EACH(p, parts) sums[k][p] = vload(out[k] + p * WIDTH);
+    for (ptrdiff_t i = 0; i < count; i++)
+        EACH(k, 2) EACH(p, parts)
+            sums[k][p] += pulls[i][k] * vload(rows + i * width + j + p * WIDTH);
+    EACH(k, 2) EACH(p, parts) vstore(out[k] + p * WIDTH, sums[k][p]);
+}
+
+INLINE ptrdiff_t gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t count,
+                             const double *restrict units, const row_terms *terms, ptrdiff_t first,
+                             const batch_sums *sums)
+{
+    const double *probed[MOST_ROWS];
+    double pulls[MOST_ROWS][2], stretches[MOST_ROWS], *gram = sums->gram;
     ptrdiff_t kept = 0, probes = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
-        const double root = roots[i], *from = rows + i * width;
+        const double root = terms->roots[first + i], *from = rows + i * width;
         double *to = rows + kept * width;
         for (ptrdiff_t j = 0; j < width; j += PADDING)
             EACH(p, PARTS) {
                 ptrdiff_t at = j + p * WIDTH;
                 vstore(to + at, vload(from + at) * vload(units + at) * root);
             }
-        pulls[kept] = pulls[i];
+        pulls[kept][0] = terms->pulls[first + i];
+        pulls[kept][1] = terms->pulls[first + i] + terms->shifts[first + i];
         kept += root != 0;
         probed[probes] = to;
-        stretches[probes] = stretches[i];
-        probes += stretches[i] != 0;
+        stretches[probes] = terms->stretches[first + i];
+        probes += terms->stretches[first + i] != 0;
     }
-    if (!kept) return;
-    add_response(probed, width, probes, stretches, response);
-    combine(rows, width, kept, 1, pulls, gradient);
+    if (!kept) return 0;
+    add_response(probed, width, probes, stretches, sums->response);
+    for (ptrdiff_t j = 0; j < width; j += 4 * WIDTH)
+        if (j + 4 * WIDTH <= width) add_pulls(4, rows, width, kept, pulls, sums, j);
+        else add_pulls(PARTS, rows, width, kept, pulls, sums, j);
     for (ptrdiff_t i = 0; i < width; i += 4) {
         ptrdiff_t j = 0;
         for (; j + 2 * WIDTH <= i + 4; j += 2 * WIDTH)
             gram_block(2, rows + i, rows + j, width, kept, gram + i * width + j);
         if (j < i + 4) gram_block(1, rows + i, rows + j, width, kept, gram + i * width + j);
     }
+    return kept;
 }
 
 /* Short rows are mostly loop overhead, unless their width is a constant. */
-static void gather(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
-                   row_terms *terms, ptrdiff_t first, double *gram, double *gradient,
-                   double *response)
+static ptrdiff_t gather(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
+                        const row_terms *terms, ptrdiff_t first, const batch_sums *sums)
 {
     if (width == PADDING)
-        gather_rows(rows, PADDING, count, units, terms, first, gram, gradient, response);
-    else if (width == 2 * PADDING)
-        gather_rows(rows, 2 * PADDING, count, units, terms, first, gram, gradient, response);
-    else
-        gather_rows(rows, width, count, units, terms, first, gram, gradient, response);
+        return gather_rows(rows, PADDING, count, units, terms, first, sums);
+    if (width == 2 * PADDING)
+        return gather_rows(rows, 2 * PADDING, count, units, terms, first, sums);
+    return gather_rows(rows, width, count, units, terms, first, sums);
 }
 
 INLINE void dot_group(const int group, const double *lines, ptrdiff_t width, ptrdiff_t length,

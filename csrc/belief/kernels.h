@@ -19,20 +19,25 @@ typedef struct {
 } forecast;
 
 typedef struct {
-    double roots[MOST_ROWS], pulls[MOST_ROWS], stretches[MOST_ROWS];
+    double roots[MOST_ROWS], pulls[MOST_ROWS], shifts[MOST_ROWS], stretches[MOST_ROWS];
 } row_terms;
+
+/* Lines of `width` numbers. */
+typedef struct {
+    double *gram, *gradient, *pull, *response;
+} batch_sums;
 
 typedef struct {
     /* Each of `count` rows times the (dim, VIEWS) matrix `lens`. */
     void (*look)(const double *rows, ptrdiff_t width, ptrdiff_t count, ptrdiff_t dim,
                  const double *lens, forecast *out);
-    /* With a = roots[i] * units * rows[i]: gram += a a' on and below the diagonal, and
-     * gradient += pulls[i] * a. With t = stretches[i] * a², the three lines of `response` gain t,
-     * t * stretches[i] and t². Rows with a root of 0 are passed over. The terms of the first row
-     * are at `first`. Overwrites the rows and their terms. */
-    void (*gather)(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
-                   row_terms *terms, ptrdiff_t first, double *gram, double *gradient,
-                   double *response);
+    /* With a = roots[i] * units * rows[i]: gram += a a' on and below the diagonal,
+     * pull += pulls[i] * a and gradient += (pulls[i] + shifts[i]) * a. With t = stretches[i] * a²,
+     * the three lines of `response` gain t, t * stretches[i] and t². Rows with a root of 0 are
+     * passed over. The terms of the first row are at `first`. Overwrites the rows, and returns how
+     * many were added. */
+    ptrdiff_t (*gather)(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
+                        const row_terms *terms, ptrdiff_t first, const batch_sums *sums);
     /* out[i] = lines[i] . vector */
     void (*dot)(const double *lines, ptrdiff_t width, ptrdiff_t count, ptrdiff_t length,
                 const double *vector, double *out);

@@ -7,6 +7,7 @@ from scipy.io import wavfile
 
 import binid
 from binid import Lagged, RecordedSensor, SelfTuningRegression, Status
+from binid._state import pack_state
 
 BOUNDS = (-5, 5)
 
@@ -113,14 +114,43 @@ def test_the_standard_error_of_a_weight_with_noisier_rows():
     assert 0.4 < np.nanmean(np.square(found)) ** 0.5 < 1.4
 
 
-def test_correlated_noise_is_flagged_or_widens_the_standard_errors():
+def autoregression(rng, pole, *shape):
+    return signal.lfilter([(1 - pole**2) ** 0.5], [1, -pole], rng.normal(size=shape), axis=0)
+
+
+CORRELATED = {
+    "one column": lambda rng, n: autoregression(rng, 0.9, n, 1),
+    "two taps": lambda rng, n: built(autoregression(rng, 0.9, n + 1), 2),
+    "four columns": lambda rng, n: autoregression(rng, 0.9, n, 4),
+    "a constant": lambda rng, n: np.ones((n, 1)),
+    "a constant among white columns": lambda rng, n: np.c_[np.ones(n), rng.normal(size=(n, 5))],
+}
+
+
+@pytest.mark.parametrize("n", [3000, 20_000])
+@pytest.mark.parametrize("rows", CORRELATED)
+def test_standard_errors_hold_under_correlated_noise(rows, n):
     rng, found = np.random.default_rng(7), []
-    for _ in range(60):
-        columns = signal.lfilter([0.4], [1, -0.8], rng.normal(size=(20_000, 5)), axis=0)
-        result = fit(columns[:, :4], columns @ [0.5, -0.3, 0.2, 0.1, 0.05])
-        found.append((result.coef - [0.5, -0.3, 0.2, 0.1]) / result.stderr)
-    assert np.isnan(found).mean() < 0.5
-    assert 0.7 < np.nanmean(np.square(found)) ** 0.5 < 1.3
+    for _ in range(100):
+        X = CORRELATED[rows](rng, n)
+        result = fit(X, 0.3 * X.sum(axis=1) + 0.1 * autoregression(rng, 0.9, n))
+        found.append((result.coef - 0.3) / result.stderr)
+    assert np.isnan(found).mean() < 0.2
+    np.testing.assert_allclose(np.nanmean(np.square(found), axis=0) ** 0.5, 1, atol=0.25)
+
+
+def test_correlated_noise_is_averaged_and_not_followed():
+    rng, X = np.random.default_rng(8), np.ones((20_000, 1))
+    errors = [fit(X, autoregression(rng, 0.9, len(X)) / 10).coef for _ in range(60)]
+    # Sheppard's formula gives the correlation of the noise's signs, and so the median's variance.
+    variance = np.pi / 2 + 2 * np.arcsin(0.9 ** np.arange(1, 200)).sum()
+    assert np.mean(np.square(errors)) ** 0.5 < 1.4 * (variance / len(X)) ** 0.5 / 10
+
+
+def test_a_drifting_weight_is_flagged():
+    for seed in range(5):
+        X, _, y = problem(seed=seed)
+        assert fit(X, y + X[:, 0] * np.linspace(0, 0.2, len(X))).status == Status.UNSTEADY
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -337,6 +367,37 @@ def test_errors_leave_the_completed_samples():
     assert_same(estimator.run(X[2000:], RecordedSensor(y[2000:])), fit(X, y))
 
 
+@pytest.mark.parametrize(
+    "form", [list, tuple, np.float32, np.int16, lambda x: np.repeat(x, 2)[::2], np.ma.array]
+)
+def test_forms_of_one_row(form):
+    X, _, y = problem(500)
+    estimator, x = SelfTuningRegression(6, BOUNDS, rng=0), np.array([1.0, 0, -1, 2, 1, 0])
+    estimator.run(X, RecordedSensor(y))
+    assert estimator.ask(form(x)) == estimator.ask(x) == estimator.ask([1, 0, -1, 2, True, 0])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("wild", [-1e300, -1, 0, 1e-310, 1e300, np.inf, np.nan])
+def test_a_wild_state_is_called_damaged_or_gives_a_result(wild):
+    X, _, y = problem(2000, 3)
+    estimator, refused = SelfTuningRegression(3, BOUNDS, rng=0), 0
+    estimator.run(X, RecordedSensor(y))
+    state = estimator.state()
+    del state["kind"], state["checksum"], state["format"]
+    for name, value in state.items():
+        changed = state | {name: np.full(np.shape(value), wild)}
+        try:
+            resumed = SelfTuningRegression.from_state(pack_state("SelfTuningRegression", **changed))
+        except ValueError as error:
+            refused += 1
+            assert str(error).startswith("state is damaged")  # noqa: PT017
+            continue
+        for result in resumed.result(), resumed.run(X[:300], RecordedSensor(y)):
+            assert not (result.ok and np.isnan([result.coef, result.stderr]).any())
+    assert refused
+
+
 def test_bad_arguments():
     estimator = SelfTuningRegression(2, BOUNDS)
     with pytest.raises(RuntimeError, match="tell must follow ask"):
@@ -346,6 +407,7 @@ def test_bad_arguments():
     for message, call in [
         ("x must have shape", lambda: estimator.ask(np.ones(3))),
         ("x must be finite", lambda: estimator.ask(np.array([1, np.inf]))),
+        ("x must be free of masked", lambda: estimator.ask(np.ma.array([1, 2], mask=[0, 1]))),
         ("bit must be 0 or 1", lambda: estimator.tell(2)),
         ("dim=2 columns", lambda: estimator.run(np.ones((5, 3)), bool)),
         ("2 steps left", lambda: estimator.run(np.ones((5, 2)), RecordedSensor([1, 2]))),
