@@ -24,7 +24,7 @@ cdef extern from "robbins_monro/kernels.h" nogil:
 
     ctypedef struct robbins_monro_kernels:
         int (*advance)(const tile *, const schedule *) noexcept nogil
-        void (*harmonic)(double, double, Py_ssize_t, double *) noexcept nogil
+        void (*shared_steps)(double, double, double, Py_ssize_t, double *) noexcept nogil
 
     const robbins_monro_kernels robbins_monro_baseline, robbins_monro_avx2
 
@@ -114,19 +114,15 @@ cdef class RobbinsMonroLoop(Stepper):
 
     cdef void prepare(self, int64_t tick, Py_ssize_t steps, span_notes *notes) noexcept nogil:
         cdef int64_t row = tick - self.first_tick
-        cdef double count = self.first_count + row
-        cdef double gain = self.cell(0, GAIN)[0], power = self.cell(0, POWER)[0]
-        cdef Py_ssize_t i
         if self.given_quantiles is not None:
             read_in_time(self.given_quantiles, row, steps, notes.quantiles)
         if self.given_steps is not None:
             read_in_time(self.given_steps, row, steps, notes.steps)
-        elif self.in_step and self.one_gain and power == 1:
-            kernels().harmonic(gain, count, steps, notes.steps)
         elif self.in_step:
-            for i in range(steps):
-                notes.steps[i] = decay_one(count + i, power)
-                notes.steps[i] = gain / notes.steps[i] if self.one_gain else notes.steps[i]
+            kernels().shared_steps(
+                self.cell(0, GAIN)[0] if self.one_gain else 0, self.cell(0, POWER)[0],
+                self.first_count + row, steps, notes.steps,
+            )
 
     cdef int advance(self, const tile *work, span_notes *notes) noexcept nogil:
         cdef bint told = work.bits != NULL, given = self.given_steps is not None

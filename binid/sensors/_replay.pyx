@@ -46,9 +46,11 @@ cdef class Replay(BuiltIn):
         cdef Py_ssize_t row = signal.time - self.origin, stride = self.samples.doubles_per_row, i
         cdef Py_ssize_t rows_after = self.samples.layout.rows - row - steps
         cdef double *upper
-        # Reading whole groups may run past the tile, but must not run past the array.
-        if self.in_place and signal.channel + whole_groups(lanes) <= (
-            rows_after * stride + self.samples.layout.columns
+        # Reading whole groups may run past the tile, but must not run past the array. Less than
+        # a group is worth moving together.
+        if self.in_place and (stride == lanes or lanes >= LANES or steps < 8) and (
+            signal.channel + whole_groups(lanes)
+            <= rows_after * stride + self.samples.layout.columns
         ):
             signal.lower = self.samples.doubles + row * stride + signal.channel
         else:

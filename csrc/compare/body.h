@@ -1,8 +1,7 @@
 #include "compare/kernels.h"
 #include "simd.h"
 
-/* Short rows that follow one another are joined into lines of up to this many samples. */
-enum { LINE = 256 };
+enum { BLOCK = 4 * WIDTH };
 
 /* Entry i holds the bits of i, one to a byte. */
 static const int8_t BYTES[16][4] = {{0, 0, 0, 0}, {1, 0, 0, 0}, {0, 1, 0, 0}, {1, 1, 0, 0},
@@ -10,31 +9,45 @@ static const int8_t BYTES[16][4] = {{0, 0, 0, 0}, {1, 0, 0, 0}, {0, 1, 0, 0}, {1
                                     {0, 0, 0, 1}, {1, 0, 0, 1}, {0, 1, 0, 1}, {1, 1, 0, 1},
                                     {0, 0, 1, 1}, {1, 0, 1, 1}, {0, 1, 1, 1}, {1, 1, 1, 1}};
 
+/* Writes `count` bits, at most WIDTH, and returns the lanes where their brackets decide them. */
+INLINE vmask read_vector(int gaps, const double *lower, const double *upper, const double *levels,
+                         ptrdiff_t count, int8_t *bits)
+{
+    vdouble level = vload(levels), low = vload(lower), high = vload(upper);
+    vmask ones = high <= level, decided = ones | (low > level);
+    if (count >= WIDTH)
+        memcpy(bits, BYTES[vbits(ones)], WIDTH);
+    else
+        EACH_LANE(i)
+            if (i < count) bits[i] = vbits(ones) >> i & 1;
+    return gaps ? decided & ~IS_GAP(low, high) : decided;
+}
+
 /* Returns how many of `count` samples from the start of `step` are done. */
-INLINE ptrdiff_t read_line(const brackets *signal, ptrdiff_t step, ptrdiff_t count,
+INLINE ptrdiff_t read_line(int gaps, const brackets *signal, ptrdiff_t step, ptrdiff_t count,
                            const double *levels, int8_t *bits)
 {
     const double *lower = signal->lower + step * signal->stride;
     const double *upper = signal->upper + step * signal->stride;
-    const int gaps = signal->has_gaps;
-    for (ptrdiff_t i = 0; i < count; i += WIDTH) {
-        int open = 0; /* the lanes that are left to be taken one by one */
-        for (; i + WIDTH <= count; i += WIDTH) {
-            vdouble level = vload(levels + i), low = vload(lower + i), high = vload(upper + i);
-            vmask ones = high <= level, decided = ones | (low > level);
-            if (gaps) decided &= ~IS_GAP(low, high);
-            memcpy(bits + i, BYTES[vbits(ones)], WIDTH);
-            if (UNLIKELY(open = vbits(~decided))) break;
+    for (ptrdiff_t start = 0; start < count; start += BLOCK) {
+        if (start + BLOCK <= count) {
+            vmask decided = ~(vmask){0};
+            for (ptrdiff_t i = start; i < start + BLOCK; i += WIDTH)
+                decided &= read_vector(gaps, lower + i, upper + i, levels + i, WIDTH, bits + i);
+            if (!vbits(~decided)) continue;
         }
-        if (i + WIDTH > count) open = (1 << (count - i)) - 1;
-        for (; open; open &= open - 1) {
-            ptrdiff_t at = i + __builtin_ctz(open),
-                      rows = at < signal->stride ? 0 : at / signal->stride;
-            int bit = isnan(levels[at]) ? NO_ANSWER
-                                        : observe_one(signal, step + rows,
-                                                      at - rows * signal->stride, levels[at]);
-            if (bit == SENSOR_ERROR) return at;
-            bits[at] = (int8_t)bit;
+        for (ptrdiff_t i = start; i < start + BLOCK && i < count; i += WIDTH) {
+            int open =
+                vbits(~read_vector(gaps, lower + i, upper + i, levels + i, count - i, bits + i));
+            for (; open && i + __builtin_ctz(open) < count; open &= open - 1) {
+                ptrdiff_t at = i + __builtin_ctz(open);
+                if (isnan(levels[at]) || IS_GAP(lower[at], upper[at]))
+                    bits[at] = NO_ANSWER;
+                else if ((bits[at] = (int8_t)observe_one(signal, step + at / signal->stride,
+                                                         at % signal->stride, levels[at])) ==
+                         SENSOR_ERROR)
+                    return at;
+            }
         }
     }
     return count;
@@ -43,18 +56,23 @@ INLINE ptrdiff_t read_line(const brackets *signal, ptrdiff_t step, ptrdiff_t cou
 static ptrdiff_t read_tile(const brackets *signal, ptrdiff_t steps, ptrdiff_t lanes,
                            const double *thresholds, int8_t *bits, ptrdiff_t bits_stride)
 {
-    double repeated[LINE];
-    ptrdiff_t joined = 1;
-    if (signal->stride == lanes && bits_stride == lanes && WIDTH * lanes <= LINE) {
-        joined = LINE / lanes / WIDTH * WIDTH < steps ? LINE / lanes / WIDTH * WIDTH : steps;
-        for (ptrdiff_t lane = 0; lane < lanes; lane++)
-            for (ptrdiff_t row = 0; row < joined; row++)
-                repeated[row * lanes + lane] = thresholds[lane];
-        thresholds = repeated;
-    }
+    double levels[TILE_LANES + WIDTH];
+    /* Short rows that follow one another are joined into lines of whole vectors. */
+    ptrdiff_t joined = TILE_LANES / lanes < steps ? TILE_LANES / lanes : steps;
+    joined = joined >= WIDTH && signal->stride == lanes && bits_stride == lanes
+                 ? joined / WIDTH * WIDTH
+                 : 1;
+    memcpy(levels, thresholds, lanes * sizeof(double));
+    for (ptrdiff_t lane = 0; lane < lanes && joined > 1; lane++)
+        for (ptrdiff_t row = 1; row < joined; row++) levels[row * lanes + lane] = thresholds[lane];
+    vstore(levels + joined * lanes, vsplat(0));
     for (ptrdiff_t step = 0; step < steps; step += joined) {
-        ptrdiff_t count = (steps - step < joined ? steps - step : joined) * lanes;
-        ptrdiff_t done = read_line(signal, step, count, thresholds, bits + step * bits_stride);
+        if (steps - step < joined)
+            joined = steps - step < WIDTH ? 1 : (steps - step) / WIDTH * WIDTH;
+        ptrdiff_t count = joined * lanes;
+        int8_t *line = bits + step * bits_stride;
+        ptrdiff_t done = signal->has_gaps ? read_line(1, signal, step, count, levels, line)
+                                          : read_line(0, signal, step, count, levels, line);
         if (done < count) return step * lanes + done;
     }
     return steps * lanes;

@@ -6,6 +6,7 @@
 
 typedef struct {
     /* bits[step * bits_stride + lane] at thresholds[lane], with NO_ANSWER where that is NaN.
+     * There are at most TILE_LANES lanes.
      * Returns how many are done, step by step: all, unless the sensor failed. */
     ptrdiff_t (*read)(const brackets *signal, ptrdiff_t steps, ptrdiff_t lanes,
                       const double *thresholds, int8_t *bits, ptrdiff_t bits_stride);

@@ -190,12 +190,15 @@ static int advance(const tile *work, const schedule *plan)
     return exact ? advance_on_sensor(work, plan, EXACT) : advance_on_sensor(work, plan, 0);
 }
 
-static void harmonic(double gain, double count, ptrdiff_t length, double *steps)
+static void shared_steps(double gain, double power, double count, ptrdiff_t length, double *steps)
 {
-    vdouble divisor;
-    EACH_LANE(i) divisor[i] = count + 1 + i;
-    for (ptrdiff_t t = 0; t < length; t += WIDTH, divisor += WIDTH)
-        vstore(steps + t, gain / divisor);
+    vdouble counts;
+    known_power known = {0};
+    EACH_LANE(i) counts[i] = count + i;
+    for (ptrdiff_t t = 0; t < length; t += WIDTH, counts += WIDTH) {
+        vdouble divisor = decay(counts, vsplat(power), (1 << WIDTH) - 1, &known);
+        vstore(steps + t, gain ? gain / divisor : divisor);
+    }
 }
 
-const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {advance, harmonic};
+const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {advance, shared_steps};

@@ -17,8 +17,9 @@ typedef struct {
 typedef struct {
     /* Nonzero when the sensor failed. */
     int (*advance)(const tile *work, const schedule *plan);
-    /* The steps of power 1 after `count` observations, rounded up to a whole group. */
-    void (*harmonic)(double gain, double count, ptrdiff_t length, double *steps);
+    /* The steps after `count` observations, rounded up to a whole group. With a `gain` of 0, what
+     * each channel's gain is to be divided by. */
+    void (*shared_steps)(double gain, double power, double count, ptrdiff_t length, double *steps);
 } robbins_monro_kernels;
 
 extern const robbins_monro_kernels robbins_monro_baseline, robbins_monro_avx2;
