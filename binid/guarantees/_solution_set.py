@@ -84,7 +84,7 @@ class SolutionSet:
         for _ in range(_BISECTIONS):
             stride = math.sqrt(stride)
             rays = self.centre + inside * stride * directions
-            points = np.array([region.project(point) for point in rays])
+            points = region.project(rays)
             coef = points[:, : self.weights]
             intercept = points[:, -1] if self.learner.intercept else 0.0
             risks = empirical_risk(X, y, coef, loss=self.learner.loss, intercept=intercept)

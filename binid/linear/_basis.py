@@ -1,21 +1,21 @@
 """Coordinates in which the columns of X are orthonormal, on their numerical rank."""
 
 import functools
+import operator
 from collections.abc import Iterable
 
 import numpy as np
 import scipy
 
 from binid._typing import FloatArray, Floats
-from binid.linear._factors import EPS, cholesky, qr_triangle, solve_upper
+from binid.linear._dense import equilibrate, solve_upper
+from binid.linear._factors import EPS, GRAM_CONDITION, cholesky, qr_triangle
 from binid.linear._inputs import require_finite_data
 from binid.linear._problem import Problem
 from binid.linear._products import extend_diagonals, plain_gram
 
 # Squares and products of numbers between these sizes neither overflow nor vanish.
 SMALLEST, LARGEST = 1e-120, 1e120
-# Beyond this condition number of X, XᵀX has too few digits left to refine a solution with.
-GRAM_CONDITION = 1e6
 
 
 class Basis:
@@ -52,11 +52,11 @@ class Basis:
 
     def whiten(self, sums: FloatArray) -> FloatArray:
         """From Xᵀv to Zᵀv."""
-        return solve_upper(self.factor, sums, True) if self._triangular else sums @ self.inverse
+        return solve_upper(self.factor, sums, True) if self._triangular else sums.dot(self.inverse)
 
     def weights(self, z: FloatArray) -> FloatArray:
         """Weights with X @ weights = Z @ z."""
-        return solve_upper(self.factor, z) if self._triangular else self.inverse @ z
+        return solve_upper(self.factor, z) if self._triangular else self.inverse.dot(z)
 
     def gram(self, parts: Iterable[tuple[FloatArray, Floats]]) -> FloatArray:
         """Zᵀ diag(w) Z, from blocks of X and their w."""
@@ -72,23 +72,17 @@ class Basis:
                 total += plain_gram(columns * np.sqrt(weights)[:, None])
             else:
                 total += (columns.T * weights) @ columns
-        return self.inverse.T @ total @ self.inverse if afterwards else total
+        return self.inverse.T.dot(total).dot(self.inverse) if afterwards else total
 
 
 def find_basis(problem: Problem) -> Basis:
     """By Cholesky's factor of XᵀX where that is accurate enough, and by QR elsewhere."""
     X = problem.X
     gram = _lagged_gram(problem) if X.taps else _array_gram(problem)
-    norms = np.sqrt(abs(np.diag(gram)))
-    if not ((norms > SMALLEST) & (norms < LARGEST)).all():
+    # The lags of one signal share their rounding errors, so they must share a scale.
+    norms, scales = equilibrate(gram, (X.taps, X.taps + X.poles))
+    if not all(SMALLEST < norm < LARGEST for norm in norms.tolist()):
         _require_usable_columns(problem)
-    scales = norms.copy()
-    if X.taps:
-        # The lags of one signal share their rounding errors, so they must share a scale.
-        for lags in (scales[: X.taps], scales[X.taps : X.taps + X.poles]):
-            lags[:] = lags.max(initial=0)
-    scales[scales == 0] = 1
-    gram *= 1 / scales[0] ** 2 if X.taps == X.dim else np.outer(1 / scales, 1 / scales)
     if found := cholesky(gram, GRAM_CONDITION):
         factor, condition = found
         factor *= scales
@@ -116,27 +110,23 @@ def require_usable_size(name: str, sizes: FloatArray) -> None:
 
 
 def _array_gram(problem: Problem) -> FloatArray:
-    gram = np.zeros((problem.dim, problem.dim))
-    for block in problem.blocks():
-        gram += plain_gram(block)
-    return gram
+    return functools.reduce(operator.iadd, map(plain_gram, problem.blocks()))
 
 
 def _lagged_gram(problem: Problem) -> FloatArray:
     """Sums the first row for each signal. The others differ from it only by the record's ends."""
     X = problem.X
     gram = np.zeros((X.dim, X.dim))
-    for _, rows in problem:
+    for place, rows in problem:
+        if place.start == 0:
+            head = rows.row(0)
         gram[0] += rows.autocorrelation()
         if X.poles:
             gram[X.taps] += rows.weighted_sum(rows.X.outputs.array[X.first - 1 : -1])
         if X.intercept:
             gram[-1] += rows.weighted_sum(np.ones(rows.count))
     edges = sorted({0, X.taps, X.taps + X.poles, X.dim})
-    for start in edges[:-1]:
-        gram[:, start] = gram[start]
-    head, tail = (next(problem.rows(t, t + 1).blocks())[1][0] for t in (X.first, X.samples - 1))
-    extend_diagonals(gram, head, tail, edges)
+    extend_diagonals(gram, head, rows.row(rows.count - 1), edges)
     return gram
 
 

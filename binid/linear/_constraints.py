@@ -10,9 +10,7 @@ from numpy.typing import ArrayLike
 from binid._checks import as_float, as_floats, require
 from binid._results import Frozen
 from binid._typing import Floats
-from binid.linear._ball import BallRegion
-from binid.linear._box import BoxRegion
-from binid.linear._region import Region
+from binid.linear._region import BallRegion, BoxRegion, Region
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,16 +62,17 @@ def as_region(constraint: Constraint, dim: int, intercept: bool) -> Region:
     """The region for `dim` weights, the last of which may be the intercept."""
     held = dim - intercept
     if constraint is None:
-        return Region(np.ones(dim, bool))
+        return Region(~np.zeros(dim, bool))
     if isinstance(constraint, Ball):
-        return BallRegion(constraint.radius, np.arange(dim) >= held)
+        return BallRegion(constraint.radius, dim, held)
     if not isinstance(constraint, Box):
         raise TypeError(f"constraint must be None, a Ball or a Box; got {reprlib.repr(constraint)}")
-    low, high = np.full(dim, -np.inf), np.full(dim, np.inf)
+    low, high = np.empty(dim), np.empty(dim)
+    low[-1], high[-1] = -np.inf, np.inf
     for ends, given in ((low, constraint.low), (high, constraint.high)):
-        if np.shape(given) not in ((), (held,)):
+        if isinstance(given, np.ndarray) and len(given) != held:
             raise ValueError(
-                f"constraint must have ends for {held} weights; got shape {np.shape(given)}"
+                f"constraint must have ends for {held} weights; got shape {given.shape}"
             )
         ends[:held] = given
     return BoxRegion(low, high)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from binid._typing import FloatArray
-from binid.linear._design import typical_size
 from binid.linear._factors import EPS, cholesky
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, plain_loss
 from binid.linear._region import Step
 from binid.linear._risk import total_loss
 from binid.linear._task import Task
+from binid.linear._typical import typical_size
 
 
 def derivatives(loss: Loss, residuals: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:

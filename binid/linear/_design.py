@@ -1,4 +1,4 @@
-"""The rows of a fit in orthonormal coordinates, and the sizes of rows and residuals."""
+"""The rows of a fit in orthonormal coordinates."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -35,16 +35,18 @@ class HeldDesign:
 
     def __init__(self, task: Task, X: FloatArray, residuals: FloatArray, coef: FloatArray) -> None:
         self._residuals, self._coef, self._factor = residuals, coef, task.basis.factor
-        self._columns = task.basis.inverse.T @ X.T
+        self._columns = task.basis.inverse.T.dot(X.T)
 
     def residuals(self, coef: FloatArray) -> FloatArray:
-        return self._residuals - self.times(self._factor @ (coef - self._coef))
+        return self._residuals - self.times(self._factor.dot(coef - self._coef))
 
     def times(self, z: FloatArray) -> FloatArray:
-        return z @ self._columns
+        product: FloatArray = z.dot(self._columns)
+        return product
 
     def weighted_sum(self, weights: FloatArray) -> FloatArray:
-        return self._columns @ weights
+        sums: FloatArray = self._columns.dot(weights)
+        return sums
 
     def gram(self, weights: FloatArray) -> FloatArray:
         return weighted_gram(self._columns, weights)
@@ -80,13 +82,7 @@ def whole_design(task: Task, coef: FloatArray) -> Design:
     problem, streamed = task.problem, StreamedDesign(task)
     if problem.count * problem.dim > HELD_NUMBERS // 4:
         return streamed
-    return HeldDesign(task, np.vstack(list(problem.blocks())), streamed.residuals(coef), coef)
-
-
-def typical_size(residuals: FloatArray) -> float:
-    """The median size of a few residuals, which outliers cannot inflate."""
-    sizes = np.sort(abs(residuals[:: len(residuals) // 64 + 1]))
-    return float(sizes[len(sizes) // 2])
+    return HeldDesign(task, np.concatenate(list(problem.blocks())), streamed.residuals(coef), coef)
 
 
 def row_lengths(task: Task) -> NDArray[np.float32]:

@@ -7,14 +7,11 @@ import scipy
 
 from binid._pieces import spans
 from binid._typing import FloatArray
+from binid.linear._dense import one_norm
 
 EPS = float(np.finfo(np.float64).eps)
-
-
-def solve_upper(triangle: FloatArray, vector: FloatArray, transposed: bool = False) -> FloatArray:
-    """Solves with an upper triangle, at a tenth of the call overhead of `solve_triangular`."""
-    solution: FloatArray = scipy.linalg.blas.dtrsv(triangle, vector, trans=int(transposed))
-    return solution
+# Beyond this condition number of X, XᵀX has too few digits left to refine a solution with.
+GRAM_CONDITION = 1e6
 
 
 def upper_factor(matrix: FloatArray) -> FloatArray | None:
@@ -46,5 +43,5 @@ def cholesky(matrix: FloatArray, condition: float) -> tuple[FloatArray, float] |
     """The upper factor of a symmetric matrix and its condition, unless worse than `condition`."""
     if (factor := upper_factor(matrix)) is None:
         return None
-    reciprocal = scipy.linalg.lapack.dpocon(factor, float(np.linalg.norm(matrix, 1)))[0]
+    reciprocal = scipy.linalg.lapack.dpocon(factor, one_norm(matrix))[0]
     return (factor, reciprocal**-0.5) if reciprocal * condition**2 > 1 else None

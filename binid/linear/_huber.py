@@ -16,6 +16,7 @@ from binid.linear._design import whole_design
 from binid.linear._factors import EPS, cholesky
 from binid.linear._interior import interior_point
 from binid.linear._losses import Huber, compiled
+from binid.linear._sums import huber_slopes
 from binid.linear._task import Solution, Task
 
 
@@ -39,8 +40,10 @@ def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
     hessian, inside = np.eye(basis.rank), np.ones(count, bool)
     point, detours = _visit(task, loss, coef), 0
     for _ in range(40):
-        hessian, inside = _hessian(task, hessian, inside, point.sides == 0), point.sides == 0
-        found = cholesky(hessian, 1e4) if hessian.diagonal().min() > 1e-8 else None
+        was_inside, inside = inside, point.sides == 0
+        hessian = _hessian(task, hessian, was_inside, inside)
+        diagonal = hessian.diagonal().tolist()
+        found = cholesky(hessian, 1e4) if min(diagonal) > 1e-8 else None
         if found:
             step = region.step(basis, point.coef, point.pull, found[0])
             slope = min(loss.k, math.sqrt(point.total / count))
@@ -49,7 +52,7 @@ def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
                 gap = point.gap + step.size + step.imbalance
                 return Solution(point.coef, gap / count, point.total / count)
             if trial := _search(task, loss, point, step.coef, noise):
-                inexact = 16 * basis.error * found[1] ** 2 / hessian.diagonal().max()
+                inexact = 16 * basis.error * found[1] ** 2 / max(diagonal)
                 point, gap = trial, trial.gap + step.imbalance + inexact**2 * step.size
                 if gap < task.deficiency * count:
                     return Solution(point.coef, gap / count, point.total / count)
@@ -87,16 +90,10 @@ def _visit(
     for place, rows in task.problem:
         y, predictions = rows.y, rows.times(coef)
         point.total += sums.of_predictions(y, predictions)
-        residuals = np.subtract(y, predictions, out=predictions)
-        slopes = residuals.clip(-k, k)
-        point.pull += rows.weighted_sum(slopes)
-        sides = point.sides[place]
-        np.subtract((residuals > k).view(np.int8), (residuals < -k).view(np.int8), out=sides)
-        if last is not None and len(moved := (sides != last[place]).nonzero()[0]):
-            r, true, side = residuals[moved], slopes[moved], last[place][moved]
-            predicted = np.where(side, k * side, r)
-            misfit += (true - predicted) @ (r - (true + predicted) / 2)
-            steepest = max(steepest, abs(predicted).max())
+        assumed = None if last is None else last[place]
+        gap, slope = huber_slopes(y, predictions, k, point.sides[place], assumed)
+        misfit, steepest = misfit + gap, max(steepest, slope)
+        point.pull += rows.weighted_sum(predictions)
     point.pull = task.basis.whiten(point.pull)
     if last is not None:
         point.gap = abs(k / steepest * misfit + (1 - k / steepest) * point.total)
@@ -107,11 +104,10 @@ def _hessian(
     task: Task, last: FloatArray, was_inside: NDArray[np.bool_], inside: NDArray[np.bool_]
 ) -> FloatArray:
     """ZᵀZ over the rows inside: from the `last` one, if fewer rows have changed than that."""
-    entered, left = inside & ~was_inside, was_inside & ~inside
-    changes = np.count_nonzero(entered) + np.count_nonzero(left)
+    changes = np.count_nonzero(inside != was_inside)
     if not changes:
         return last
-    terms = [(entered, 1.0), (left, -1.0)]
+    terms = [(inside > was_inside, 1.0), (inside < was_inside, -1.0)]
     if changes > np.count_nonzero(inside) or task.basis.error > 1e-9:
         terms, last = [(inside, 1.0)], np.zeros_like(last)
     return last + task.basis.gram(

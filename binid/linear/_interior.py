@@ -10,10 +10,12 @@ import numpy as np
 
 from binid._typing import FloatArray, Floats
 from binid.linear._barrier import Barrier
-from binid.linear._design import Design, typical_size
-from binid.linear._factors import EPS, solve_upper, upper_factor
+from binid.linear._dense import damp, length, solve_upper
+from binid.linear._design import Design
+from binid.linear._factors import EPS, upper_factor
 from binid.linear._region import Step
 from binid.linear._task import Solution, Task
+from binid.linear._typical import typical_size
 
 
 def interior_point(
@@ -32,19 +34,18 @@ def interior_point(
     """
     basis, region, count = task.basis, task.region, task.problem.count
     residuals = design.residuals(coef)
-    spread = max(typical_size(residuals), 0.01 * float(abs(residuals).mean()))
-    barrier = Barrier(
-        residuals, low, high, curvature, 0.3 * spread * typical_size(np.atleast_1d(high - low))
-    )
-    width = float(np.mean(high - low)) * len(residuals) / count
-    normal = np.zeros(len(coef))
+    typical, widths = typical_size(residuals), np.atleast_1d(high - low)
+    spread = max(typical, 0.01 * float(abs(residuals).sum()) / len(residuals))
+    barrier = Barrier(residuals, low, high, curvature, 0.3 * spread * typical_size(widths))
+    width = float(widths.sum()) / len(widths) * len(residuals) / count
+    normal: FloatArray | None = None
     best = Solution(coef, barrier.gap(residuals) / count)
     # If y is mostly zero, residuals and weights can vanish together, and leave no scale to stop at.
-    least = 0.01 * typical_size(residuals[residuals != 0]) if residuals.any() else 0.0
+    least = 0.01 * typical_size(residuals[residuals != 0])
     for _ in range(200):
-        typical = max(typical_size(residuals), least)
-        steepness = min(width, typical) if curvature else width
-        enough = steepness * (precision * typical + task.rounding(coef) / 4)
+        scale = max(typical, least)
+        steepness = min(width, scale) if curvature else width
+        enough = steepness * (precision * scale + task.rounding(coef) / 4)
         if best.gap <= max(task.deficiency, enough):
             break
         pulls = barrier.predict(residuals)
@@ -55,20 +56,30 @@ def interior_point(
             break
         _follow(task, design, barrier, coef, pulls, root)
         step = _follow(task, design, barrier, coef, barrier.correct(residuals), root)
-        normal += barrier.advance(0.9995) * (step.normal - normal)
+        normal = _blend(normal, step.normal, barrier.advance(0.9995))
         coef = step.coef
         residuals = design.residuals(coef)
-        gap = (barrier.gap(residuals) + region.slack(normal, coef)) / count
+        typical = typical_size(residuals)
+        gap, unbalanced = barrier.gap(residuals), design.weighted_sum(barrier.slopes)
+        if normal is not None:
+            balanced = basis.whiten(normal)
+            unbalanced -= balanced
+            gap += region.slack(normal, coef)
+            if basis.rank < len(coef):
+                gap += float(abs(normal - balanced @ basis.factor) @ abs(coef))
         # The slopes balance the normal only up to rounding. Charge what is left over a move as
         # large as the residuals.
-        balanced = basis.whiten(normal)
-        imbalance = np.linalg.norm(design.weighted_sum(barrier.slopes) - balanced)
-        charge = float(imbalance) * typical_size(residuals) / math.sqrt(count)
-        if basis.rank < len(coef):
-            charge += float(abs(normal - balanced @ basis.factor) @ abs(coef)) / count
-        if gap + charge < best.gap:
-            best = Solution(coef, gap + charge)
+        gap = gap / count + length(unbalanced) * typical / math.sqrt(count)
+        if gap < best.gap:
+            best = Solution(coef, gap)
     return best
+
+
+def _blend(old: FloatArray | None, new: FloatArray | None, share: float) -> FloatArray | None:
+    """`share` of the way from one normal to another. None is zero."""
+    if old is None:
+        return None if new is None else share * new
+    return old + share * (-old if new is None else new - old)
 
 
 def _follow(
@@ -83,7 +94,7 @@ def _follow(
     pull = design.weighted_sum(pulls)
     step = task.region.step(task.basis, coef, pull, root)
     changes = design.times(step.move)
-    if step.normal.any():
+    if step.normal is not None:
         # The weights amplify the constrained solver's error, so refine until the slopes balance.
         balanced = task.basis.whiten(step.normal)
         for _ in range(2):
@@ -96,7 +107,7 @@ def _follow(
 def _damped_root(gram: FloatArray) -> FloatArray | None:
     """Cholesky's factor, with the least damping it needs. Ties make the last systems singular."""
     for damping in (4 * EPS, 1e-13, 1e-10):
-        gram.flat[:: len(gram) + 1] += damping * gram.diagonal().max()
+        damp(gram, damping)
         if (root := upper_factor(gram)) is not None:
             return root
     return None

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from binid._typing import FloatArray
-from binid.linear._basis import GRAM_CONDITION, LARGEST, SMALLEST, require_usable_size
-from binid.linear._factors import EPS
+from binid.linear._basis import LARGEST, SMALLEST, require_usable_size
+from binid.linear._dense import length
+from binid.linear._factors import EPS, GRAM_CONDITION
 from binid.linear._inputs import require_finite_data
 from binid.linear._precise import add_precise_sums
 from binid.linear._problem import Problem
@@ -35,16 +36,16 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
         pull = basis.whiten(sums)
         step = task.region.step(basis, coef, pull)
         change, coef = step.coef - coef, step.coef
-        left = squares - (2 * float(pull @ step.move) - step.size)
+        left = squares - (2 * float(pull.dot(step.move)) - step.size)
         # An inexact basis leaves part of a step undone. Steps that stop shrinking are noise.
         stalled, last_size = step.size > last_size / 4, step.size
         gap = step.imbalance + step.size * (1 if stalled else min(16 * basis.error, 1) ** 2)
-        error = basis.error * np.linalg.norm(change * basis.norms)
+        error = basis.error * length(change * basis.norms)
         if (
             rough
             or stalled
             or gap < task.deficiency * count
-            or error <= accuracy * np.linalg.norm(coef * basis.norms)
+            or error <= accuracy * length(coef * basis.norms)
         ):
             break
     if not rough and EPS * squares + basis.error * step.size > 1e-12 * left:
@@ -54,12 +55,10 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
 
 def _sweep(problem: Problem, coef: FloatArray, with_sums: bool = True) -> tuple[float, FloatArray]:
     """rᵀr and Xᵀr."""
-    squares, sums, moved = 0.0, np.zeros(problem.dim), coef.any()
+    squares, sums = 0.0, np.zeros(problem.dim)
     for _, rows in problem:
-        residuals = rows.residuals(coef) if moved else rows.y
-        squares += float(residuals @ residuals)
-        if with_sums:
-            sums += rows.weighted_sum(residuals)
+        more_squares, more_sums = rows.sweep(coef, with_sums)
+        squares, sums = squares + more_squares, sums + more_sums
     return squares, sums
 
 

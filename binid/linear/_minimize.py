@@ -13,7 +13,6 @@ from binid._typing import BoolArray, FloatArray
 from binid.linear._basis import find_basis
 from binid.linear._constraints import Constraint, as_region
 from binid.linear._descent import Descent
-from binid.linear._design import typical_size
 from binid.linear._factors import EPS
 from binid.linear._huber import fit_huber
 from binid.linear._inputs import RegressorsLike, as_regressors
@@ -24,6 +23,7 @@ from binid.linear._quantile import fit_quantile
 from binid.linear._risk import empirical_risk, mean_losses
 from binid.linear._task import Solution, Task
 from binid.linear._truncated import fit_truncated
+from binid.linear._typical import typical_size
 
 # The solvers hold a few dim × dim matrices.
 MOST_WEIGHTS = 10_000
@@ -95,12 +95,13 @@ class RiskMinimum(Result):
             raise ValueError(f"X must be the data that was fitted, {(self.n, dim)}; got {shape}")
         levels = as_floats("intercept", self.intercept if intercept is None else intercept)
         risks = empirical_risk(X, y, coef, loss=self.loss, intercept=levels)
-        allowed = as_region(self.constraint, dim, False).holds(
-            np.atleast_1d(as_floats("coef", coef))
+        members = as_region(self.constraint, dim, False).holds(
+            as_floats("coef", coef).reshape(-1, dim)
         )
-        members = allowed & (self.fitted_intercept | (levels == 0))
+        if not self.fitted_intercept:
+            members &= levels == 0
         members &= risks <= self.risk - self.gap + self.deficiency + 2 * self.rounding
-        return members if np.ndim(members) else bool(members)
+        return bool(members[0]) if isinstance(risks, float) else members
 
 
 def minimize_risk(
@@ -215,7 +216,7 @@ def _solve_from(task: Task, start: FloatArray, loss: Loss) -> Solution:
 
 def _dwarfs_targets(task: Task, coef: FloatArray) -> bool:
     """Whether the terms of a prediction are far larger than the typical y that is not zero."""
-    sizes = [typical_size(y) for _, rows in task.problem if len(y := rows.y[rows.y != 0])]
+    sizes = [size for _, rows in task.problem if (size := typical_size(rows.y[rows.y != 0]))]
     return task.rounding(coef) > _FAR * EPS * min(sizes, default=math.inf)
 
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from binid._pieces import spans
-from binid._typing import FloatArray, RealArray
+from binid._typing import BoolArray, FloatArray, RealArray
 from binid.linear._regressors import Regressors
 from binid.linear._rows import Rows, is_long_filter, rows_of, section, section_length
+from binid.linear._typical import large_offsets
 
-# Centre once an offset is this many times the spread.
-_LARGE_OFFSET = 30
 # Sections keep their spectra or centred copies between passes, up to this many numbers in all.
 _KEPT_NUMBERS = 2**21
 
@@ -21,13 +20,13 @@ class Problem:
     Solvers see the centred data, and `restore` turns their weights into those of X.
     """
 
-    def __init__(self, X: Regressors, y: RealArray, free: RealArray) -> None:
+    def __init__(self, X: Regressors, y: RealArray, free: BoolArray) -> None:
         self.X, self.y = X, y
         self.count, self.dim = X.samples - X.first, X.dim
         self._offsets: FloatArray | None = None
         self._anchor, self._anchor_value, self._level = 0, 1.0, 0.0
         self._spans = list(spans(X.first, X.samples, section_length(X)))
-        self._kept: dict[int, Rows] = {}
+        self._kept: list[tuple[slice, Rows]] = []
         if X.intercept or not X.taps:
             self._centre(free)
 
@@ -36,19 +35,12 @@ class Problem:
         """Whether solvers see other numbers than the user's."""
         return self._offsets is not None
 
-    def _centre(self, free: RealArray) -> None:
-        X, picks = self.X, 33
-        index = X.first + np.arange(picks) * (self.count - 1) // (picks - 1)
-        sample = np.sort(np.column_stack([X.take(index), self.y[index]]), axis=0)
-        constant = (sample[0] == sample[-1]) & (sample[0] != 0)
-        offsets, spread = sample[picks // 2], sample[3 * picks // 4] - sample[picks // 4]
-        anchors = np.flatnonzero(constant[:-1] & free)
-        if not len(anchors) or not np.isfinite(sample).all():
+    def _centre(self, free: BoolArray) -> None:
+        X = self.X
+        if (found := large_offsets(X, self.y, free)) is None:
             return
-        anchor = int(anchors[-1])
+        anchor, offsets = found
         value, offsets[anchor] = offsets[anchor], 0
-        if not (abs(offsets) > _LARGE_OFFSET * spread).any():
-            return
         if not X.intercept:
             column = X.inputs.array.reshape(X.samples, -1)[:, anchor]
             if column.min() != column.max():
@@ -84,16 +76,24 @@ class Problem:
 
     def __iter__(self) -> Iterator[tuple[slice, Rows]]:
         """Each section, with its place among the complete rows."""
+        if len(self._kept) == len(self._spans):
+            return iter(self._kept)
+        return self._sections()
+
+    def _sections(self) -> Iterator[tuple[slice, Rows]]:
         X = self.X
         if self.centred:
             numbers_per_row = 4 if X.taps else X.dim + 1
         else:
             numbers_per_row = 1 if is_long_filter(X) else 0
-        for start, stop in self._spans:
-            rows = self._kept.get(start) or self.rows(start, stop)
+        for index, (start, stop) in enumerate(self._spans):
+            if index < len(self._kept):
+                yield self._kept[index]
+                continue
+            part = slice(start - X.first, stop - X.first), self.rows(start, stop)
             if stop * numbers_per_row <= _KEPT_NUMBERS:
-                self._kept[start] = rows
-            yield slice(start - X.first, stop - X.first), rows
+                self._kept.append(part)
+            yield part
 
     def blocks(self) -> Iterator[FloatArray]:
         """All of X, in parts that must not be written to."""

@@ -1,5 +1,4 @@
 cdef extern from "products/kernels.h" nogil:
-    enum: LEAST_SQUARED
     ctypedef void line_product(
         const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, double *
     ) noexcept nogil
@@ -8,6 +7,9 @@ cdef extern from "products/kernels.h" nogil:
         line_product *combine
         line_product *gram
         void (*square)(const double *, Py_ssize_t, Py_ssize_t, double *) noexcept nogil
+        void (*spread)(
+            const double *, Py_ssize_t, Py_ssize_t, double *, Py_ssize_t
+        ) noexcept nogil
         void (*cross)(const double *, const double *, Py_ssize_t, double *) noexcept nogil
 
 cdef enum:

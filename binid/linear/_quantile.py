@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from binid._typing import FloatArray
-from binid.linear._design import HELD_NUMBERS, HeldDesign, row_lengths, typical_size, whole_design
+from binid.linear._design import HELD_NUMBERS, HeldDesign, row_lengths, whole_design
 from binid.linear._factors import EPS
 from binid.linear._interior import interior_point
 from binid.linear._task import Solution, Task
+from binid.linear._typical import typical_size
 
 # Rows within this many standard errors of the sample's fit stay apart.
 _BAND = 4.0
@@ -27,8 +28,6 @@ def fit_quantile(
     """Minimises the mean of weights × loss, for the loss with slopes `low` < 0 and `high` > 0."""
     problem, rank = task.problem, task.basis.rank
     count = problem.count
-    if weights is None:
-        weights = np.broadcast_to(1.0, count)
     balance = math.sqrt(-low * high) / (high - low)
     sample_size = max((count * count * rank) ** (1 / 3) * 1.5, 5 * rank / balance**2)
     band_size = count * 2 * _BAND * balance * math.sqrt(rank / sample_size) + 10 * rank
@@ -37,13 +36,15 @@ def fit_quantile(
     most = min(count / 2, max(HELD_NUMBERS, stored) / problem.dim)
     if count > 3000 and max(sample_size, band_size) < most:
         lengths = row_lengths(task)
-        coef = _fit_sample(task, coef, low, high, weights, lengths, sample_size)
+        shares = np.broadcast_to(1.0, count) if weights is None else weights
+        coef = _fit_sample(task, coef, low, high, shares, lengths, sample_size)
         while band_size < most:
-            solution = _fit_band(task, coef, low, high, weights, lengths, int(band_size))
+            solution = _fit_band(task, coef, low, high, shares, lengths, int(band_size))
             if solution is not None:
                 return solution
             band_size *= 3
-    return interior_point(task, whole_design(task, coef), coef, low * weights, high * weights)
+    share = 1.0 if weights is None else weights
+    return interior_point(task, whole_design(task, coef), coef, low * share, high * share)
 
 
 def _fit_sample(

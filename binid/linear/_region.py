@@ -3,13 +3,17 @@
 import dataclasses
 
 import numpy as np
+import scipy
 
 from binid._typing import BoolArray, FloatArray
+from binid.linear._ball import least_squares_in_ball
 from binid.linear._basis import Basis
-from binid.linear._factors import solve_upper
+from binid.linear._box import box_support, least_squares_in_box
+from binid.linear._dense import length, lengths, solve_upper
+from binid.linear._factors import EPS
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Step:
     """The minimiser over a region of the model ½ zᵀHz − pull·z, where z is a move along Z.
 
@@ -19,6 +23,7 @@ class Step:
         The new weights, and the z that leads there.
     normal
         The region's outward normal at `coef` that balances the model's slope, in X's coordinates.
+        None if the region does not bind.
     size
         zᵀHz.
     imbalance
@@ -27,7 +32,7 @@ class Step:
 
     coef: FloatArray
     move: FloatArray
-    normal: FloatArray
+    normal: FloatArray | None
     size: float
     imbalance: float = 0.0
 
@@ -38,21 +43,21 @@ class Region:
     def __init__(self, free: BoolArray) -> None:
         self.free = free
 
-    def project(self, coef: FloatArray) -> FloatArray:
-        """The nearest weights in the region."""
-        return coef
+    def project(self, coefs: FloatArray) -> FloatArray:
+        """The nearest weights in the region, to a vector or to each row."""
+        return coefs
 
     def holds(self, coefs: FloatArray) -> BoolArray:
         """Whether each row of `coefs` is in the region."""
-        return np.ones(coefs.shape[:-1], bool)
+        return np.ones(len(coefs), bool)
 
     def support(self, directions: FloatArray) -> FloatArray:
         """The largest direction·coef in the region, for each row. Free weights count as zero."""
-        return np.zeros(directions.shape[:-1])
+        return np.zeros(len(directions))
 
     def slack(self, normal: FloatArray, coef: FloatArray) -> float:
         """How much further than `coef` the region reaches along `normal`."""
-        return max(float(self.support(normal) - normal @ coef), 0.0)
+        return 0.0
 
     def step(
         self, basis: Basis, coef: FloatArray, pull: FloatArray, root: FloatArray | None = None
@@ -61,17 +66,93 @@ class Region:
         target = pull if root is None else solve_upper(root, pull, True)
         move = target if root is None else solve_upper(root, target)
         new = coef + basis.weights(move)
-        if (inside := self.project(new)) is new or np.array_equal(inside, new):
-            return Step(new, move, np.zeros(len(coef)), float(target @ target))
-        model = basis.factor if root is None else root @ basis.factor
+        if self._has_inside(new):
+            return Step(new, move, None, float(target.dot(target)))
+        model = basis.factor if root is None else root.dot(basis.factor)
         new, change, normal = self._least_squares(model, target, coef)
-        fitted, balanced = model @ change, basis.whiten(normal)
+        fitted, balanced = model.dot(change), basis.whiten(normal)
         left = target - fitted - (balanced if root is None else solve_upper(root, balanced, True))
-        imbalance = float(left @ left) + 2 * self.slack(normal, new)
-        return Step(new, basis.factor @ change, normal, float(fitted @ fitted), imbalance)
+        imbalance = float(left.dot(left)) + 2 * self.slack(normal, new)
+        return Step(new, basis.factor.dot(change), normal, float(fitted.dot(fitted)), imbalance)
+
+    def _has_inside(self, coef: FloatArray) -> bool:
+        return True
 
     def _least_squares(
         self, model: FloatArray, target: FloatArray, coef: FloatArray
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Minimises |model @ change − target|; gives coef + change, change and the normal."""
         raise NotImplementedError
+
+
+class BallRegion(Region):
+    """The first `held` weights have a norm of at most `radius`."""
+
+    def __init__(self, radius: float, dim: int, held: int) -> None:
+        super().__init__(np.arange(dim) >= held)
+        self._radius, self._held = radius, held
+
+    def project(self, coefs: FloatArray) -> FloatArray:
+        if coefs.ndim == 2:
+            return np.array([self.project(coef) for coef in coefs])
+        if not self._has_inside(coefs):
+            coefs = coefs.copy()
+            coefs[: self._held] *= self._radius / length(coefs[: self._held]) * (1 - 2 * EPS)
+        return coefs
+
+    def holds(self, coefs: FloatArray) -> BoolArray:
+        return lengths(coefs[:, : self._held]) <= self._radius * (1 + 4 * EPS)
+
+    def support(self, directions: FloatArray) -> FloatArray:
+        return self._radius * lengths(directions[:, : self._held])
+
+    def slack(self, normal: FloatArray, coef: FloatArray) -> float:
+        return max(self._radius * length(normal[: self._held]) - float(normal.dot(coef)), 0.0)
+
+    def _has_inside(self, coef: FloatArray) -> bool:
+        return length(coef[: self._held]) <= self._radius
+
+    def _least_squares(
+        self, model: FloatArray, target: FloatArray, coef: FloatArray
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        (rank, dim), held = model.shape, self._held
+        if held < 2 * rank + 32:
+            change, normal = least_squares_in_ball(model, target, coef, held, self._radius)
+            return self.project(coef + change), change, normal
+        # Weights outside the span of the rows add length and nothing else. Heavy columns go first,
+        # which keeps the QR accurate for each.
+        order = np.argsort(-abs(model[:, :held]).max(axis=0))
+        span = np.zeros((dim, rank + dim - held))
+        span[order, :rank] = scipy.linalg.qr(model[:, order].T, mode="economic", pivoting=True)[0]
+        span[held:, rank:] = 1
+        start = coef @ span
+        change, normal = least_squares_in_ball(model @ span, target, start, rank, self._radius)
+        return self.project(span @ (start + change)), span @ change, span @ normal
+
+
+class BoxRegion(Region):
+    """Each weight lies between its `low` and its `high`."""
+
+    def __init__(self, low: FloatArray, high: FloatArray) -> None:
+        super().__init__(np.isinf(low) & np.isinf(high))
+        self._low, self._high = low, high
+
+    def project(self, coefs: FloatArray) -> FloatArray:
+        return np.minimum(np.maximum(coefs, self._low), self._high)
+
+    def holds(self, coefs: FloatArray) -> BoolArray:
+        return np.asarray((self.project(coefs) == coefs).all(axis=1))
+
+    def support(self, directions: FloatArray) -> FloatArray:
+        return box_support(directions, self._low, self._high)
+
+    def slack(self, normal: FloatArray, coef: FloatArray) -> float:
+        return float(box_support(normal[None], self._low - coef, self._high - coef)[0])
+
+    def _has_inside(self, coef: FloatArray) -> bool:
+        return not np.count_nonzero(self.project(coef) != coef)
+
+    def _least_squares(
+        self, model: FloatArray, target: FloatArray, coef: FloatArray
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        return least_squares_in_box(model, target, coef, self._low, self._high)

@@ -36,4 +36,6 @@ cdef class Regressors:
     cdef void add_product(
         self, bint transposed, Py_ssize_t row, Py_ssize_t rows, const double *vector, double *out
     ) noexcept nogil
+    # How many rows to take through several products in turn: at most 1,024.
+    cdef Py_ssize_t tile_height(self) noexcept nogil
     cdef check_span(self, Py_ssize_t start, Py_ssize_t stop)

@@ -7,9 +7,8 @@ from libc.string cimport memcpy, memset
 
 from binid._matrix cimport Matrix
 from binid._vectors cimport as_vector, doubles
+from binid.linear._arrays cimport new_matrix, new_vector, zero_vector
 from binid.linear._products cimport WORK_PER_CHECK, kernels
-
-import numpy as np
 
 cnp.import_array()
 
@@ -102,11 +101,9 @@ cdef void read_lagged(
             oldest = window(signal, time + place - lag - (lags - 1), length + lags - 1, buffer)
             for i in range(length + lags - 1):
                 backwards[i] = oldest[length + lags - 2 - i]
-            for i in range(length):
-                memcpy(
-                    out + (place + i) * out_stride + lag, &backwards[length - 1 - i],
-                    lags * sizeof(double),
-                )
+            kernels().spread(
+                &backwards[length - 1], length, lags, out + place * out_stride + lag, out_stride
+            )
             lag += lags
         place += length
 
@@ -127,9 +124,9 @@ cdef class Regressors:
         if taps:
             self.first = min(max(delay + taps - 1, poles), self.samples)
         elif inputs.ndim == 1:
-            self.by_column = Matrix(inputs[np.newaxis])
+            self.by_column = Matrix(inputs.reshape(1, -1))
         elif inputs.shape[1] < 4 or abs(inputs.strides[0]) < abs(inputs.strides[1]):
-            self.by_column = Matrix(inputs.T)
+            self.by_column = Matrix(cnp.PyArray_Transpose(inputs, NULL))
 
     def __reduce__(self):
         outputs = self.outputs.array if self.poles else None
@@ -197,6 +194,9 @@ cdef class Regressors:
                 total += weights[i]
             out[self.dim - 1] += total
 
+    cdef Py_ssize_t tile_height(self) noexcept nogil:
+        return 128 if self.by_column is None and not self.taps else TILE // 2
+
     cdef check_span(self, Py_ssize_t start, Py_ssize_t stop):
         if not 0 <= start <= stop <= self.samples:
             raise IndexError(f"rows {start} to {stop} are not among the {self.samples}")
@@ -204,7 +204,7 @@ cdef class Regressors:
     def block(self, Py_ssize_t start, Py_ssize_t stop):
         """X[start:stop] as a fresh C-ordered array of doubles."""
         self.check_span(start, stop)
-        cdef cnp.ndarray block = np.empty((stop - start, self.dim))
+        cdef cnp.ndarray block = new_matrix(stop - start, self.dim)
         cdef double *out = doubles(block)
         with nogil:
             self.read(start, stop - start, out, self.dim)
@@ -212,8 +212,10 @@ cdef class Regressors:
 
     def take(self, rows):
         """X[rows] as a fresh C-ordered array of doubles."""
-        cdef cnp.ndarray index = np.ascontiguousarray(rows, np.intp).reshape(-1)
-        cdef cnp.ndarray block = np.empty((index.shape[0], self.dim))
+        cdef cnp.ndarray index = cnp.PyArray_FROMANY(
+            rows, cnp.NPY_INTP, 1, 1, cnp.NPY_ARRAY_IN_ARRAY
+        )
+        cdef cnp.ndarray block = new_matrix(index.shape[0], self.dim)
         cdef const Py_ssize_t *row = <const Py_ssize_t *>cnp.PyArray_DATA(index)
         cdef Py_ssize_t i
         for i in range(index.shape[0]):
@@ -224,7 +226,7 @@ cdef class Regressors:
     def times(self, coef, Py_ssize_t start, Py_ssize_t stop):
         """X[start:stop] @ coef."""
         self.check_span(start, stop)
-        cdef cnp.ndarray vector = as_vector(coef, self.dim), product = np.empty(stop - start)
+        cdef cnp.ndarray vector = as_vector(coef, self.dim), product = new_vector(stop - start)
         cdef const double *weights = doubles(vector)
         cdef double *out = doubles(product)
         cdef Py_ssize_t row = start, rows
@@ -239,7 +241,7 @@ cdef class Regressors:
     def weighted_sum(self, weights, Py_ssize_t start, Py_ssize_t stop):
         """weights @ X[start:stop]."""
         self.check_span(start, stop)
-        cdef cnp.ndarray vector = as_vector(weights, stop - start), total = np.zeros(self.dim)
+        cdef cnp.ndarray vector = as_vector(weights, stop - start), total = zero_vector(self.dim)
         cdef const double *values = doubles(vector)
         cdef double *out = doubles(total)
         cdef Py_ssize_t row = start, rows
@@ -250,3 +252,32 @@ cdef class Regressors:
             PyErr_CheckSignals()
             row += rows
         return total
+
+    def sweep(self, cnp.ndarray y not None, coef, bint with_sums):
+        """rᵀr and rᵀX for r = y − X @ coef on the complete rows, in one pass through memory."""
+        if y.ndim != 1 or y.shape[0] != self.samples:
+            raise ValueError(f"y must have {self.samples} entries")
+        cdef cnp.ndarray vector = as_vector(coef, self.dim), sums = zero_vector(self.dim)
+        cdef Matrix targets = Matrix(y)
+        cdef const double *weights = doubles(vector)
+        cdef double *out = doubles(sums)
+        cdef double residuals[TILE]
+        cdef double predictions[TILE]
+        cdef double squares = 0
+        cdef Py_ssize_t height = self.tile_height(), row = self.first, rows, i
+        cdef bint moved = False
+        for i in range(self.dim):
+            moved |= weights[i] != 0
+        with nogil:
+            while row < self.samples:
+                rows = min(height, self.samples - row)
+                targets.read(row, rows, 0, 1, residuals, 1)
+                if moved:
+                    self.multiply(row, rows, weights, predictions)
+                    for i in range(rows):
+                        residuals[i] -= predictions[i]
+                kernels().dot(residuals, 0, 1, rows, residuals, &squares)
+                if with_sums:
+                    self.add_rows(row, rows, residuals, out)
+                row += rows
+        return squares, sums

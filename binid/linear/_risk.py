@@ -1,6 +1,7 @@
 """The empirical risk: eq. (4) of Fozunbal, Hans and Schafer."""
 
 import itertools
+import sys
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from binid._checks import as_floats, as_signal
+from binid._matrix import first_outside
 from binid._pieces import spans
 from binid._typing import FloatArray, Floats, RealArray
 from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
@@ -69,7 +71,7 @@ def empirical_risk(
     regressors, loss, workers = as_regressors(X), as_loss(loss), as_workers(workers)
     y = as_signal("y", y, regressors.samples)
     coef, intercept = as_floats("coef", coef), as_floats("intercept", intercept)
-    candidates = np.atleast_2d(coef)
+    candidates = coef if coef.ndim > 1 else coef.reshape(1, -1)
     if candidates.shape[1:] != (regressors.dim,):
         dim = regressors.dim
         raise ValueError(f"coef must have shape ({dim},) or (k, {dim}); got {coef.shape}")
@@ -77,9 +79,10 @@ def empirical_risk(
         raise ValueError(
             f"intercept must be a number, or one per candidate; got shape {intercept.shape}"
         )
-    if np.count_nonzero(intercept):
-        regressors = as_regressors(X, intercept=True)
-        candidates = np.column_stack([candidates, np.broadcast_to(intercept, len(candidates))])
+    if intercept.ndim or intercept:
+        regressors, weights = as_regressors(X, intercept=True), candidates
+        candidates = np.empty((len(weights), regressors.dim))
+        candidates[:, :-1], candidates[:, -1] = weights, intercept
     risks = mean_losses(regressors, y, candidates, loss, workers, progress)
     return risks if coef.ndim == 2 else float(risks[0])
 
@@ -113,7 +116,7 @@ def mean_losses(
                 totals[chosen] += sums
                 report(1)
         risks = (totals / count).astype(np.float64)
-    if not np.isfinite(risks).all():
+    if first_outside(risks, -sys.float_info.max, sys.float_info.max):
         require_finite_data(X, y)
         if np.isnan(risks).any():
             raise ValueError("the residuals or their losses overflow; rescale X, y or coef")

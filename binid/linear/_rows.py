@@ -55,7 +55,7 @@ class Rows:
     """The complete rows of one section, numbered from 0."""
 
     def __init__(self, X: Regressors, y: RealArray) -> None:
-        self.X, self._y = X, y[X.first :]
+        self.X, self._all_y, self._y = X, y, y[X.first :]
         self.count = len(self._y)
 
     @property
@@ -75,6 +75,14 @@ class Rows:
     def weighted_sum(self, weights: RealArray) -> FloatArray:
         """weights @ X."""
         return self.X.weighted_sum(weights, self.X.first, self.X.samples)
+
+    def sweep(self, coef: FloatArray, with_sums: bool) -> tuple[float, FloatArray]:
+        """rᵀr and, if asked for, rᵀX."""
+        return self.X.sweep(self._all_y, coef, with_sums)
+
+    def row(self, index: int) -> FloatArray:
+        """X[index]."""
+        return self.X.block(self.X.first + index, self.X.first + index + 1).ravel()
 
     def first_column(self) -> RealArray:
         """The newest input of each lagged row."""
@@ -149,6 +157,11 @@ class SpectralRows(Rows):
         frames[-1, self._overlap :][: self.count - whole] = weights[whole:]
         lags = _correlation(scipy.fft.rfft(frames), self._spectra, self._frame)
         return self._with_other_columns(lags[: self.X.taps], weights)
+
+    def sweep(self, coef: FloatArray, with_sums: bool) -> tuple[float, FloatArray]:
+        residuals = self.residuals(coef) if coef.any() else self.y
+        sums = self.weighted_sum(residuals) if with_sums else np.zeros(len(coef))
+        return float(residuals @ residuals), sums
 
     def autocorrelation(self) -> FloatArray:
         # Each frame's circular autocorrelation needs no further long transform. It also counts

@@ -1,6 +1,7 @@
 from typing import Self, final
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from binid._typing import FloatArray, RealArray
 from binid.linear._regressors import Regressors
@@ -11,3 +12,11 @@ class LossSums:
     def values(self, residuals: ArrayLike) -> FloatArray: ...
     def of_predictions(self, y: ArrayLike, predictions: ArrayLike) -> float: ...
     def of_candidates(self, X: Regressors, y: RealArray, candidates: FloatArray) -> FloatArray: ...
+
+def huber_slopes(
+    y: FloatArray,
+    predictions: FloatArray,
+    k: float,
+    sides: NDArray[np.int8],
+    last: NDArray[np.int8] | None,
+) -> tuple[float, float]: ...

@@ -3,15 +3,14 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport isfinite
+from libc.math cimport fabs, isfinite
 from libc.string cimport memset
 
 from binid._cpu cimport use_avx2
 from binid._matrix cimport Matrix
 from binid._vectors cimport as_vector, doubles
+from binid.linear._arrays cimport as_matrix, new_vector, zero_vector
 from binid.linear._regressors cimport Regressors, add_row_products
-
-import numpy as np
 
 cnp.import_array()
 
@@ -91,7 +90,7 @@ cdef class LossSums:
 
     def values(self, residuals):
         """The loss of each residual."""
-        cdef cnp.ndarray given = as_vector(residuals, -1), values = np.empty(given.shape[0])
+        cdef cnp.ndarray given = as_vector(residuals, -1), values = new_vector(given.shape[0])
         kernels().values(&self.loss, doubles(given), given.shape[0], doubles(values))
         return values
 
@@ -109,24 +108,23 @@ cdef class LossSums:
 
     def of_candidates(self, Regressors X not None, cnp.ndarray y not None, candidates):
         """The sum of loss(y - X @ coef) for each row `coef` of `candidates`."""
-        cdef Py_ssize_t count = len(candidates)
-        cdef cnp.ndarray coefs = as_vector(candidates.reshape(-1), count * X.dim)
-        if y.ndim != 1 or y.shape[0] != X.samples:
-            raise ValueError(f"y must have {X.samples} entries")
+        cdef cnp.ndarray coefs = as_matrix(candidates)
+        cdef Py_ssize_t count = coefs.shape[0]
+        if y.ndim != 1 or y.shape[0] != X.samples or coefs.shape[1] != X.dim:
+            raise ValueError(f"y must have {X.samples} entries, and each candidate {X.dim}")
         # A convolution is quick by itself, so lagged rows repay their building later.
         if count >= (4 * PANEL if X.taps else 3):
             return self.side_by_side(X, Matrix(y), coefs, count)
         return self.one_by_one(X, Matrix(y), coefs, count)
 
     cdef one_by_one(self, Regressors X, Matrix y, cnp.ndarray coefs, Py_ssize_t count):
-        cdef cnp.ndarray totals = np.zeros(2 * count)
+        cdef cnp.ndarray totals = zero_vector(2 * count)
         cdef double *total = doubles(totals)
         cdef const double *coef = doubles(coefs)
         cdef const double *targets
         cdef double buffer[ROWS]
         cdef double predictions[ROWS]
-        cdef Py_ssize_t height = 128 if X.by_column is None and not X.taps else ROWS
-        cdef Py_ssize_t row = X.first, rows, c
+        cdef Py_ssize_t height = min(X.tile_height(), ROWS), row = X.first, rows, c
         with nogil:
             while row < X.samples:
                 rows = min(height, X.samples - row)
@@ -143,7 +141,8 @@ cdef class LossSums:
     cdef side_by_side(self, Regressors X, Matrix y, cnp.ndarray coefs, Py_ssize_t count):
         cdef Py_ssize_t dim = X.dim, padded = (count + PANEL - 1) // PANEL * PANEL
         cdef Py_ssize_t height = min(max(2**14 // dim // 4 * 4, 32), 256)
-        cdef cnp.ndarray totals = np.zeros(2 * padded), scratch = np.zeros((padded + height) * dim)
+        cdef cnp.ndarray totals = zero_vector(2 * padded)
+        cdef cnp.ndarray scratch = zero_vector((padded + height) * dim)
         cdef double *total = doubles(totals)
         cdef double *negated = doubles(scratch)
         cdef double *block = negated + padded * dim
@@ -174,3 +173,32 @@ cdef class LossSums:
                         add_compensated(total + c, total + padded + c, sums[c - first])
                 row += rows
         return totals[:count]
+
+
+def huber_slopes(y, cnp.ndarray predictions not None, double k, cnp.ndarray sides not None, last):
+    """Turns `predictions` into the slopes of Huber's loss, and sets each row's side of ±k.
+
+    `last` is None, or the sides that a Newton step assumed. Returns the duality gap of the slopes
+    that those predict, and the largest of them.
+    """
+    cdef Py_ssize_t count = predictions.shape[0], i
+    cdef cnp.ndarray targets = as_vector(y, count), slopes = as_vector(predictions, count)
+    cdef cnp.ndarray before = sides if last is None else last
+    for given in (sides, before):
+        if not (cnp.PyArray_ISCARRAY(given) and cnp.PyArray_NBYTES(given) == count):
+            raise ValueError(f"sides must be {count} bytes")
+    cdef signed char *side = <signed char *>cnp.PyArray_DATA(sides)
+    cdef const signed char *assumed = <const signed char *>cnp.PyArray_DATA(before)
+    cdef const double *target = doubles(targets)
+    cdef double *out = doubles(slopes)
+    cdef double misfit = 0, steepest = k, r, slope, predicted
+    for i in range(count):
+        r = target[i] - out[i]
+        slope = r if r < k else k
+        out[i] = slope = slope if slope > -k else -k
+        side[i] = (r > k) - (r < -k)
+        if side[i] != assumed[i]:
+            predicted = k * assumed[i] if assumed[i] else r
+            misfit += (slope - predicted) * (r - (slope + predicted) / 2)
+            steepest = max(steepest, fabs(predicted))
+    return misfit, steepest

@@ -7,13 +7,14 @@ import numpy as np
 
 from binid._typing import FloatArray
 from binid.linear._basis import Basis
+from binid.linear._dense import scaled_size
 from binid.linear._factors import EPS
 from binid.linear._problem import Problem
 from binid.linear._region import Region
 from binid.linear._rows import is_long_filter
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Task:
     """Minimise over `region`, until the gap is within `deficiency`."""
 
@@ -27,11 +28,11 @@ class Task:
         X, norms = self.problem.X, self.basis.norms
         if is_long_filter(X):
             # In an FFT every weight meets every sample, even one at the record's very edge.
-            norms = np.r_[np.full(X.taps, norms[: X.taps].max()), norms[X.taps :]]
-        return EPS * float(abs(coef) @ norms) / math.sqrt(self.problem.count)
+            norms = np.concatenate([np.full(X.taps, norms[: X.taps].max()), norms[X.taps :]])
+        return EPS * scaled_size(coef, norms) / math.sqrt(self.problem.count)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Solution:
     """What a solver hands back. `gap` is on the scale of the risk, a mean."""
 

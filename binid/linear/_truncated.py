@@ -8,11 +8,12 @@ import numpy as np
 
 from binid._typing import FloatArray
 from binid.linear._descent import Descent, derivatives, truncation_weights
-from binid.linear._design import StreamedDesign, row_lengths, typical_size
+from binid.linear._design import StreamedDesign, row_lengths
 from binid.linear._factors import EPS
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, slope_range
 from binid.linear._quantile import fit_quantile
 from binid.linear._task import Solution, Task
+from binid.linear._typical import typical_size
 
 # A row is suspect if it is this many times as long as the median row of Z.
 _OUTLYING = 5
@@ -125,7 +126,7 @@ def _tangent_bound(
     residuals = StreamedDesign(task).residuals(coef)
     slopes = derivatives(loss, residuals)[0]
     pull = np.sum([rows.weighted_sum(slopes[place]) for place, rows in task.problem], axis=0)
-    reach = task.region.support(pull) - pull @ coef
+    reach = task.region.support(pull[None])[0] - pull @ coef
     if task.problem.X.intercept:
         reach += max(pull[-1] * level for level in levels)
     factor = 0.5 if isinstance(loss.loss, Huber) else 1.0

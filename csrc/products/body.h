@@ -1,33 +1,48 @@
 #include "products/kernels.h"
 #include "sliding.h"
 
+/* x in the last `count` lanes, and 0 in the others. */
+INLINE vdouble last_lanes(vdouble x, ptrdiff_t count)
+{
+    vdouble place;
+    EACH_LANE(lane) place[lane] = WIDTH - lane;
+    return vwhere(place <= (double)count, x);
+}
+
+/* `length` is at least WIDTH. A last vector that overlaps the one before meets zeros there. */
 INLINE void dot_group(const int group, const double *lines, ptrdiff_t stride, ptrdiff_t length,
-                      const double *vector, double *out)
+                      const double *vector, vdouble last, double *out)
 {
     vdouble sums[4] = {0};
-    ptrdiff_t whole = length - length % WIDTH;
-    for (ptrdiff_t j = 0; j < whole; j += WIDTH)
+    for (ptrdiff_t j = 0; j < length - WIDTH; j += WIDTH)
         for (int i = 0; i < group; i++)
             sums[i] = vfma(vload(lines + i * stride + j), vload(vector + j), sums[i]);
+    for (int i = 0; i < group; i++)
+        sums[i] = vfma(vload(lines + i * stride + length - WIDTH), last, sums[i]);
     if (group == 1) *out += vsum(sums[0]);
     for (int i = 0; i + WIDTH <= group; i += WIDTH)
         vstore(out + i, vload(out + i) + vsums(sums + i));
-    for (int j = 0; j < WIDTH - 1 && whole + j < length; j++)
-        for (int i = 0; i < group; i++) out[i] += lines[i * stride + whole + j] * vector[whole + j];
 }
 
 static void dot_lines(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
                       const double *vector, double *out)
 {
     ptrdiff_t i = 0;
+    if (length < WIDTH) {
+        for (; i < count; i++)
+            for (int j = 0; j < WIDTH - 1 && j < length; j++)
+                out[i] += lines[i * stride + j] * vector[j];
+        return;
+    }
+    vdouble last = last_lanes(vload(vector + length - WIDTH), (length - 1) % WIDTH + 1);
     for (; i + 4 <= count; i += 4) {
         /* Short rows side by side jump back and forth, which the hardware is slow to follow. */
         if (stride == length && length <= 128)
             for (ptrdiff_t j = 0; j < 4 * length; j += 8)
                 __builtin_prefetch((const void *)((uintptr_t)(lines + i * stride + j) + 1024));
-        dot_group(4, lines + i * stride, stride, length, vector, out + i);
+        dot_group(4, lines + i * stride, stride, length, vector, last, out + i);
     }
-    for (; i < count; i++) dot_group(1, lines + i * stride, stride, length, vector, out + i);
+    for (; i < count; i++) dot_group(1, lines + i * stride, stride, length, vector, last, out + i);
 }
 
 static void dot(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
@@ -53,6 +68,19 @@ INLINE void combine_group(const int group, const double *lines, ptrdiff_t stride
     for (int j = 0; j < group; j++) vstore(out + j * WIDTH, sums[j]);
 }
 
+/* One vector of the sum. Four lines take turns, so that no step waits for the one before. */
+static vdouble combine_one(const double *lines, ptrdiff_t stride, ptrdiff_t count,
+                           const double *vector)
+{
+    vdouble sums[4] = {0};
+    ptrdiff_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (int k = 0; k < 4; k++)
+            sums[k] = vfma(vload(lines + (i + k) * stride), vsplat(vector[i + k]), sums[k]);
+    for (; i < count; i++) sums[0] = vfma(vload(lines + i * stride), vsplat(vector[i]), sums[0]);
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 static void combine(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
                     const double *vector, double *out)
 {
@@ -62,7 +90,11 @@ static void combine(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrd
     for (; j + 4 * WIDTH <= length; j += 4 * WIDTH)
         combine_group(4, lines + j, stride, count, vector, out + j);
     for (; j + WIDTH <= length; j += WIDTH)
-        combine_group(1, lines + j, stride, count, vector, out + j);
+        vstore(out + j, vload(out + j) + combine_one(lines + j, stride, count, vector));
+    if (j < length && length > WIDTH) {
+        vdouble last = combine_one(lines + length - WIDTH, stride, count, vector);
+        for (; j < length; j++) out[j] += last[j - (length - WIDTH)];
+    }
     for (; j < length; j++) {
         double sum = out[j];
         for (ptrdiff_t i = 0; i < count; i++) sum += lines[i * stride + j] * vector[i];
@@ -106,26 +138,54 @@ static void gram(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff
     }
 }
 
+enum { DOWN = 4 };
+
+/* A tile that overhangs the matrix reads on into the next lines, and drops those sums. */
+INLINE void square_tile(const int across, const double *lines, ptrdiff_t count, ptrdiff_t length,
+                        ptrdiff_t top, ptrdiff_t left, double *out)
+{
+    vdouble sums[DOWN][2] = {0};
+    for (ptrdiff_t i = 0; i < count; i++)
+        UNROLLED for (int a = 0; a < DOWN; a++)
+            UNROLLED for (int b = 0; b < across; b++)
+                sums[a][b] = vfma(vsplat(lines[i * length + top + a]),
+                                  vload(lines + i * length + left + b * WIDTH), sums[a][b]);
+    double tile[DOWN][2 * WIDTH];
+    UNROLLED for (int a = 0; a < DOWN; a++)
+        vstore(tile[a], sums[a][0]), vstore(tile[a] + WIDTH, sums[a][1]);
+    for (ptrdiff_t a = 0; a < DOWN && top + a < length; a++)
+        for (ptrdiff_t b = 0; b < across * WIDTH && left + b < length; b++)
+            out[(top + a) * length + left + b] += tile[a][b];
+}
+
 static void square(const double *lines, ptrdiff_t count, ptrdiff_t length, double *out)
 {
-    enum { DOWN = 4, ACROSS = 2 * WIDTH };
+    if (length == 0) return;
+    /* The last lines have too few after them to overhang into. */
+    ptrdiff_t overhang = (DOWN - length % DOWN) % DOWN, last = (overhang + length - 1) / length;
+    ptrdiff_t tiled = count > last ? count - last : 0;
     for (ptrdiff_t j = 0; j < length; j += DOWN)
-        for (ptrdiff_t k = j; k < length; k += ACROSS) {
-            /* A tile that would overhang the matrix moves back, and drops the sums it repeats. */
-            ptrdiff_t top = j + DOWN <= length ? j : length - DOWN;
-            ptrdiff_t left = k + ACROSS <= length ? k : length - ACROSS;
-            vdouble sums[DOWN][2] = {0};
-            for (ptrdiff_t i = 0; i < count; i++)
-                UNROLLED for (int a = 0; a < DOWN; a++)
-                    UNROLLED for (int b = 0; b < 2; b++)
-                        sums[a][b] = vfma(vsplat(lines[i * length + top + a]),
-                                          vload(lines + i * length + left + b * WIDTH), sums[a][b]);
-            double tile[DOWN][ACROSS];
-            UNROLLED for (int a = 0; a < DOWN; a++)
-                vstore(tile[a], sums[a][0]), vstore(tile[a] + WIDTH, sums[a][1]);
-            for (ptrdiff_t a = j - top; a < DOWN; a++)
-                for (ptrdiff_t b = k - left; b < ACROSS; b++)
-                    out[(top + a) * length + left + b] += tile[a][b];
+        for (ptrdiff_t k = j; k < length; k += 2 * WIDTH)
+            if (k + WIDTH < length) square_tile(2, lines, tiled, length, j, k, out);
+            else square_tile(1, lines, tiled, length, j, k, out);
+    for (const double *line = lines + tiled * length; line < lines + count * length; line += length)
+        for (ptrdiff_t j = 0; j < length; j++)
+            for (ptrdiff_t k = j; k < length; k++) out[j * length + k] += line[j] * line[k];
+}
+
+static void spread(const double *signal, ptrdiff_t count, ptrdiff_t length, double *out,
+                   ptrdiff_t stride)
+{
+    if (length < WIDTH)
+        for (ptrdiff_t j = 0; j < length; j++)
+            for (ptrdiff_t i = 0; i < count; i++) out[i * stride + j] = signal[j - i];
+    else
+        for (ptrdiff_t i = 0; i < count; i++) {
+            const double *from = signal - i;
+            double *to = out + i * stride;
+            for (ptrdiff_t j = 0; j < length - WIDTH; j += WIDTH)
+                vstore(to + j, vload_once(from + j));
+            vstore(to + length - WIDTH, vload(from + length - WIDTH));
         }
 }
 
@@ -138,4 +198,4 @@ static void cross(const double *restrict a, const double *restrict b, ptrdiff_t 
     }
 }
 
-const products_kernels KERNEL_TABLE(products) = {dot, combine, gram, square, cross};
+const products_kernels KERNEL_TABLE(products) = {dot, combine, gram, square, spread, cross};

@@ -7,8 +7,6 @@
 
 #include <stddef.h>
 
-enum { LEAST_SQUARED = 8 };
-
 typedef void line_product(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
                           const double *vector, double *out);
 
@@ -21,8 +19,11 @@ typedef struct {
      * vector[j], at least for k >= i */
     line_product *gram;
     /* out[j * length + k] += sum over i of lines[i * length + j] * lines[i * length + k], at least
-     * for k >= j. `length` is at least LEAST_SQUARED. */
+     * for k >= j */
     void (*square)(const double *lines, ptrdiff_t count, ptrdiff_t length, double *out);
+    /* out[i * stride + j] = signal[j - i], for i < count and j < length */
+    void (*spread)(const double *signal, ptrdiff_t count, ptrdiff_t length, double *out,
+                   ptrdiff_t stride);
     /* out += a * conj(b), for complex numbers that take `length` doubles in all */
     void (*cross)(const double *a, const double *b, ptrdiff_t length, double *out);
 } products_kernels;
