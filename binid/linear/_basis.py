@@ -11,8 +11,9 @@ from binid._typing import FloatArray, Floats
 from binid.linear._dense import equilibrate, solve_upper
 from binid.linear._factors import EPS, GRAM_CONDITION, cholesky, qr_triangle
 from binid.linear._inputs import require_finite_data
+from binid.linear._precise import add_precise_sums, extend_diagonals, precise_factor
 from binid.linear._problem import Problem
-from binid.linear._products import extend_diagonals, plain_gram
+from binid.linear._products import plain_gram
 
 # Squares and products of numbers between these sizes neither overflow nor vanish.
 SMALLEST, LARGEST = 1e-120, 1e120
@@ -89,7 +90,9 @@ def find_basis(problem: Problem) -> Basis:
         return Basis(factor, norms, condition, EPS * condition**2)
     # NumPy's rule for the rank, capped so that repeating the rows cannot lower it.
     tolerance = min(EPS * max(problem.count, problem.dim, 8), 5e-11)
-    return _by_clear_rank(problem, gram, scales, tolerance) or _by_qr(problem, tolerance)
+    if basis := _by_clear_rank(problem, gram, scales, tolerance):
+        return basis
+    return _from_triangle(problem, _triangle(problem, norms / scales, tolerance), tolerance)
 
 
 def _require_usable_columns(problem: Problem) -> None:
@@ -113,21 +116,20 @@ def _array_gram(problem: Problem) -> FloatArray:
     return functools.reduce(operator.iadd, map(plain_gram, problem.blocks()))
 
 
-def _lagged_gram(problem: Problem) -> FloatArray:
+def _lagged_gram(problem: Problem, precise: bool = False) -> FloatArray:
     """Sums the first row for each signal. The others differ from it only by the record's ends."""
     X = problem.X
-    gram = np.zeros((X.dim, X.dim))
+    edges = sorted({0, X.taps, X.taps + X.poles} - {X.dim})
+    first_rows = np.zeros((len(edges), 2, X.dim))
     for place, rows in problem:
         if place.start == 0:
             head = rows.row(0)
-        gram[0] += rows.autocorrelation()
-        if X.poles:
-            gram[X.taps] += rows.weighted_sum(rows.X.outputs.array[X.first - 1 : -1])
-        if X.intercept:
-            gram[-1] += rows.weighted_sum(np.ones(rows.count))
-    edges = sorted({0, X.taps, X.taps + X.poles, X.dim})
-    extend_diagonals(gram, head, rows.row(rows.count - 1), edges)
-    return gram
+        for edge, sums in zip(edges, first_rows, strict=True):
+            if precise:
+                add_precise_sums(rows.X, rows.column(edge), None, sums)
+            else:
+                sums[0] += rows.weighted_sum(rows.column(edge)) if edge else rows.autocorrelation()
+    return extend_diagonals(first_rows, head, rows.row(rows.count - 1), edges, precise)
 
 
 def _by_clear_rank(
@@ -152,17 +154,25 @@ def _by_clear_rank(
     )
 
 
-def _by_qr(problem: Problem, tolerance: float) -> Basis:
-    dim = problem.dim
-    if problem.count <= dim:
-        triangle = np.vstack(list(problem.blocks()))
-    else:
-        triangle = qr_triangle(problem.blocks(), dim)
+def _triangle(problem: Problem, shares: FloatArray, tolerance: float) -> FloatArray:
+    """The R of X = QR. `shares` is the norm of each column over the largest among its lags."""
+    if problem.count <= problem.dim:
+        return np.vstack(list(problem.blocks()))
+    # The QR takes n × dim² steps. A precise XᵀX of lags takes n × dim, and its factor dim³.
+    if problem.X.taps >= 8 and problem.count >= max(4 * problem.dim, 1024) and shares.min() > 0.5:
+        # This damping moves the least singular value that counts no more than the QR's rounding.
+        triangle = precise_factor(_lagged_gram(problem, precise=True), EPS * tolerance)
+        if triangle is not None:
+            return triangle
+    return qr_triangle(problem.blocks(), problem.dim)
+
+
+def _from_triangle(problem: Problem, triangle: FloatArray, tolerance: float) -> Basis:
     norms = np.linalg.norm(triangle, axis=0)
     scales = np.where(norms > 0, norms, 1)
     _, values, directions = np.linalg.svd(triangle / scales, full_matrices=False)
     kept = values > tolerance * values[0]
-    if problem.count > dim == kept.sum():
+    if problem.count > problem.dim == kept.sum():
         condition = values[0] / values[-1]
         return Basis(triangle, norms, condition, EPS * condition)
     return _truncated(values[kept], directions[kept], norms, scales, 1)

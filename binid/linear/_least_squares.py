@@ -63,10 +63,6 @@ def _sweep(problem: Problem, coef: FloatArray, with_sums: bool = True) -> tuple[
 
 
 def _precise_sweep(problem: Problem, coef: FloatArray) -> tuple[float, FloatArray]:
-    squares, sums = 0.0, np.zeros(2 * problem.dim)
-    for _, rows in problem:
-        y = rows.y
-        squares += sum(
-            add_precise_sums(block, y[part], coef, sums) for part, block in rows.blocks()
-        )
-    return squares, sums.reshape(2, -1).sum(axis=0)
+    sums = np.zeros((2, problem.dim))
+    squares = sum(add_precise_sums(rows.X, rows.y, coef, sums) for _, rows in problem)
+    return squares, sums[0]

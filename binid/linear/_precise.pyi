@@ -1,5 +1,10 @@
-from binid._typing import FloatArray
+from binid._typing import FloatArray, RealArray
+from binid.linear._regressors import Regressors
 
 def add_precise_sums(
-    block: FloatArray, y: FloatArray, coef: FloatArray, sums: FloatArray
+    X: Regressors, y: RealArray, coef: FloatArray | None, sums: FloatArray
 ) -> float: ...
+def extend_diagonals(
+    first_rows: FloatArray, head: FloatArray, tail: FloatArray, edges: list[int], precise: bool
+) -> FloatArray: ...
+def precise_factor(gram: FloatArray, damping: float) -> FloatArray | None: ...

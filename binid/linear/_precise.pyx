@@ -1,35 +1,142 @@
-"""Residuals and their sums in twice the working precision."""
+# distutils: sources = csrc/precise/baseline.c csrc/precise/avx2.c
+"""The normal equations in twice the working precision, which makes up for squaring the condition.
+
+A precise array has a first axis of length 2: the nearest doubles, and what those leave out.
+"""
 
 cimport numpy as cnp
-from libc.math cimport fma
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport fma, sqrt
+from libc.string cimport memcpy, memmove
 
+from binid._cpu cimport use_avx2
 from binid._vectors cimport as_vector, doubles
+from binid.linear cimport _products
+from binid.linear._arrays cimport new_matrix, new_vector, zero_matrix, zero_vector
+from binid.linear._regressors cimport Regressors
 
 cnp.import_array()
 
+cdef extern from "precise/kernels.h" nogil:
+    ctypedef struct precise_kernels:
+        void (*subtract)(
+            const double *, Py_ssize_t, Py_ssize_t, const double *, double *
+        ) noexcept nogil
+        void (*combine)(
+            const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, double *, double *
+        ) noexcept nogil
+    const precise_kernels precise_baseline, precise_avx2
 
-cdef inline void add_product(double *high, double *low, double a, double b) noexcept nogil:
-    """high + low += a * b, in about twice the working precision."""
-    cdef double product = a * b, total = high[0] + product, taken = total - high[0]
-    low[0] += (high[0] - (total - taken)) + (product - taken) + fma(a, b, -product)
-    high[0] = total
+cdef enum:
+    # Rows taken at a time.
+    STRIP = 16
 
 
-def add_precise_sums(cnp.ndarray block not None, y, coef, cnp.ndarray sums not None):
-    """Adds Xᵀr to `sums`, its high parts and then its low parts, and returns rᵀr."""
-    cdef cnp.ndarray targets = as_vector(y, -1), weights = as_vector(coef, -1)
-    cdef Py_ssize_t rows = targets.shape[0], dim = weights.shape[0], i, j
-    cdef cnp.ndarray entries = as_vector(block.reshape(-1), rows * dim)
-    cdef cnp.ndarray totals = as_vector(sums, 2 * dim)
-    cdef double *total = doubles(totals)
-    cdef const double *x
-    cdef double squares = 0, high, low, residual
-    for i in range(rows):
-        x, high, low = doubles(entries) + i * dim, doubles(targets)[i], 0
-        for j in range(dim):
-            add_product(&high, &low, x[j], -doubles(weights)[j])
-        residual = high + low
-        squares += residual * residual
-        for j in range(dim):
-            add_product(total + j, total + dim + j, x[j], residual)
+cdef inline const precise_kernels *kernels() noexcept nogil:
+    return &precise_avx2 if use_avx2() else &precise_baseline
+
+
+def add_precise_sums(Regressors X not None, y, coef, cnp.ndarray sums not None):
+    """Adds rᵀX to the precise `sums` and returns rᵀr, for r = y − X @ coef on the complete rows.
+
+    `y` has one entry per complete row. A `coef` of None is zero.
+    """
+    cdef Py_ssize_t dim = X.dim, count = X.samples - X.first, row = 0, rows
+    cdef Py_ssize_t height = max(2048 // dim, <Py_ssize_t>STRIP)
+    cdef cnp.ndarray residuals = cnp.PyArray_Copy(as_vector(y, count))
+    cdef cnp.ndarray weights = None if coef is None else as_vector(coef, dim)
+    cdef cnp.ndarray totals = as_vector(sums.ravel(), 2 * dim), tile = new_matrix(height, dim)
+    cdef double *r = doubles(residuals)
+    cdef double squares = 0
+    while row < count:
+        rows = min(height, count - row)
+        X.read(X.first + row, rows, doubles(tile), dim)
+        if weights is not None:
+            kernels().subtract(doubles(tile), rows, dim, doubles(weights), r + row)
+        kernels().combine(
+            doubles(tile), dim, rows, dim, r + row, doubles(totals), doubles(totals) + dim
+        )
+        _products.kernels().dot(r + row, 0, 1, rows, r + row, &squares)
+        PyErr_CheckSignals()
+        row += rows
     return squares
+
+
+def extend_diagonals(first_rows, head, tail, list edges not None, bint precise):
+    """XᵀX of lagged signals, from the precise row at each of `edges`, where a signal begins.
+
+    One step down a diagonal moves the sum back by one sample, so it gains a product from `head`,
+    the first row of X, and loses one from `tail`. The result is rounded unless it is `precise`.
+    """
+    cdef Py_ssize_t dim = len(head), signals = len(edges), top, bottom, signal, other, part, i
+    cdef cnp.ndarray given = as_vector(first_rows.ravel(), 2 * signals * dim)
+    cdef cnp.ndarray ends = zero_vector(2 * dim + 1), row = new_vector(2 * dim)
+    cdef cnp.ndarray gram = new_matrix((1 + precise) * dim, dim)
+    cdef double *sums = doubles(row)
+    cdef double factors[2]
+    if not all([0 <= edge < dim for edge in edges]):
+        raise ValueError(f"edges must be columns; got {edges}")
+    # Each entry of `tail` lies one place further on than its own column.
+    ends[:dim], ends[dim + 1:] = head, tail
+    for signal in range(signals):
+        top, bottom = edges[signal], edges[signal + 1] if signal + 1 < signals else dim
+        for part in range(2):
+            copy(sums + part * dim, doubles(given) + (signal * 2 + part) * dim, dim)
+        for i in range(top, bottom):
+            if i > top:
+                memmove(sums + 1, sums, (2 * dim - 1) * sizeof(double))
+                factors[0], factors[1] = doubles(ends)[i], -doubles(ends)[dim + i]
+                kernels().combine(doubles(ends), dim, 2, dim, factors, sums, sums + dim)
+                for other in range(2 * signals):
+                    sums[other % 2 * dim + <Py_ssize_t>edges[other // 2]] = (
+                        doubles(given)[other * dim + i]
+                    )
+            for part in range(1 + precise):
+                copy(doubles(gram) + (part * dim + i) * dim, sums + part * dim, dim)
+    return gram.reshape(2, dim, dim) if precise else gram
+
+
+cdef inline void copy(double *to, const double *source, Py_ssize_t count) noexcept nogil:
+    memcpy(to, source, count * sizeof(double))
+
+
+cdef void eliminate(double *high, double *low, Py_ssize_t dim, Py_ssize_t row) noexcept nogil:
+    """Takes the finished rows of Cholesky's factor off one row, from its diagonal on."""
+    cdef double highs[STRIP]
+    cdef double lows[STRIP]
+    cdef Py_ssize_t start = 0, place = row * dim + row, count, corner, i
+    while start < row:
+        count, corner = min(STRIP, row - start), start * dim + row
+        for i in range(count):
+            highs[i], lows[i] = -high[corner + i * dim], -low[corner + i * dim]
+        _products.kernels().combine(low + corner, dim, count, dim - row, highs, low + place)
+        _products.kernels().combine(high + corner, dim, count, dim - row, lows, low + place)
+        kernels().combine(high + corner, dim, count, dim - row, highs, high + place, low + place)
+        start += count
+
+
+def precise_factor(cnp.ndarray gram not None, double damping):
+    """Cholesky's upper factor of a precise matrix, which it overwrites, or None if there is none.
+
+    The diagonal is first raised by a share of `damping`.
+    """
+    cdef Py_ssize_t dim = gram.shape[gram.ndim - 1], i, j
+    cdef cnp.ndarray entries = as_vector(gram.ravel(), 2 * dim * dim)
+    cdef cnp.ndarray factor = zero_matrix(dim, dim, True)
+    cdef double *high = doubles(entries)
+    cdef double *low = high + dim * dim
+    cdef double root, root_low, quotient
+    for i in range(dim):
+        low[i * dim + i] += damping * high[i * dim + i]
+        eliminate(high, low, dim, i)
+        if not high[i * dim + i] > 0:
+            return None
+        root = sqrt(high[i * dim + i])
+        root_low = (fma(-root, root, high[i * dim + i]) + low[i * dim + i]) / (2 * root)
+        for j in range(i * dim + i, i * dim + dim):
+            quotient = high[j] / root
+            low[j] = (fma(-quotient, root, high[j]) + low[j] - quotient * root_low) / root
+            high[j] = quotient
+            doubles(factor)[(j - i * dim) * dim + i] = quotient + low[j]
+        PyErr_CheckSignals()
+    return factor

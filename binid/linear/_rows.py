@@ -84,14 +84,20 @@ class Rows:
         """X[index]."""
         return self.X.block(self.X.first + index, self.X.first + index + 1).ravel()
 
-    def first_column(self) -> RealArray:
-        """The newest input of each lagged row."""
-        column: RealArray = self.X.inputs.array[self.X.first - self.X.delay :][: self.count]
+    def column(self, index: int) -> RealArray:
+        """X[:, index], for lagged rows."""
+        X = self.X
+        if index == X.taps + X.poles:
+            return np.ones(self.count)
+        signal, lag = (
+            (X.inputs, X.delay + index) if index < X.taps else (X.outputs, index - X.taps + 1)
+        )
+        column: RealArray = signal.array[X.first - lag : X.samples - lag]
         return column
 
     def autocorrelation(self) -> FloatArray:
         """The first row of XᵀX, for lagged rows."""
-        return self.weighted_sum(self.first_column())
+        return self.weighted_sum(self.column(0))
 
     def take(self, index: NDArray[np.intp]) -> FloatArray:
         """X[index]."""
@@ -175,7 +181,7 @@ class SpectralRows(Rows):
         seams = scipy.fft.rfft(padded)
         lags = circular[: overlap + 1] - _correlation(seams[:-1], seams[:-1], length)[: overlap + 1]
         lags -= _correlation(seams[1:], seams[:-1], length)[overlap::-1]
-        return self._with_other_columns(lags, self.first_column())
+        return self._with_other_columns(lags, self.column(0))
 
     def _with_other_columns(self, lags: FloatArray, weights: RealArray) -> FloatArray:
         X, sums = self.X, [lags]

@@ -40,7 +40,8 @@ static void review(const filter_settings *settings, filter_memory *memory, const
     /* Weights that merely follow noise do not predict it. If these do predict y, their best
      * multiple tells how strong the path is. */
     double multiple = memory->y_prediction / memory->prediction_prediction;
-    if (!paused && multiple > 0 && multiple * memory->y_prediction > LEAST_COHERENCE * memory->y_y) {
+    double explained = paused ? 0 : multiple * memory->y_prediction;
+    if (multiple > 0 && explained > LEAST_COHERENCE * memory->y_y) {
         vdouble length = {0};
         for (ptrdiff_t j = 0; j < settings->padded; j += WIDTH)
             length = vfma(vload(weights + j), vload(weights + j), length);

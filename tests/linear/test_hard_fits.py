@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 
 from binid import Ball, Box, Huber, Lagged, Pinball, Status, Truncated, minimize_risk
@@ -79,6 +80,19 @@ def test_rounding_covers_a_spike_at_the_edge_of_a_long_filter(built):
         X = Lagged(u, 170)
         fit = minimize_risk(X, y)
         assert abs(fit.risk - np.mean((y[169:] - built(X) @ fit.coef) ** 2)) <= fit.rounding
+
+
+@pytest.mark.parametrize(("hiss", "poles", "intercept"), [(1e-8, 0, False), (1e-7, 3, True)])
+def test_band_limited_input_loses_no_more_than_a_qr(hiss, poles, intercept, built, instruction_set):
+    noise = np.random.default_rng(0).normal(size=(3, 5003))
+    u = scipy.signal.sosfilt(scipy.signal.butter(10, 0.3, output="sos"), noise[0]) + hiss * noise[1]
+    y = np.convolve(u, noise[0, :45])[:5003] + hiss * noise[2]
+    X = Lagged(u, 45, delay=1, output=y, poles=poles)
+    fit = minimize_risk(X, y, intercept=intercept)
+    by_qr = minimize_risk(built(X), y[X.first :], intercept=intercept)
+    assert np.linalg.cond(built(X)) > 1e7
+    assert fit.ok
+    assert_allclose(fit.coef, by_qr.coef, rtol=0, atol=1e-9 * abs(by_qr.coef).max())
 
 
 def test_a_nan_stays_in_the_rows_that_hold_it():

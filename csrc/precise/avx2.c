@@ -1,0 +1,2 @@
+#define BODY "precise/body.h"
+#include "as_avx2.h"

@@ -1,0 +1,1 @@
+#include "precise/body.h"
