@@ -1,7 +1,6 @@
 """Coordinates in which the columns of X are orthonormal, on their numerical rank."""
 
 import functools
-import operator
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,8 +9,9 @@ import scipy
 from binid._typing import FloatArray, Floats
 from binid.linear._dense import equilibrate, solve_upper
 from binid.linear._factors import EPS, GRAM_CONDITION, cholesky, qr_triangle
+from binid.linear._gram import gram_matrix, lagged_gram
 from binid.linear._inputs import require_finite_data
-from binid.linear._precise import add_precise_sums, extend_diagonals, precise_factor
+from binid.linear._precise import precise_factor
 from binid.linear._problem import Problem
 from binid.linear._products import plain_gram
 
@@ -79,7 +79,7 @@ class Basis:
 def find_basis(problem: Problem) -> Basis:
     """By Cholesky's factor of XᵀX where that is accurate enough, and by QR elsewhere."""
     X = problem.X
-    gram = _lagged_gram(problem) if X.taps else _array_gram(problem)
+    gram = gram_matrix(X, problem.sections())
     # The lags of one signal share their rounding errors, so they must share a scale.
     norms, scales = equilibrate(gram, (X.taps, X.taps + X.poles))
     if not all(SMALLEST < norm < LARGEST for norm in norms.tolist()):
@@ -112,26 +112,6 @@ def require_usable_size(name: str, sizes: FloatArray) -> None:
         )
 
 
-def _array_gram(problem: Problem) -> FloatArray:
-    return functools.reduce(operator.iadd, map(plain_gram, problem.blocks()))
-
-
-def _lagged_gram(problem: Problem, precise: bool = False) -> FloatArray:
-    """Sums the first row for each signal. The others differ from it only by the record's ends."""
-    X = problem.X
-    edges = sorted({0, X.taps, X.taps + X.poles} - {X.dim})
-    first_rows = np.zeros((len(edges), 2, X.dim))
-    for place, rows in problem:
-        if place.start == 0:
-            head = rows.row(0)
-        for edge, sums in zip(edges, first_rows, strict=True):
-            if precise:
-                add_precise_sums(rows.X, rows.column(edge), None, sums)
-            else:
-                sums[0] += rows.weighted_sum(rows.column(edge)) if edge else rows.autocorrelation()
-    return extend_diagonals(first_rows, head, rows.row(rows.count - 1), edges, precise)
-
-
 def _by_clear_rank(
     problem: Problem, gram: FloatArray, scales: FloatArray, tolerance: float
 ) -> Basis | None:
@@ -161,8 +141,8 @@ def _triangle(problem: Problem, shares: FloatArray, tolerance: float) -> FloatAr
     # The QR takes n × dim² steps. A precise XᵀX of lags takes n × dim, and its factor dim³.
     if problem.X.taps >= 8 and problem.count >= max(4 * problem.dim, 1024) and shares.min() > 0.5:
         # This damping moves the least singular value that counts no more than the QR's rounding.
-        triangle = precise_factor(_lagged_gram(problem, precise=True), EPS * tolerance)
-        if triangle is not None:
+        gram = lagged_gram(problem.X, problem.sections(), precise=True)
+        if (triangle := precise_factor(gram, EPS * tolerance)) is not None:
             return triangle
     return qr_triangle(problem.blocks(), problem.dim)
 

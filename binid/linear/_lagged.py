@@ -1,12 +1,12 @@
 """The regressors of FIR and ARX models."""
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from binid._checks import as_count, as_floats, as_signal
 from binid._typing import FloatArray, RealArray
 from binid.linear._regressors import Regressors
+from binid.linear._rows import predict
 
 _MOST_LAGS = 2**60
 
@@ -109,13 +109,7 @@ class Lagged:
 
     def __matmul__(self, coef: ArrayLike) -> FloatArray:
         """The one-step prediction of every sample."""
-        long_filter = self.taps > 1024 and not self.poles and self.first < self.shape[0]
-        # The FFT would spread a NaN to samples whose rows do not hold it.
-        if long_filter and np.isfinite(self.u).all():
-            u = np.asarray(self.u, np.float64)
-            echo: FloatArray = scipy.signal.oaconvolve(u, self.to_ba(coef)[0])
-            return echo[: self.shape[0]]
-        return self._regressors.times(self._as_coef(coef), 0, self.shape[0])
+        return predict(self._regressors, self._as_coef(coef))
 
     def to_ba(self, coef: ArrayLike) -> tuple[FloatArray, FloatArray]:
         """The model's numerator and denominator, as `scipy.signal.lfilter` takes them.
@@ -126,4 +120,5 @@ class Lagged:
             The input weights, then the output weights.
         """
         coef = self._as_coef(coef)
-        return np.r_[np.zeros(self.delay), coef[: self.taps]], np.r_[1.0, -coef[self.taps :]]
+        numerator = np.concatenate([np.zeros(self.delay), coef[: self.taps]])
+        return numerator, np.concatenate([[1.0], -coef[self.taps :]])

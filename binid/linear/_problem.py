@@ -1,5 +1,6 @@
 """The data of one fit, centred where an offset would cost digits, and read section by section."""
 
+import operator
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from binid._pieces import spans
 from binid._typing import BoolArray, FloatArray, RealArray
 from binid.linear._regressors import Regressors
-from binid.linear._rows import Rows, is_long_filter, rows_of, section, section_length
+from binid.linear._rows import Rows, data_section, rows_of, section_length
+from binid.linear._spectra import is_long_filter
 from binid.linear._typical import large_offsets
 
 # Sections keep their spectra or centred copies between passes, up to this many numbers in all.
@@ -66,7 +68,7 @@ class Problem:
 
     def rows(self, start: int, stop: int) -> Rows:
         """The centred rows of samples `start` to `stop`."""
-        X, y = section(self.X, self.y, start, stop)
+        X, y = data_section(self.X, self.y, start, stop)
         if (offsets := self._offsets) is not None:
             inputs = np.subtract(X.inputs.array, offsets[: 1 if X.taps else X.dim - X.intercept])
             outputs = np.subtract(X.outputs.array, offsets[X.taps]) if X.poles else None
@@ -78,9 +80,9 @@ class Problem:
         """Each section, with its place among the complete rows."""
         if len(self._kept) == len(self._spans):
             return iter(self._kept)
-        return self._sections()
+        return self._read()
 
-    def _sections(self) -> Iterator[tuple[slice, Rows]]:
+    def _read(self) -> Iterator[tuple[slice, Rows]]:
         X = self.X
         if self.centred:
             numbers_per_row = 4 if X.taps else X.dim + 1
@@ -94,6 +96,10 @@ class Problem:
             if stop * numbers_per_row <= _KEPT_NUMBERS:
                 self._kept.append(part)
             yield part
+
+    def sections(self) -> Iterator[Rows]:
+        """Each section, without its place."""
+        return map(operator.itemgetter(1), self)
 
     def blocks(self) -> Iterator[FloatArray]:
         """All of X, in parts that must not be written to."""

@@ -1,8 +1,9 @@
 """The empirical risk: eq. (4) of Fozunbal, Hans and Schafer."""
 
 import itertools
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -13,19 +14,24 @@ from binid._matrix import first_outside
 from binid._pieces import spans
 from binid._typing import FloatArray, Floats, RealArray
 from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
+from binid.linear._dense import equilibrate
+from binid.linear._gram import gram_matrix
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_data
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
-from binid.linear._products import plain_gram
 from binid.linear._regressors import Regressors
-from binid.linear._rows import Rows, is_long_filter, rows_of, section, section_length
+from binid.linear._rows import Rows, data_section, rows_of, section_length, sections
+from binid.linear._spectra import LONG_FILTER, is_long_filter
 
 # One task takes a few hundredths of a second: this many multiplications, or numbers read.
 _TASK_WORK = 2**30
 _TASK_READS = 2**23
-# What a loss costs, in multiplications.
+# What a loss costs, in multiplications, and what a few dozen calls of NumPy do.
 _LOSS_WORK = 16
+_CALL_WORK = 2**20
 
 _Summer: TypeAlias = Callable[[Regressors, RealArray, FloatArray, Loss], FloatArray]
+# How to sum, and how many rows and candidates make one task.
+_Plan: TypeAlias = tuple[_Summer, int, int]
 
 
 def empirical_risk(
@@ -96,26 +102,16 @@ def mean_losses(
     progress: bool = False,
 ) -> FloatArray:
     """`empirical_risk` of checked arguments."""
-    summer, length, group = _plan(X, len(candidates), loss)
-    if own_function := callable(plain_loss(loss)):
+    if callable(plain_loss(loss)):
         require_finite_data(X, y)
-    count = X.samples - X.first
-    if length >= count and group >= len(candidates) and progress is False:
-        risks = summer(X, y, candidates, loss) / count
+        workers = 1
+    if loss == "squared" and (plan := _plan_by_gram(X, len(candidates))):
+        sums = _sums(X, y, candidates, loss, plan, workers, progress)
+        if len(left := candidates[doubtful := np.isnan(sums)]):
+            sums[doubtful] = _sums(X, y, left, loss, _plan(X, len(left), loss), workers, progress)
     else:
-        groups = [slice(*ends) for ends in spans(0, len(candidates), group)]
-        parts = list(itertools.product(groups, spans(X.first, X.samples, length)))
-        tasks = ((*section(X, y, *ends), candidates[chosen], loss) for chosen, ends in parts)
-        # Extended precision, where there is any, keeps the sum over many tasks exact enough.
-        totals = np.zeros(len(candidates), np.longdouble)
-        with (
-            open_pool(1 if own_function else workers) as pool,
-            progress_bar(progress, len(parts)) as report,
-        ):
-            for (chosen, _), sums in zip(parts, map_tasks(pool, summer, tasks), strict=True):
-                totals[chosen] += sums
-                report(1)
-        risks = (totals / count).astype(np.float64)
+        sums = _sums(X, y, candidates, loss, _plan(X, len(candidates), loss), workers, progress)
+    risks = sums / (X.samples - X.first)
     if first_outside(risks, -sys.float_info.max, sys.float_info.max):
         require_finite_data(X, y)
         if np.isnan(risks).any():
@@ -123,33 +119,72 @@ def mean_losses(
     return risks
 
 
-def _plan(X: Regressors, candidates: int, loss: Loss) -> tuple[_Summer, int, int]:
-    """How to sum, and how many rows and candidates make one task."""
+def _sums(
+    X: Regressors,
+    y: RealArray,
+    candidates: FloatArray,
+    loss: Loss,
+    plan: _Plan,
+    workers: Workers,
+    progress: bool,
+) -> FloatArray:
+    summer, length, group = plan
+    if length >= X.samples - X.first and group >= len(candidates) and progress is False:
+        return summer(X, y, candidates, loss)
+    groups = [slice(*ends) for ends in spans(0, len(candidates), group)]
+    parts = list(itertools.product(groups, spans(X.first, X.samples, length)))
+    tasks = ((*data_section(X, y, *ends), candidates[chosen], loss) for chosen, ends in parts)
+    # Extended precision, where there is any, keeps the sum over many tasks exact enough.
+    totals = np.zeros(len(candidates), np.longdouble)
+    with open_pool(workers) as pool, progress_bar(progress, len(parts)) as report:
+        for (chosen, _), sums in zip(parts, map_tasks(pool, summer, tasks), strict=True):
+            totals[chosen] += sums
+            report(1)
+    with np.errstate(over="ignore"):
+        return totals.astype(np.float64)
+
+
+def _plan(X: Regressors, candidates: int, loss: Loss) -> _Plan:
     if callable(plain_loss(loss)) or is_long_filter(X):
         return _sums_by_predictions, section_length(X), 16
     group = min(max(candidates, 1), max(_TASK_WORK // 1024 // X.dim, 48))
     work = group * (X.dim + _LOSS_WORK * (4 if isinstance(loss, Truncated) else 1))
     length = min(_TASK_WORK // work, _TASK_READS // (1 if X.taps else X.dim))
-    through_gram = loss == "squared" and min(group, X.samples - X.first) > 4 * (X.dim + 8)
-    return _squares_by_gram if through_gram else _fused_sums, length, group
+    return _fused_sums, length, group
+
+
+def _plan_by_gram(X: Regressors, candidates: int) -> _Plan | None:
+    """None unless XᵀX repays its making."""
+    if candidates <= 4 or X.dim > 1024:
+        return None
+    # The multiplications per row, of a prediction and of the Gram matrix with its residuals.
+    direct = min(X.dim, LONG_FILTER) if X.taps else X.dim
+    by_gram = (4 + 2 * bool(X.poles)) * (direct + 8) if X.taps else X.dim * (X.dim + 24) * 2 // 3
+    length = min(_TASK_WORK // by_gram, _TASK_READS // (1 if X.taps else X.dim))
+    rows, group = min(length, X.samples - X.first), min(candidates, 2**20 // X.dim)
+    work = rows * by_gram + (group + 40) * X.dim * (X.dim + 100) + _CALL_WORK
+    return (_squares_by_gram, length, group) if work < rows * group * direct else None
 
 
 def _squares_by_gram(X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss) -> FloatArray:
-    """Expands the sum of squares around one candidate. Those that would cancel are summed anew."""
-    centre, gram = candidates[len(candidates) // 2], np.zeros((X.dim + 1, X.dim + 1))
+    """Expands the sum of squares around one candidate. Those that would cancel are NaN."""
+    centre, squares, pull = candidates[len(candidates) // 2], 0.0, np.zeros(X.dim)
+
+    def swept() -> Iterator[Rows]:
+        nonlocal squares, pull
+        for rows in sections(X, y):
+            more_squares, more_pull = rows.sweep(centre, True)
+            squares, pull = squares + more_squares, pull + more_pull
+            yield rows
+
     with np.errstate(all="ignore"):
-        for start, stop in spans(X.first, X.samples, 1024):
-            block = np.empty((stop - start, X.dim + 1))
-            block[:, :-1], block[:, -1] = X.block(start, stop), y[start:stop]
-            block[:, -1] -= X.times(centre, start, stop)
-            gram += plain_gram(block)
-        moves = np.column_stack([centre - candidates, np.ones(len(candidates))])
-        sums: FloatArray = np.vecdot(moves @ gram, moves)
-        norms = np.sqrt(gram.diagonal())
-        doubtful = ~(100 * sums > (abs(moves) @ norms) ** 2) | (norms.min() < 1e-140)
-    if doubtful.any():
-        sums[doubtful] = _fused_sums(X, y, candidates[doubtful], loss)
-    return sums
+        gram, moves = gram_matrix(X, swept()), centre - candidates
+        sums: FloatArray = squares + np.vecdot(moves @ gram + 2 * pull, moves)
+        # The lags of one signal share their rounding errors.
+        norms, scales = equilibrate(gram, (X.taps, X.taps + X.poles))
+        sizes = abs(moves) @ scales + math.sqrt(squares)
+        doubtful = ~(100 * sums > sizes**2) | (min(norms.min(), math.sqrt(squares)) < 1e-140)
+    return np.where(doubtful, np.nan, sums)
 
 
 def _fused_sums(X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss) -> FloatArray:

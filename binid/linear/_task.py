@@ -11,7 +11,7 @@ from binid.linear._dense import scaled_size
 from binid.linear._factors import EPS
 from binid.linear._problem import Problem
 from binid.linear._region import Region
-from binid.linear._rows import is_long_filter
+from binid.linear._spectra import is_long_filter
 
 
 @dataclasses.dataclass(slots=True)

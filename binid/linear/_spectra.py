@@ -1,0 +1,106 @@
+"""Products with the rows of a long filter, by FFT."""
+
+import functools
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from binid._typing import FloatArray, RealArray
+from binid.linear._products import cross_spectrum
+from binid.linear._regressors import Regressors
+
+# From here on, a product by FFT is quicker than the direct one.
+LONG_FILTER = 150
+
+
+def is_long_filter(X: Regressors) -> bool:
+    """Whether products with X should go through the FFT."""
+    return X.taps >= LONG_FILTER and X.samples - X.first >= 2 * LONG_FILTER
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def frame_length(taps: int) -> int:
+    """Longer frames waste less on their overlap, but each sample costs more."""
+    return max(1024, _power_of_two((4 if taps < 4096 else 3) * taps))
+
+
+class Spectra:
+    """Products with the complete rows of X, by overlap-save. The input is transformed once."""
+
+    def __init__(self, X: Regressors) -> None:
+        self.X, self.count = X, X.samples - X.first
+        self._overlap = X.taps - 1
+        self._frame = frame_length(X.taps)
+        if self.count + self._overlap < self._frame:
+            self._frame = _power_of_two(self.count + self._overlap)
+        self._hop = self._frame - self._overlap
+        self._frames = -(-self.count // self._hop)
+        self._feedback = Regressors(X.outputs.array, False, X.poles, 1) if X.poles else None
+
+    def _input_frames(self) -> FloatArray:
+        X, length = self.X, self._frames * self._hop + self._overlap
+        signal = X.inputs.array[X.first - X.delay - self._overlap : X.samples - X.delay]
+        if len(signal) < length:
+            signal = np.concatenate([signal, np.zeros(length - len(signal))], dtype=np.float64)
+        signal = np.ascontiguousarray(signal, np.float64)
+        return np.ndarray((self._frames, self._frame), np.float64, signal, 0, (8 * self._hop, 8))
+
+    @functools.cached_property
+    def _spectra(self) -> NDArray[np.complex128]:
+        return scipy.fft.rfft(self._input_frames())
+
+    def times(self, coef: FloatArray) -> FloatArray:
+        """X @ coef."""
+        X = self.X
+        product = self._spectra * scipy.fft.rfft(coef[: X.taps], self._frame)
+        frames = scipy.fft.irfft(product, self._frame)
+        predictions: FloatArray = frames[:, self._overlap :].reshape(-1)[: self.count]
+        if self._feedback is not None:
+            predictions += self._feedback.times(coef[X.taps :][: X.poles], X.first, X.samples)
+        if X.intercept:
+            predictions += coef[-1]
+        return predictions
+
+    def weighted_sum(self, weights: RealArray) -> FloatArray:
+        """weights @ X."""
+        frames, whole = np.empty((self._frames, self._frame)), (self._frames - 1) * self._hop
+        frames[:, : self._overlap] = frames[-1] = 0
+        frames[:-1, self._overlap :] = weights[:whole].reshape(-1, self._hop)
+        frames[-1, self._overlap :][: self.count - whole] = weights[whole:]
+        lags = _correlation(scipy.fft.rfft(frames), self._spectra, self._frame)
+        return self._with_other_columns(lags[: self.X.taps], weights)
+
+    def autocorrelation(self, first_column: RealArray) -> FloatArray:
+        """The first row of XᵀX."""
+        # Each frame's circular autocorrelation needs no further long transform. It also counts
+        # the overlap at the head of the frame, against itself and the tail, so take that off.
+        overlap, frames = self._overlap, self._input_frames()
+        circular = _correlation(self._spectra, self._spectra, self._frame)
+        length = _power_of_two(2 * overlap + 1)
+        # The tail of one frame is the head of the next, so each seam is transformed once.
+        padded = np.zeros((self._frames + 1, length))
+        padded[:-1, :overlap], padded[-1, :overlap] = frames[:, :overlap], frames[-1, -overlap:]
+        seams = scipy.fft.rfft(padded)
+        lags = circular[: overlap + 1] - _correlation(seams[:-1], seams[:-1], length)[: overlap + 1]
+        lags -= _correlation(seams[1:], seams[:-1], length)[overlap::-1]
+        return self._with_other_columns(lags, first_column)
+
+    def _with_other_columns(self, lags: FloatArray, weights: RealArray) -> FloatArray:
+        X, sums = self.X, [lags]
+        if self._feedback is not None:
+            sums.append(self._feedback.weighted_sum(weights, X.first, X.samples))
+        if X.intercept:
+            sums.append(weights.sum(dtype=np.float64, keepdims=True))
+        return np.concatenate(sums)
+
+
+def _correlation(
+    leading: NDArray[np.complex128], lagging: NDArray[np.complex128], length: int
+) -> FloatArray:
+    """The circular correlations of pairs of frames, summed."""
+    lags: FloatArray = scipy.fft.irfft(cross_spectrum(leading, lagging), length)
+    return lags
