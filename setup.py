@@ -5,6 +5,7 @@ from glob import glob
 
 import numpy
 from Cython.Build import cythonize
+from Cython.Build.Dependencies import default_create_extension
 from setuptools import Extension, setup
 
 MODULES = Extension(
@@ -29,12 +30,21 @@ DIRECTIVES = {
     "wraparound": False,
 }
 
+
+def with_kernels(template, settings):
+    """Expands the pattern by which a module names its kernels."""
+    module, *patterns = settings["sources"]
+    sources = [module, *(path for pattern in patterns for path in sorted(glob(pattern)))]
+    return default_create_extension(template, settings | {"sources": sources})
+
+
 if __name__ == "__main__":  # Cython's worker processes may import this file
     setup(
         ext_modules=cythonize(
             [MODULES],
             build_dir="build/cython",
             compiler_directives=DIRECTIVES,
+            create_extension=with_kernels,
             nthreads=os.cpu_count(),
         ),
         options={"build_ext": {"parallel": True}},

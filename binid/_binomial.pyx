@@ -1,4 +1,4 @@
-# distutils: sources = csrc/binomial/baseline.c csrc/binomial/avx2.c
+# distutils: sources = csrc/binomial/*.c
 """The exact (Clopper–Pearson) interval for a probability, from a count of successes.
 
 SciPy's inverses of the beta function take from 0.7 to 12 µs each, more as the counts grow.
@@ -10,7 +10,7 @@ from cpython.exc cimport PyErr_CheckSignals
 import numpy as np
 import scipy
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 from binid._vectors cimport doubles
 
 cnp.import_array()
@@ -26,7 +26,7 @@ cdef extern from "binomial/kernels.h" nogil:
         void (*quantiles)(
             const quadrature *, const beta_tail *, Py_ssize_t, double *
         ) noexcept nogil
-    const binomial_kernels binomial_baseline, binomial_avx2
+    const binomial_kernels *binomial_for(int)
 
 cdef enum:
     # Intervals found at a time, between two looks for Ctrl-C.
@@ -39,7 +39,7 @@ rule.places, rule.weights = (_places + 1) / 2, _weights / 2
 
 cdef void find_limits(double *table, Py_ssize_t size, Py_ssize_t count) noexcept nogil:
     """Replaces `count` ones and trials by limits. `table` has rows of `size` entries."""
-    cdef const binomial_kernels *kernels = &binomial_avx2 if use_avx2() else &binomial_baseline
+    cdef const binomial_kernels *kernels = binomial_for(chosen_set())
     cdef beta_tail tails[2 * BATCH]
     cdef double limits[2 * BATCH]
     cdef double ones, zeros, risk, z

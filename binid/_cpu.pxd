@@ -1,1 +1,1 @@
-cdef bint use_avx2() noexcept nogil
+cdef int chosen_set() noexcept nogil

@@ -1,12 +1,12 @@
-# distutils: sources = csrc/likelihood/baseline.c csrc/likelihood/avx2.c
+# distutils: sources = csrc/likelihood/*.c
 """The likelihood of a bit, for every fit that needs it."""
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 
 
 cdef extern from "likelihood/kernels.h" nogil:
-    const likelihood_kernels likelihood_baseline, likelihood_avx2
+    const likelihood_kernels *likelihood_for(int)
 
 
 cdef const likelihood_kernels *likelihood() noexcept nogil:
-    return &likelihood_avx2 if use_avx2() else &likelihood_baseline
+    return likelihood_for(chosen_set())

@@ -1,11 +1,11 @@
-# distutils: sources = csrc/convert/baseline.c csrc/convert/avx2.c
+# distutils: sources = csrc/convert/*.c
 """A user's array, read block by block without the GIL and never copied whole."""
 
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 
 cnp.import_array()
 
@@ -16,7 +16,7 @@ cdef extern from "convert/kernels.h" nogil:
             Py_ssize_t,
         ) noexcept nogil
         Py_ssize_t (*count_inside)(const double *, Py_ssize_t, double, double) noexcept nogil
-    const convert_kernels convert_baseline, convert_avx2
+    const convert_kernels *convert_for(int)
 
 cdef enum:
     # Entries checked at a time: they stay in the first-level cache.
@@ -24,7 +24,7 @@ cdef enum:
 
 
 cdef inline const convert_kernels *kernels() noexcept nogil:
-    return &convert_avx2 if use_avx2() else &convert_baseline
+    return convert_for(chosen_set())
 
 
 @cython.final

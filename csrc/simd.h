@@ -10,23 +10,27 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifdef BINID_AVX2
-#define WIDTH 4
-#define X86(name) _mm256_##name
-#else
+#ifndef WIDTH
 #define WIDTH 2
-#ifdef __x86_64__
+#define KERNEL_TABLE(family) family##_baseline
+#endif
+
+#if WIDTH == 8
+#define X86(name) _mm512_##name
+#elif WIDTH == 4
+#define X86(name) _mm256_##name
+#elif defined __x86_64__
 #include <emmintrin.h>
 #define X86(name) _mm_##name
 #endif
-#endif
 
-#ifndef KERNEL_TABLE
-#define KERNEL_TABLE(family) family##_baseline
+#if WIDTH > 2 || defined __aarch64__
+#define HAS_FMA
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define SHUFFLE __builtin_shufflevector
 #define EACH_LANE(lane) for (int lane = 0; lane < WIDTH; lane++)
 
 typedef double vdouble __attribute__((vector_size(8 * WIDTH)));
@@ -47,7 +51,7 @@ INLINE void vstore(double *to, vdouble x) { memcpy(to, &x, sizeof x); }
 
 INLINE vdouble vselect(vmask where, vdouble yes, vdouble no)
 {
-#ifdef BINID_AVX2
+#if WIDTH == 4 && !defined AVX512_WIDTH
     return _mm256_blendv_pd(no, yes, (vdouble)where);
 #else
     return (vdouble)((where & (vmask)yes) | (~where & (vmask)no));
@@ -64,7 +68,11 @@ INLINE vdouble vabs(vdouble x) { return (vdouble)((vword)x << 1 >> 1); }
 INLINE vdouble vmin(vdouble a, vdouble b) { return X86(min_pd)(a, b); }
 INLINE vdouble vmax(vdouble a, vdouble b) { return X86(max_pd)(a, b); }
 INLINE vdouble vsqrt(vdouble x) { return X86(sqrt_pd)(x); }
+#if WIDTH == 8
+INLINE int vbits(vmask mask) { return _mm512_movepi64_mask((__m512i)mask); }
+#else
 INLINE int vbits(vmask mask) { return X86(movemask_pd)((vdouble)mask); }
+#endif
 #else
 INLINE vdouble vmin(vdouble a, vdouble b) { return vselect(a < b, a, b); }
 INLINE vdouble vmax(vdouble a, vdouble b) { return vselect(a > b, a, b); }
@@ -77,8 +85,8 @@ INLINE vdouble vclamp(vdouble x, vdouble low, vdouble high) { return vmin(vmax(x
 /* a * b + c, fused where that is faster: the last bit depends on the instruction set. */
 INLINE vdouble vfma(vdouble a, vdouble b, vdouble c)
 {
-#if defined BINID_AVX2
-    return _mm256_fmadd_pd(a, b, c);
+#if WIDTH > 2
+    return X86(fmadd_pd)(a, b, c);
 #elif defined __aarch64__
     return (vdouble){fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])};
 #else
@@ -86,18 +94,31 @@ INLINE vdouble vfma(vdouble a, vdouble b, vdouble c)
 #endif
 }
 
-/* The vector that starts `lanes` lanes into a and runs on into b. `lanes` is a constant. */
-#if WIDTH == 4
-#define vshift_in(a, b, lanes) __builtin_shufflevector(a, b, lanes, lanes + 1, lanes + 2, lanes + 3)
+/* The vector that starts n lanes into a and runs on into b. n is a constant. */
+#if WIDTH == 8
+#define vshift_in(a, b, n) SHUFFLE(a, b, n, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7)
+#elif WIDTH == 4
+#define vshift_in(a, b, n) SHUFFLE(a, b, n, n + 1, n + 2, n + 3)
 #else
-#define vshift_in(a, b, lanes) __builtin_shufflevector(a, b, lanes, lanes + 1)
+#define vshift_in(a, b, n) SHUFFLE(a, b, n, n + 1)
 #endif
 
 INLINE double vsum(vdouble x)
 {
+#if WIDTH == 8
+    return _mm512_reduce_add_pd(x);
+#else
     double sum = 0;
     EACH_LANE(lane) sum += x[lane];
     return sum;
+#endif
 }
+
+/* Leaves work that is too small for eight lanes to the family's kernel of four. */
+#if WIDTH == 8
+#define PASS_DOWN_IF(small, family, call) if (small) return family##_avx2.call
+#else
+#define PASS_DOWN_IF(small, family, call) (void)0
+#endif
 
 #endif

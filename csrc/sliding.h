@@ -19,7 +19,7 @@ INLINE vdouble vload_once(const double *from)
 {
     vdouble x = vload(from);
 #ifdef __x86_64__
-    __asm__("" : "+x"(x));
+    __asm__("" : "+v"(x));
 #endif
     return x;
 }
@@ -29,7 +29,7 @@ INLINE vdouble vfma_in_order(vdouble a, vdouble b, vdouble c)
 {
     c = vfma(a, b, c);
 #if defined __x86_64__ && !defined __clang__
-    __asm__ volatile("" : "+x"(c));
+    __asm__ volatile("" : "+v"(c));
 #endif
     return c;
 }
@@ -37,10 +37,10 @@ INLINE vdouble vfma_in_order(vdouble a, vdouble b, vdouble c)
 /* The even (0) or odd (1) lanes of a and b, in turns. */
 INLINE vdouble valternate(const int first, vdouble a, vdouble b)
 {
-#if WIDTH == 2
-    return (vdouble){a[first], b[first]};
+#ifdef X86
+    return first ? X86(unpackhi_pd)(a, b) : X86(unpacklo_pd)(a, b);
 #else
-    return (vdouble){a[first], b[first], a[first + 2], b[first + 2]};
+    return (vdouble){a[first], b[first]};
 #endif
 }
 
@@ -52,9 +52,14 @@ INLINE vdouble vsums(const vdouble *x)
         pairs[i] = valternate(0, x[2 * i], x[2 * i + 1]) + valternate(1, x[2 * i], x[2 * i + 1]);
 #if WIDTH == 2
     return pairs[0];
+#elif WIDTH == 4
+    return SHUFFLE(pairs[0], pairs[1], 0, 1, 6, 7) + SHUFFLE(pairs[0], pairs[1], 2, 3, 4, 5);
 #else
-    return (vdouble){pairs[0][0], pairs[0][1], pairs[1][2], pairs[1][3]} +
-           (vdouble){pairs[0][2], pairs[0][3], pairs[1][0], pairs[1][1]};
+    for (int left = 2; left; left /= 2)
+        for (int i = 0; i < left; i++)
+            pairs[i] = SHUFFLE(pairs[2 * i], pairs[2 * i + 1], 0, 1, 4, 5, 8, 9, 12, 13) +
+                       SHUFFLE(pairs[2 * i], pairs[2 * i + 1], 2, 3, 6, 7, 10, 11, 14, 15);
+    return pairs[0];
 #endif
 }
 

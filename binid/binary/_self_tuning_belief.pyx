@@ -1,4 +1,4 @@
-# distutils: sources = csrc/belief/baseline.c csrc/belief/avx2.c
+# distutils: sources = csrc/belief/*.c
 """A Gaussian belief about weights, which takes rows one at a time or in batches."""
 
 cimport cython
@@ -6,7 +6,7 @@ cimport numpy as cnp
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 from binid._vectors cimport aligned, doubles
 from binid.binary._self_tuning_scatter cimport Scatter
 
@@ -39,7 +39,7 @@ cdef extern from "belief/kernels.h" nogil:
             double *, Py_ssize_t, Py_ssize_t, double, const double *, const double *
         ) noexcept nogil
         void (*normal)(double, double *, double *) noexcept nogil
-    const belief_kernels belief_baseline, belief_avx2
+    const belief_kernels *belief_for(int)
 
 cdef enum:
     DRAWS = VIEWS - 2
@@ -51,7 +51,7 @@ cdef double TINY = 1e-290
 
 
 cdef inline const belief_kernels *kernels() noexcept nogil:
-    return &belief_avx2 if use_avx2() else &belief_baseline
+    return belief_for(chosen_set())
 
 
 cdef void normal(double z, double *pdf, double *cdf) noexcept nogil:

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/robbins_monro/baseline.c csrc/robbins_monro/avx2.c
+# distutils: sources = csrc/robbins_monro/*.c
 """The step sizes and the per-sample loop of the stochastic approximation."""
 
 cimport cython
@@ -6,7 +6,7 @@ from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int8_t, int64_t
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 from binid._matrix cimport Matrix
 from binid._status import Status
 from binid.constant._stepper cimport COUNT, INVERTED, THRESHOLD, Stepper, estimate, span_notes, tile
@@ -26,7 +26,7 @@ cdef extern from "robbins_monro/kernels.h" nogil:
         int (*advance)(const tile *, const schedule *) noexcept nogil
         void (*shared_steps)(double, double, double, Py_ssize_t, double *) noexcept nogil
 
-    const robbins_monro_kernels robbins_monro_baseline, robbins_monro_avx2
+    const robbins_monro_kernels *robbins_monro_for(int)
 
 
 cdef extern from "robbins_monro/rule.h" nogil:
@@ -44,7 +44,7 @@ FIELDS = {
 
 
 cdef const robbins_monro_kernels *kernels() noexcept nogil:
-    return &robbins_monro_avx2 if use_avx2() else &robbins_monro_baseline
+    return robbins_monro_for(chosen_set())
 
 
 cdef inline double own_step(const double *cell) noexcept nogil:

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/self_tuning/baseline.c csrc/self_tuning/avx2.c
+# distutils: sources = csrc/self_tuning/*.c
 """The per-sample loop of the self-tuning estimator, and the status of each channel."""
 
 cimport cython
@@ -6,7 +6,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, isfinite, sqrt
 from libc.stdint cimport int8_t, int64_t, uint64_t
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 from binid._status import Status
 from binid.constant._stepper cimport (
     COMMON_FIELDS, COUNT, FINISHED, INVERTED, THRESHOLD, Stepper, estimate, span_notes, tile
@@ -35,7 +35,7 @@ cdef extern from "self_tuning/kernels.h" nogil:
         int (*advance)(const tile *) noexcept nogil
         void (*report)(const tuner *, findings *) noexcept nogil
 
-    const self_tuning_kernels self_tuning_baseline, self_tuning_avx2
+    const self_tuning_kernels *self_tuning_for(int)
 
 FIELD_COUNT = SELF_TUNING_FIELDS
 
@@ -45,7 +45,7 @@ cdef int64_t AT_BOUND = Status.AT_BOUND, UNFINISHED = Status.UNFINISHED
 
 
 cdef const self_tuning_kernels *kernels() noexcept nogil:
-    return &self_tuning_avx2 if use_avx2() else &self_tuning_baseline
+    return self_tuning_for(chosen_set())
 
 
 cdef int64_t diagnose(const findings *found, const tuner_options *given, double count) noexcept:

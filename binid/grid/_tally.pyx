@@ -1,21 +1,21 @@
-# distutils: sources = csrc/tally/baseline.c csrc/tally/avx2.c
+# distutils: sources = csrc/tally/*.c
 """The reward accumulation: counts of answers, of ones and of pairs that differ."""
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 
 cdef extern from "tally/kernels.h" nogil:
     ctypedef struct tally_kernels:
         int (*add)(
             const int8_t *, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t, tally *
         ) noexcept nogil
-    const tally_kernels tally_baseline, tally_avx2
+    const tally_kernels *tally_for(int)
 
 
 cdef bint add_bits(
     const int8_t *bits, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t row_stride,
     Py_ssize_t column_stride, tally *tallies,
 ) noexcept nogil:
-    cdef const tally_kernels *kernels = &tally_avx2 if use_avx2() else &tally_baseline
+    cdef const tally_kernels *kernels = tally_for(chosen_set())
     return kernels.add(bits, rows, columns, row_stride, column_stride, tallies) <= 1
 
 

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/adaptive/baseline.c csrc/adaptive/avx2.c
+# distutils: sources = csrc/adaptive/*.c
 """The streaming loop of LMS and NLMS.
 
 Blocks are aligned to the whole stream. An unfinished one is run for its errors alone, and again
@@ -10,7 +10,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy, memmove, memset
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 from binid._matrix cimport Matrix
 from binid._vectors cimport aligned, as_vector, doubles
 
@@ -49,7 +49,7 @@ cdef extern from "adaptive/kernels.h" nogil:
             const filter_settings *, filter_memory *, pause_watch *, double *, bint,
             const filter_blocks *,
         ) noexcept nogil
-    const adaptive_kernels adaptive_baseline, adaptive_avx2
+    const adaptive_kernels *adaptive_for(int)
 
 cdef enum:
     # Samples converted at a time.
@@ -62,7 +62,7 @@ cdef Py_ssize_t MEMORY = sizeof(filter_memory) // sizeof(double)
 
 
 cdef inline const adaptive_kernels *kernels() noexcept nogil:
-    return &adaptive_avx2 if use_avx2() else &adaptive_baseline
+    return adaptive_for(chosen_set())
 
 
 cdef inline void copy(double *to, const double *source, Py_ssize_t count) noexcept nogil:

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/precise/baseline.c csrc/precise/avx2.c
+# distutils: sources = csrc/precise/*.c
 """The normal equations in twice the working precision, which makes up for squaring the condition.
 
 A precise array has a first axis of length 2: the nearest doubles, and what those leave out.
@@ -9,7 +9,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fma, sqrt
 from libc.string cimport memcpy, memmove
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 from binid._vectors cimport as_vector, doubles
 from binid.linear cimport _products
 from binid.linear._arrays cimport new_matrix, new_vector, zero_matrix, zero_vector
@@ -25,7 +25,7 @@ cdef extern from "precise/kernels.h" nogil:
         void (*combine)(
             const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, double *, double *
         ) noexcept nogil
-    const precise_kernels precise_baseline, precise_avx2
+    const precise_kernels *precise_for(int)
 
 cdef enum:
     # Rows taken at a time.
@@ -33,7 +33,7 @@ cdef enum:
 
 
 cdef inline const precise_kernels *kernels() noexcept nogil:
-    return &precise_avx2 if use_avx2() else &precise_baseline
+    return precise_for(chosen_set())
 
 
 def add_precise_sums(Regressors X not None, y, coef, cnp.ndarray sums not None):

@@ -1,21 +1,21 @@
-# distutils: sources = csrc/products/baseline.c csrc/products/avx2.c
+# distutils: sources = csrc/products/*.c
 """Sums of products of columns: Gram matrices and cross spectra."""
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 from binid._vectors cimport as_vector, doubles
 from binid.linear._arrays cimport as_matrix, zero_matrix, zero_vector
 
 cnp.import_array()
 
 cdef extern from "products/kernels.h" nogil:
-    const products_kernels products_baseline, products_avx2
+    const products_kernels *products_for(int)
 
 
 cdef const products_kernels *kernels() noexcept nogil:
-    return &products_avx2 if use_avx2() else &products_baseline
+    return products_for(chosen_set())
 
 
 def weighted_gram(columns, weights):

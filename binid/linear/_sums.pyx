@@ -1,4 +1,4 @@
-# distutils: sources = csrc/risk/baseline.c csrc/risk/avx2.c
+# distutils: sources = csrc/risk/*.c
 """Sums of losses: eq. (4) of Fozunbal, Hans and Schafer, before its division by n."""
 
 cimport cython
@@ -6,16 +6,16 @@ cimport numpy as cnp
 from libc.math cimport fabs, isfinite
 from libc.string cimport memset
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 from binid._matrix cimport Matrix
-from binid._vectors cimport as_vector, doubles
+from binid._vectors cimport aligned, as_vector, doubles
 from binid.linear._arrays cimport as_matrix, new_vector, zero_vector
 from binid.linear._regressors cimport Regressors, add_row_products
 
 cnp.import_array()
 
 cdef extern from "risk/kernels.h" nogil:
-    enum: PANEL
+    enum: WIDEST_PANEL
     ctypedef struct risk_kernels:
         void (*values)(const loss_function *, const double *, Py_ssize_t, double *) noexcept nogil
         double (*sum)(
@@ -25,7 +25,8 @@ cdef extern from "risk/kernels.h" nogil:
             const loss_function *, const double *, const double *, Py_ssize_t, Py_ssize_t,
             const double *, double *,
         ) noexcept nogil
-    const risk_kernels risk_baseline, risk_avx2
+        Py_ssize_t panel
+    const risk_kernels *risk_for(int)
 
 cdef extern from * nogil:
     void __builtin_prefetch(const void *)
@@ -41,7 +42,7 @@ cdef dict KINDS = {
 
 
 cdef inline const risk_kernels *kernels() noexcept nogil:
-    return &risk_avx2 if use_avx2() else &risk_baseline
+    return risk_for(chosen_set())
 
 
 cdef inline void add_compensated(double *total, double *excess, double term) noexcept nogil:
@@ -113,7 +114,7 @@ cdef class LossSums:
         if y.ndim != 1 or y.shape[0] != X.samples or coefs.shape[1] != X.dim:
             raise ValueError(f"y must have {X.samples} entries, and each candidate {X.dim}")
         # A convolution is quick by itself, so lagged rows repay their building later.
-        if count >= (4 * PANEL if X.taps else 3):
+        if count >= (48 if X.taps else 3):
             return self.side_by_side(X, Matrix(y), coefs, count)
         return self.one_by_one(X, Matrix(y), coefs, count)
 
@@ -139,24 +140,26 @@ cdef class LossSums:
         return totals[:count]
 
     cdef side_by_side(self, Regressors X, Matrix y, cnp.ndarray coefs, Py_ssize_t count):
-        cdef Py_ssize_t dim = X.dim, padded = (count + PANEL - 1) // PANEL * PANEL
+        cdef const risk_kernels *risk = kernels()
+        cdef Py_ssize_t dim = X.dim, panel = risk.panel, panels = (count + panel - 1) // panel
+        cdef Py_ssize_t padded = panels * panel
         cdef Py_ssize_t height = min(max(2**14 // dim // 4 * 4, 32), 256)
         cdef cnp.ndarray totals = zero_vector(2 * padded)
-        cdef cnp.ndarray scratch = zero_vector((padded + height) * dim)
+        cdef cnp.ndarray scratch = zero_vector((padded + height) * dim + 8)
         cdef double *total = doubles(totals)
-        cdef double *negated = doubles(scratch)
+        cdef double *negated = aligned(doubles(scratch))
         cdef double *block = negated + padded * dim
         cdef const double *coef = doubles(coefs)
         cdef const double *targets
         cdef double buffer[ROWS]
-        cdef double sums[PANEL]
+        cdef double sums[WIDEST_PANEL]
         cdef const double *x = block
         cdef bint in_place = not (X.taps or X.intercept) and X.inputs.doubles_per_row == dim
-        cdef Py_ssize_t row = X.first, rows, panel, first, c, j
+        cdef Py_ssize_t row = X.first, rows, first, p, c, j
         with nogil:
             for c in range(count):
                 for j in range(dim):
-                    negated[(c // PANEL * dim + j) * PANEL + c % PANEL] = -coef[c * dim + j]
+                    negated[(c // panel * dim + j) * panel + c % panel] = -coef[c * dim + j]
             while row < X.samples:
                 rows = min(height, X.samples - row)
                 targets = read_targets(y, row, rows, buffer)
@@ -164,12 +167,10 @@ cdef class LossSums:
                     x = X.inputs.doubles + row * dim
                 else:
                     X.read(row, rows, block, dim)
-                for panel in range(padded // PANEL):
-                    first = panel * PANEL
-                    kernels().panel_sums(
-                        &self.loss, x, targets, rows, dim, negated + first * dim, sums
-                    )
-                    for c in range(first, first + PANEL):
+                for p in range(panels):
+                    first = p * panel
+                    risk.panel_sums(&self.loss, x, targets, rows, dim, negated + first * dim, sums)
+                    for c in range(first, first + panel):
                         add_compensated(total + c, total + padded + c, sums[c - first])
                 row += rows
         return totals[:count]

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/noise/baseline.c csrc/noise/avx2.c
+# distutils: sources = csrc/noise/*.c
 """The comparator in front of simulated noise: the bit is U ≤ F((threshold − value) / scale)."""
 
 cimport numpy as cnp
@@ -6,7 +6,7 @@ from libc.math cimport isnan
 from libc.stdint cimport int8_t, int64_t, uint64_t
 from libc.string cimport memchr, memcpy, memset
 
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 from binid._matrix cimport Matrix
 from binid._vectors cimport doubles
 from binid.sensors._source cimport (
@@ -33,7 +33,7 @@ cdef extern from "noise/kernels.h" nogil:
         ) noexcept nogil
         void (*classify)(uint64_t, int64_t, Py_ssize_t, int, int, int8_t *) noexcept nogil
 
-    const noise_kernels noise_baseline, noise_avx2
+    const noise_kernels *noise_for(int)
 
 CELL_COUNT = CELLS
 
@@ -43,7 +43,7 @@ cdef enum:
 
 
 cdef const noise_kernels *kernels() noexcept nogil:
-    return &noise_avx2 if use_avx2() else &noise_baseline
+    return noise_for(chosen_set())
 
 
 cdef inline double entry(Matrix field, Py_ssize_t row, Py_ssize_t channel) noexcept nogil:

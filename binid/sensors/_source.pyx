@@ -1,4 +1,4 @@
-# distutils: sources = csrc/compare/baseline.c csrc/compare/avx2.c
+# distutils: sources = csrc/compare/*.c
 """What every kind of sensor looks like to a compiled loop."""
 
 cimport numpy as cnp
@@ -9,7 +9,7 @@ from libc.stdint cimport INT64_MAX
 import numpy as np
 
 from binid._checks import as_count, as_floats
-from binid._cpu cimport use_avx2
+from binid._cpu cimport chosen_set
 from binid._vectors cimport doubles, spread_out
 
 cnp.import_array()
@@ -19,7 +19,7 @@ cdef extern from "compare/kernels.h" nogil:
         Py_ssize_t (*read)(
             const brackets *, Py_ssize_t, Py_ssize_t, const double *, int8_t *, Py_ssize_t
         ) noexcept nogil
-    const compare_kernels compare_baseline, compare_avx2
+    const compare_kernels *compare_for(int)
 
 cdef enum:
     # Bits between two looks for Ctrl-C.
@@ -114,7 +114,7 @@ cdef Py_ssize_t read_brackets(
 ) noexcept nogil:
     cdef double scratch[BRACKET_SCRATCH]
     cdef brackets signal
-    cdef const compare_kernels *kernels = &compare_avx2 if use_avx2() else &compare_baseline
+    cdef const compare_kernels *kernels = compare_for(chosen_set())
     cdef Py_ssize_t width = min(lanes, <Py_ssize_t>TILE_LANES)
     if steps >= 8:
         width = min(width, source.tile_lanes)

@@ -1,2 +1,2 @@
 #define BODY "adaptive/body.h"
-#include "as_avx2.h"
+#include "for_x86.h"

@@ -15,7 +15,7 @@
 
 INLINE double fused(double a, double b, double c)
 {
-#if defined BINID_AVX2 || defined __aarch64__
+#ifdef HAS_FMA
     return fma(a, b, c);
 #else
     return a * b + c;
@@ -147,7 +147,7 @@ INLINE double take_note(const filter_settings *settings, filter_memory *memory, 
                         const double *errors)
 {
     enum { SQUARES, Y_Y, Y_PREDICTION, PREDICTED, SUMS };
-    vdouble sums[SUMS] = {0};
+    vdouble sums[SUMS + WIDTH] = {0};
     EACH_VECTOR(at) sums[SQUARES] = vfma(vload(errors + at), vload(errors + at), sums[SQUARES]);
     /* Differences keep offsets and slow drifts from passing for coherence. */
     for (int at = 0; at < BLOCK; at += PAIR) {
@@ -156,7 +156,7 @@ INLINE double take_note(const filter_settings *settings, filter_memory *memory, 
         sums[Y_PREDICTION] = vfma(target, prediction, sums[Y_PREDICTION]);
         sums[PREDICTED] = vfma(prediction, prediction, sums[PREDICTED]);
     }
-    double totals[SUMS], rate = 1.0 / (settings->padded + BLOCK);
+    double totals[SUMS + WIDTH], rate = 1.0 / (settings->padded + BLOCK);
     for (int i = 0; i < SUMS; i += WIDTH) vstore(totals + i, vsums(sums + i));
     memory->y_y += totals[Y_Y];
     memory->y_prediction += totals[Y_PREDICTION];

@@ -38,6 +38,18 @@ INLINE double get_gain(const block_gains *gains, const int i)
     return i % PAIR < WIDTH ? gains->terms[EVEN][at] : -gains->terms[ODD][at];
 }
 
+/* The vector at from + phase. A load of eight doubles straddles two cache lines, so shuffles take
+ * over half of that work. */
+INLINE vdouble load_phase(const double *from, const int phase)
+{
+#if WIDTH == 8
+    vdouble a = vload(from), b = vload(from + WIDTH);
+    vword lanes = (vword){0, 1, 2, 3, 4, 5, 6, 7} + phase;
+    if (phase % 2) return _mm512_permutex2var_pd(a, (__m512i)lanes, b);
+#endif
+    return vload_once(from + phase);
+}
+
 INLINE vdouble term_of_weights(const term which, const double *pair)
 {
     if (which == SHARED) return vload(pair) + vload(pair + WIDTH);
@@ -57,7 +69,7 @@ INLINE void correlate_term(const term which, const double *signal, ptrdiff_t len
             factors[k] = term_of_weights(which, weights + start + k * PAIR);
         UNROLLED for (int at = 0; at < 2 * DEPTH - 1; at++)
             UNROLLED for (int phase = 0; phase < WIDTH; phase++) {
-                vdouble x = vload_once(from + at * PAIR + phase);
+                vdouble x = load_phase(from + at * PAIR, phase);
                 UNROLLED for (int d = 0; d < DEPTH; d++)
                     if (at - d >= 0 && at - d < DEPTH)
                         sums[d][phase] = vfma(x, factors[at - d], sums[d][phase]);
@@ -92,7 +104,7 @@ INLINE void convolve_term(const int pairs, const double *signal, const double *f
             factor[d] = vsplat(factors[d * WIDTH + phase]);
         UNROLLED for (int at = 0; at < 8 + DEPTH - 1; at++) {
             if (at >= pairs + DEPTH - 1) break;
-            vdouble x = vload_once(signal + at * PAIR + phase);
+            vdouble x = load_phase(signal + at * PAIR, phase);
             UNROLLED for (int d = 0; d < DEPTH; d++)
                 if (at - d >= 0 && at - d < pairs)
                     sums[at - d] = vfma(x, factor[d], sums[at - d]);
@@ -128,6 +140,8 @@ INLINE void move_weights(const double *u, const double *drops, ptrdiff_t length,
     ptrdiff_t j = 0;
     for (; j + 8 * PAIR <= length; j += 8 * PAIR)
         move_pairs(8, u + j, drops + j, gains, weights + j);
+    for (; j + 4 * PAIR <= length; j += 4 * PAIR)
+        move_pairs(4, u + j, drops + j, gains, weights + j);
     for (; j < length; j += BLOCK) move_pairs(DEPTH, u + j, drops + j, gains, weights + j);
 }
 

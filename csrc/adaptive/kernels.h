@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#include "dispatch.h"
+
 enum { BLOCK = 16 };
 
 typedef enum { RULE_LMS, RULE_FIXED_NLMS, RULE_AUTOMATIC_NLMS } update_rule;
@@ -58,6 +60,6 @@ typedef struct {
                      double *weights, int learn, const filter_blocks *blocks);
 } adaptive_kernels;
 
-extern const adaptive_kernels adaptive_baseline, adaptive_avx2;
+DECLARE_TABLES(adaptive)
 
 #endif

@@ -9,10 +9,9 @@ enum { PARTS = PADDING / WIDTH, VIEW_PARTS = VIEWS / WIDTH, GROUP = WIDTH };
 INLINE double fold(const vdouble *parts)
 {
     typedef double pair __attribute__((vector_size(16)));
-    vdouble halves[PARTS / 2];
-    pair pairs[2];
-    EACH(p, PARTS / 2) halves[p] = parts[p] + parts[p + PARTS / 2];
-    memcpy(pairs, halves, sizeof pairs);
+    pair pairs[PADDING / 2];
+    memcpy(pairs, parts, sizeof pairs);
+    EACH(p, 2) pairs[p] += pairs[p + 2];
     pair sums = pairs[0] + pairs[1];
     return sums[0] + sums[1];
 }
@@ -65,32 +64,35 @@ static void combine(const double *lines, ptrdiff_t width, ptrdiff_t count, doubl
         combine_parts(PARTS, lines + j, width, count, factor, vector, out + j);
 }
 
-/* Four lines of the Gram matrix by `parts` vectors. */
+enum { DOWN = WIDTH > 4 ? WIDTH : 4 };
+
+/* DOWN lines of the Gram matrix by `parts` vectors. */
 INLINE void gram_block(const int parts, const double *left, const double *right, ptrdiff_t width,
                        ptrdiff_t count, double *gram)
 {
-    vdouble sums[4][2];
-    EACH(i, 4) EACH(p, parts) sums[i][p] = vload(gram + i * width + p * WIDTH);
+    vdouble sums[DOWN][2];
+    EACH(i, DOWN) EACH(p, parts) sums[i][p] = vload(gram + i * width + p * WIDTH);
 #pragma GCC unroll 2
     for (ptrdiff_t at = 0; at < count * width; at += width)
-        EACH(i, 4) EACH(p, parts) sums[i][p] += left[at + i] * vload(right + at + p * WIDTH);
-    EACH(i, 4) EACH(p, parts) vstore(gram + i * width + p * WIDTH, sums[i][p]);
+        EACH(i, DOWN) EACH(p, parts) sums[i][p] += left[at + i] * vload(right + at + p * WIDTH);
+    EACH(i, DOWN) EACH(p, parts) vstore(gram + i * width + p * WIDTH, sums[i][p]);
 }
 
 INLINE void add_response(const double *const *rows, ptrdiff_t width, ptrdiff_t count,
                          const double *stretches, double *response)
 {
-    for (ptrdiff_t j = 0; j < width; j += 2 * WIDTH) {
-        vdouble sums[3][2];
-        EACH(k, 3) EACH(p, 2) sums[k][p] = vload(response + k * width + j + p * WIDTH);
+    enum { SPAN = PARTS < 2 ? PARTS : 2 };
+    for (ptrdiff_t j = 0; j < width; j += SPAN * WIDTH) {
+        vdouble sums[3][SPAN];
+        EACH(k, 3) EACH(p, SPAN) sums[k][p] = vload(response + k * width + j + p * WIDTH);
         for (ptrdiff_t i = 0; i < count; i++)
-            EACH(p, 2) {
+            EACH(p, SPAN) {
                 vdouble value = vload(rows[i] + j + p * WIDTH), term = value * value * stretches[i];
                 sums[0][p] += term;
                 sums[1][p] += term * stretches[i];
                 sums[2][p] += term * term;
             }
-        EACH(k, 3) EACH(p, 2) vstore(response + k * width + j + p * WIDTH, sums[k][p]);
+        EACH(k, 3) EACH(p, SPAN) vstore(response + k * width + j + p * WIDTH, sums[k][p]);
     }
 }
 
@@ -130,14 +132,14 @@ INLINE ptrdiff_t gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t coun
     }
     if (!kept) return 0;
     add_response(probed, width, probes, stretches, sums->response);
-    for (ptrdiff_t j = 0; j < width; j += 4 * WIDTH)
-        if (j + 4 * WIDTH <= width) add_pulls(4, rows, width, kept, pulls, sums, j);
-        else add_pulls(PARTS, rows, width, kept, pulls, sums, j);
-    for (ptrdiff_t i = 0; i < width; i += 4) {
-        ptrdiff_t j = 0;
-        for (; j + 2 * WIDTH <= i + 4; j += 2 * WIDTH)
+    ptrdiff_t j = 0;
+    for (; j + 4 * WIDTH <= width; j += 4 * WIDTH) add_pulls(4, rows, width, kept, pulls, sums, j);
+    for (; j + 2 * WIDTH <= width; j += 2 * WIDTH) add_pulls(2, rows, width, kept, pulls, sums, j);
+    if (j < width) add_pulls(1, rows, width, kept, pulls, sums, j);
+    for (ptrdiff_t i = 0; i < width; i += DOWN) {
+        for (j = 0; j + 2 * WIDTH <= i + DOWN; j += 2 * WIDTH)
             gram_block(2, rows + i, rows + j, width, kept, gram + i * width + j);
-        if (j < i + 4) gram_block(1, rows + i, rows + j, width, kept, gram + i * width + j);
+        if (j < i + DOWN) gram_block(1, rows + i, rows + j, width, kept, gram + i * width + j);
     }
     return kept;
 }

@@ -7,6 +7,8 @@
 
 #include <stddef.h>
 
+#include "dispatch.h"
+
 enum {
     PADDING = 8, /* every `width` and `length` is a multiple of this, filled up with zeros */
     VIEWS = 8,   /* the columns of a lens: the mean, its shift, and draws of the error */
@@ -51,6 +53,6 @@ typedef struct {
     void (*normal)(double z, double *pdf, double *cdf);
 } belief_kernels;
 
-extern const belief_kernels belief_baseline, belief_avx2;
+DECLARE_TABLES(belief)
 
 #endif

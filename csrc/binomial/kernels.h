@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#include "dispatch.h"
+
 enum { NODES = 24 };
 
 /* Gauss and Legendre's rule on [0, 1]. */
@@ -21,6 +23,6 @@ typedef struct {
     void (*quantiles)(const quadrature *rule, const beta_tail *tails, ptrdiff_t count, double *out);
 } binomial_kernels;
 
-extern const binomial_kernels binomial_baseline, binomial_avx2;
+DECLARE_TABLES(binomial)
 
 #endif

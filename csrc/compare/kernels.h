@@ -3,6 +3,7 @@
 #define BINID_COMPARE_H
 
 #include "brackets.h"
+#include "dispatch.h"
 
 typedef struct {
     /* bits[step * bits_stride + lane] at thresholds[lane], with NO_ANSWER where that is NaN.
@@ -12,6 +13,6 @@ typedef struct {
                       const double *thresholds, int8_t *bits, ptrdiff_t bits_stride);
 } compare_kernels;
 
-extern const compare_kernels compare_baseline, compare_avx2;
+DECLARE_TABLES(compare)
 
 #endif

@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#include "dispatch.h"
+
 typedef struct {
     const char *data;
     ptrdiff_t rows, columns;
@@ -20,6 +22,6 @@ typedef struct {
     ptrdiff_t (*count_inside)(const double *values, ptrdiff_t count, double low, double high);
 } convert_kernels;
 
-extern const convert_kernels convert_baseline, convert_avx2;
+DECLARE_TABLES(convert)
 
 #endif

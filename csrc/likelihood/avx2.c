@@ -1,2 +1,2 @@
 #define BODY "likelihood/body.h"
-#include "as_avx2.h"
+#include "for_x86.h"

@@ -5,8 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "dispatch.h"
+
 /* Arrays are padded to a multiple of this, with entries that count for nothing. */
-enum { PADDING = 4 };
+enum { PADDING = 8 };
 
 /* Counts at each level, to be explained by P(1) = floor + (1 - floor - lapse) F(z). */
 typedef struct {
@@ -39,6 +41,6 @@ typedef struct {
                          double *slopes, double *curvatures);
 } likelihood_kernels;
 
-extern const likelihood_kernels likelihood_baseline, likelihood_avx2;
+DECLARE_TABLES(likelihood)
 
 #endif

@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "brackets.h"
+#include "dispatch.h"
 #include "random.h"
 
 enum { CELL_BITS = 10, CELLS = 1 << CELL_BITS, STEPS_PER_WORD = 4 };
@@ -45,6 +46,6 @@ typedef struct {
                      int8_t *bits);
 } noise_kernels;
 
-extern const noise_kernels noise_baseline, noise_avx2;
+DECLARE_TABLES(noise)
 
 #endif

@@ -8,7 +8,7 @@ typedef struct {
 /* a * b - c, where c is nearly the product or far smaller. */
 INLINE vdouble product_less(vdouble a, vdouble b, vdouble c)
 {
-#if defined BINID_AVX2 || defined __aarch64__
+#ifdef HAS_FMA
     return vfma(a, b, -c);
 #else
     /* Dekker's halves, whose products are exact. */

@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#include "dispatch.h"
+
 typedef struct {
     /* out[i] -= sum over j of lines[i * length + j] * vector[j], rounded once */
     void (*subtract)(const double *lines, ptrdiff_t count, ptrdiff_t length, const double *vector,
@@ -14,6 +16,6 @@ typedef struct {
                     const double *vector, double *high, double *low);
 } precise_kernels;
 
-extern const precise_kernels precise_baseline, precise_avx2;
+DECLARE_TABLES(precise)
 
 #endif

@@ -1,6 +1,8 @@
 #include "products/kernels.h"
 #include "sliding.h"
 
+enum { GROUP = WIDTH > 4 ? WIDTH : 4 }; /* lines that are taken together */
+
 /* x in the last `count` lanes, and 0 in the others. */
 INLINE vdouble last_lanes(vdouble x, ptrdiff_t count)
 {
@@ -13,7 +15,7 @@ INLINE vdouble last_lanes(vdouble x, ptrdiff_t count)
 INLINE void dot_group(const int group, const double *lines, ptrdiff_t stride, ptrdiff_t length,
                       const double *vector, vdouble last, double *out)
 {
-    vdouble sums[4] = {0};
+    vdouble sums[GROUP] = {0};
     for (ptrdiff_t j = 0; j < length - WIDTH; j += WIDTH)
         for (int i = 0; i < group; i++)
             sums[i] = vfma(vload(lines + i * stride + j), vload(vector + j), sums[i]);
@@ -27,6 +29,7 @@ INLINE void dot_group(const int group, const double *lines, ptrdiff_t stride, pt
 static void dot_lines(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
                       const double *vector, double *out)
 {
+    PASS_DOWN_IF(length < WIDTH || count < WIDTH, products, dot(lines, stride, count, length, vector, out));
     ptrdiff_t i = 0;
     if (length < WIDTH) {
         for (; i < count; i++)
@@ -35,12 +38,12 @@ static void dot_lines(const double *lines, ptrdiff_t stride, ptrdiff_t count, pt
         return;
     }
     vdouble last = last_lanes(vload(vector + length - WIDTH), (length - 1) % WIDTH + 1);
-    for (; i + 4 <= count; i += 4) {
+    for (; i + GROUP <= count; i += GROUP) {
         /* Short rows side by side jump back and forth, which the hardware is slow to follow. */
         if (stride == length && length <= 128)
-            for (ptrdiff_t j = 0; j < 4 * length; j += 8)
+            for (ptrdiff_t j = 0; j < GROUP * length; j += 8)
                 __builtin_prefetch((const void *)((uintptr_t)(lines + i * stride + j) + 1024));
-        dot_group(4, lines + i * stride, stride, length, vector, last, out + i);
+        dot_group(GROUP, lines + i * stride, stride, length, vector, last, out + i);
     }
     for (; i < count; i++) dot_group(1, lines + i * stride, stride, length, vector, last, out + i);
 }
@@ -84,6 +87,7 @@ static vdouble combine_one(const double *lines, ptrdiff_t stride, ptrdiff_t coun
 static void combine(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
                     const double *vector, double *out)
 {
+    PASS_DOWN_IF(length < 4 * WIDTH, products, combine(lines, stride, count, length, vector, out));
     ptrdiff_t j = 0;
     for (; j + 8 * WIDTH <= length; j += 8 * WIDTH)
         combine_group(8, lines + j, stride, count, vector, out + j);
@@ -160,9 +164,10 @@ INLINE void square_tile(const int across, const double *lines, ptrdiff_t count, 
 
 static void square(const double *lines, ptrdiff_t count, ptrdiff_t length, double *out)
 {
+    PASS_DOWN_IF(length <= 4, products, square(lines, count, length, out));
     if (length == 0) return;
     /* The last lines have too few after them to overhang into. */
-    ptrdiff_t overhang = (DOWN - length % DOWN) % DOWN, last = (overhang + length - 1) / length;
+    ptrdiff_t overhang = GROUP - 1 - (length - 1) % DOWN, last = (overhang + length - 1) / length;
     ptrdiff_t tiled = count > last ? count - last : 0;
     for (ptrdiff_t j = 0; j < length; j += DOWN)
         for (ptrdiff_t k = j; k < length; k += 2 * WIDTH)
@@ -176,6 +181,7 @@ static void square(const double *lines, ptrdiff_t count, ptrdiff_t length, doubl
 static void spread(const double *signal, ptrdiff_t count, ptrdiff_t length, double *out,
                    ptrdiff_t stride)
 {
+    PASS_DOWN_IF(length < WIDTH, products, spread(signal, count, length, out, stride));
     if (length < WIDTH)
         for (ptrdiff_t j = 0; j < length; j++)
             for (ptrdiff_t i = 0; i < count; i++) out[i * stride + j] = signal[j - i];

@@ -7,6 +7,8 @@
 
 #include <stddef.h>
 
+#include "dispatch.h"
+
 typedef void line_product(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
                           const double *vector, double *out);
 
@@ -28,6 +30,6 @@ typedef struct {
     void (*cross)(const double *a, const double *b, ptrdiff_t length, double *out);
 } products_kernels;
 
-extern const products_kernels products_baseline, products_avx2;
+DECLARE_TABLES(products)
 
 #endif

@@ -1,6 +1,8 @@
 #include "risk/kernels.h"
 #include "special.h"
 
+enum { PANEL = 3 * WIDTH };
+
 INLINE vdouble plain_loss(loss_kind kind, double parameter, vdouble r)
 {
     switch (kind) {
@@ -80,7 +82,7 @@ static double sum(const loss_function *loss, const double *y, const double *pred
     return vsum(total);
 }
 
-/* Residuals of `rows` rows under 3 * WIDTH candidates. With four rows they fill the registers. */
+/* Residuals of `rows` rows under a panel of candidates. With four rows they fill the registers. */
 INLINE void residual_tile(const int rows, const double *x, const double *y, ptrdiff_t dim,
                           const double *negated, vdouble r[3][4])
 {
@@ -112,25 +114,18 @@ static void panel_sums(const loss_function *loss, const double *x, const double 
     ptrdiff_t whole = rows - rows % 4;
     loss_function plain = {loss->kind, loss->parameter, 0};
     memset(sums, 0, PANEL * sizeof *sums);
-    for (int first = 0; first < PANEL; first += 3 * WIDTH) {
-        const double *weights = negated + first;
-        double *out = sums + first;
-        /* A constant kind, and no call, keep the tile in registers. */
-        if (loss->lam) add_tiles(loss->kind, *loss, x, y, whole, dim, weights, out);
-        else if (loss->kind == LOSS_SQUARED)
-            add_tiles(LOSS_SQUARED, plain, x, y, whole, dim, weights, out);
-        else if (loss->kind == LOSS_ABSOLUTE)
-            add_tiles(LOSS_ABSOLUTE, plain, x, y, whole, dim, weights, out);
-        else if (loss->kind == LOSS_HUBER)
-            add_tiles(LOSS_HUBER, plain, x, y, whole, dim, weights, out);
-        else add_tiles(LOSS_PINBALL, plain, x, y, whole, dim, weights, out);
-        for (ptrdiff_t i = whole; i < rows; i++) {
-            vdouble r[3][4];
-            residual_tile(1, x + i * dim, y + i, dim, weights, r);
-            for (int c = 0; c < 3; c++)
-                vstore(out + c * WIDTH, vload(out + c * WIDTH) + any_loss(*loss, r[c][0]));
-        }
+    /* A constant kind, and no call, keep the tile in registers. */
+    if (loss->lam) add_tiles(loss->kind, *loss, x, y, whole, dim, negated, sums);
+    else if (loss->kind == LOSS_SQUARED) add_tiles(LOSS_SQUARED, plain, x, y, whole, dim, negated, sums);
+    else if (loss->kind == LOSS_ABSOLUTE) add_tiles(LOSS_ABSOLUTE, plain, x, y, whole, dim, negated, sums);
+    else if (loss->kind == LOSS_HUBER) add_tiles(LOSS_HUBER, plain, x, y, whole, dim, negated, sums);
+    else add_tiles(LOSS_PINBALL, plain, x, y, whole, dim, negated, sums);
+    for (ptrdiff_t i = whole; i < rows; i++) {
+        vdouble r[3][4];
+        residual_tile(1, x + i * dim, y + i, dim, negated, r);
+        for (int c = 0; c < 3; c++)
+            vstore(sums + c * WIDTH, vload(sums + c * WIDTH) + any_loss(*loss, r[c][0]));
     }
 }
 
-const risk_kernels KERNEL_TABLE(risk) = {values, sum, panel_sums};
+const risk_kernels KERNEL_TABLE(risk) = {values, sum, panel_sums, PANEL};

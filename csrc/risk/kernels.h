@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#include "dispatch.h"
+
 /* LOSS_GIVEN takes the values of a user's loss in place of residuals. */
 typedef enum { LOSS_SQUARED, LOSS_ABSOLUTE, LOSS_HUBER, LOSS_PINBALL, LOSS_GIVEN } loss_kind;
 
@@ -13,8 +15,7 @@ typedef struct {
     double lam;       /* the truncation, or 0 for none */
 } loss_function;
 
-/* Candidates that are scored side by side. */
-enum { PANEL = 12 };
+enum { WIDEST_PANEL = 24 };
 
 typedef struct {
     /* out[i] = loss(residuals[i]) */
@@ -23,11 +24,12 @@ typedef struct {
     /* The sum of loss(y[i] - predictions[i]). */
     double (*sum)(const loss_function *loss, const double *y, const double *predictions,
                   ptrdiff_t count);
-    /* sums[c] = the sum of loss(y[i] + sum over j of x[i * dim + j] * negated[j * PANEL + c]) */
+    /* sums[c] = the sum of loss(y[i] + sum over j of x[i * dim + j] * negated[j * panel + c]) */
     void (*panel_sums)(const loss_function *loss, const double *x, const double *y, ptrdiff_t rows,
                        ptrdiff_t dim, const double *negated, double *sums);
+    ptrdiff_t panel; /* how many candidates that scores side by side */
 } risk_kernels;
 
-extern const risk_kernels risk_baseline, risk_avx2;
+DECLARE_TABLES(risk)
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef BINID_ROBBINS_MONRO_H
 #define BINID_ROBBINS_MONRO_H
 
+#include "dispatch.h"
 #include "tile.h"
 
 /* The iterate is the THRESHOLD. LAST_PINNED is the count at which it last sat on a bound. */
@@ -22,6 +23,6 @@ typedef struct {
     void (*shared_steps)(double gain, double power, double count, ptrdiff_t length, double *steps);
 } robbins_monro_kernels;
 
-extern const robbins_monro_kernels robbins_monro_baseline, robbins_monro_avx2;
+DECLARE_TABLES(robbins_monro)
 
 #endif

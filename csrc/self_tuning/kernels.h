@@ -11,6 +11,7 @@
 #ifndef BINID_SELF_TUNING_H
 #define BINID_SELF_TUNING_H
 
+#include "dispatch.h"
 #include "tile.h"
 
 enum { FILTERS = 16, WEALTH_CELLS = 32 };
@@ -114,6 +115,6 @@ typedef struct {
     void (*report)(const tuner *channel, findings *out);
 } self_tuning_kernels;
 
-extern const self_tuning_kernels self_tuning_baseline, self_tuning_avx2;
+DECLARE_TABLES(self_tuning)
 
 #endif

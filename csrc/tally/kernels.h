@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "dispatch.h"
+
 typedef struct {
     int64_t answers, ones, rewards;
     int64_t unpaired; /* the answer that waits for its partner, or negative */
@@ -18,6 +20,6 @@ typedef struct {
                ptrdiff_t column_stride, tally *tallies);
 } tally_kernels;
 
-extern const tally_kernels tally_baseline, tally_avx2;
+DECLARE_TABLES(tally)
 
 #endif
