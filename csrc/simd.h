@@ -116,7 +116,8 @@ INLINE double vsum(vdouble x)
 
 /* Leaves work that is too small for eight lanes to the family's kernel of four. */
 #if WIDTH == 8
-#define PASS_DOWN_IF(small, family, call) if (small) return family##_avx2.call
+#define PASS_DOWN_IF(small, family, call)                                                          \
+    if (small) return family##_avx2.call
 #else
 #define PASS_DOWN_IF(small, family, call) (void)0
 #endif

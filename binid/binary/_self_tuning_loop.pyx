@@ -184,9 +184,9 @@ cdef int run_rows(
         if not X.taps and X.inputs.doubles and row + 2 * rows <= stop:
             loop.coming_stride = X.inputs.doubles_per_row
             loop.coming = X.inputs.doubles + (row + rows) * loop.coming_stride
-        if source._has_brackets:
+        if source._replayable:
             source.bracket(source.cursor, rows, 0, 1, &signal, scratch)
-        outcome = run_tile(loop, rule, source, &signal if source._has_brackets else NULL, rows)
+        outcome = run_tile(loop, rule, source, &signal if source._replayable else NULL, rows)
         row += rows
     return outcome
 

@@ -135,7 +135,7 @@ class SelfTuningRegression(RegressionLoop, Resumable):
     def _drive(self, X: Regressors, row: int, source: Source, report: Report) -> None:
         # A row taken singly costs several times as much as one in a batch, and may come any time.
         most = 1 + 5 * 10**7 // (X.dim + 16) ** 2
-        slab = 1 + most // 4 if source._has_brackets else 1
+        slab = 1 + most // 4 if source._replayable else 1
         while row < X.samples:
             slab, started = min(slab, X.samples - row), time.perf_counter()
             if not self._advance(X, source, row, row + slab):

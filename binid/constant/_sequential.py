@@ -168,7 +168,7 @@ class Sequential(Stepper, Resumable):
         backup = np.empty_like(self._cells) if source._replayable else None
         least = 64 if source._replayable else 1
         slab = least
-        if source._has_brackets and self._tiled:
+        if source._replayable and self._tiled:
             slab = max(least, int(threads * SLAB_SECONDS / self._step_seconds / channels))
         with open_pool(min(threads, len(pieces))) as pool:
             while steps:

@@ -194,7 +194,7 @@ cdef class Stepper(Guarded):
         """
         cdef int64_t *steps_taken = <int64_t *>data(taken) + piece
         cdef bint complete
-        if source._has_brackets and self._tiled:
+        if source._replayable and self._tiled:
             with nogil:
                 complete = run_by_tile(self, source, channel, lanes, steps, steps_taken)
         else:

@@ -27,12 +27,11 @@ cdef class Source(Guarded):
     # A part of a sensor has its arrays cut to the times and channels from these on.
     cdef int64_t origin
     cdef Py_ssize_t first_channel
-    # A function of time and channel, so that an unfinished stretch can be read again.
+    # A function of time and channel, so that it can `bracket`, and read a stretch again.
     cdef readonly bint _replayable
     # Calls Python, on the calling thread only, for all channels at once; so it can skip none.
     cdef readonly bint _in_python
-    # Whether `bracket` works, and how many channels its tiles should span.
-    cdef readonly bint _has_brackets
+    # How many channels the tiles of `bracket` should span.
     cdef Py_ssize_t tile_lanes
     # Whether some samples are known to be missing.
     cdef bint _has_gaps

@@ -69,7 +69,7 @@ cdef class Source(Guarded):
     ) noexcept nogil:
         cdef Py_ssize_t step, lane
         cdef int bit
-        if self._has_brackets and steps * lanes >= 8:
+        if self._replayable and steps * lanes >= 8:
             return read_brackets(self, time, steps, channel, lanes, thresholds, bits)
         for step in range(steps):
             for lane in range(lanes):
@@ -143,7 +143,7 @@ cdef class BuiltIn(Source):
         self.begin()
         self.channels = channels
         self._spreads = _spreads
-        self._replayable = self._has_brackets = True
+        self._replayable = True
         if steps is not None:
             self.end = steps
 

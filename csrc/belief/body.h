@@ -24,9 +24,10 @@ INLINE void look_group(const int group, const double *rows, ptrdiff_t width, ptr
     EACH(i, group) EACH(p, VIEW_PARTS) sums[i][p] = vsplat(0);
 #pragma GCC unroll 4
     for (ptrdiff_t j = 0; j < dim; j++)
-        EACH(i, group) EACH(p, VIEW_PARTS)
-            sums[i][p] += rows[i * width + j] * vload(lens + j * VIEWS + p * WIDTH);
-    EACH(i, group) {
+        EACH(i, group)
+        EACH(p, VIEW_PARTS) sums[i][p] += rows[i * width + j] * vload(lens + j * VIEWS + p * WIDTH);
+    EACH(i, group)
+    {
         vdouble squares[VIEW_PARTS];
         EACH(p, VIEW_PARTS) squares[p] = sums[i][p] * vload(is_draw + p * WIDTH) * sums[i][p];
         out[i] = (forecast){sums[i][0][0], sums[i][0][1], fold(squares)};
@@ -85,8 +86,8 @@ INLINE void add_response(const double *const *rows, ptrdiff_t width, ptrdiff_t c
     for (ptrdiff_t j = 0; j < width; j += SPAN * WIDTH) {
         vdouble sums[3][SPAN];
         EACH(k, 3) EACH(p, SPAN) sums[k][p] = vload(response + k * width + j + p * WIDTH);
-        for (ptrdiff_t i = 0; i < count; i++)
-            EACH(p, SPAN) {
+        for (ptrdiff_t i = 0; i < count; i++) EACH(p, SPAN)
+            {
                 vdouble value = vload(rows[i] + j + p * WIDTH), term = value * value * stretches[i];
                 sums[0][p] += term;
                 sums[1][p] += term * stretches[i];
@@ -103,8 +104,8 @@ INLINE void add_pulls(const int parts, const double *rows, ptrdiff_t width, ptrd
     vdouble sums[2][4];
     EACH(k, 2) EACH(p, parts) sums[k][p] = vload(out[k] + p * WIDTH);
     for (ptrdiff_t i = 0; i < count; i++)
-        EACH(k, 2) EACH(p, parts)
-            sums[k][p] += pulls[i][k] * vload(rows + i * width + j + p * WIDTH);
+        EACH(k, 2)
+        EACH(p, parts) sums[k][p] += pulls[i][k] * vload(rows + i * width + j + p * WIDTH);
     EACH(k, 2) EACH(p, parts) vstore(out[k] + p * WIDTH, sums[k][p]);
 }
 
@@ -118,8 +119,8 @@ INLINE ptrdiff_t gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t coun
     for (ptrdiff_t i = 0; i < count; i++) {
         const double root = terms->roots[first + i], *from = rows + i * width;
         double *to = rows + kept * width;
-        for (ptrdiff_t j = 0; j < width; j += PADDING)
-            EACH(p, PARTS) {
+        for (ptrdiff_t j = 0; j < width; j += PADDING) EACH(p, PARTS)
+            {
                 ptrdiff_t at = j + p * WIDTH;
                 vstore(to + at, vload(from + at) * vload(units + at) * root);
             }
@@ -148,8 +149,7 @@ INLINE ptrdiff_t gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t coun
 static ptrdiff_t gather(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
                         const row_terms *terms, ptrdiff_t first, const batch_sums *sums)
 {
-    if (width == PADDING)
-        return gather_rows(rows, PADDING, count, units, terms, first, sums);
+    if (width == PADDING) return gather_rows(rows, PADDING, count, units, terms, first, sums);
     if (width == 2 * PADDING)
         return gather_rows(rows, 2 * PADDING, count, units, terms, first, sums);
     return gather_rows(rows, width, count, units, terms, first, sums);
@@ -161,8 +161,9 @@ INLINE void dot_group(const int group, const double *lines, ptrdiff_t width, ptr
     vdouble sums[GROUP][PARTS];
     EACH(i, group) EACH(p, PARTS) sums[i][p] = vsplat(0);
     for (ptrdiff_t j = 0; j < length; j += PADDING)
-        EACH(i, group) EACH(p, PARTS)
-            sums[i][p] += vload(lines + i * width + j + p * WIDTH) * vload(vector + j + p * WIDTH);
+        EACH(i, group)
+        EACH(p, PARTS) sums[i][p] +=
+            vload(lines + i * width + j + p * WIDTH) * vload(vector + j + p * WIDTH);
     EACH(i, group) out[i] = fold(sums[i]);
 }
 
@@ -180,8 +181,8 @@ static void add_outer(double *lines, ptrdiff_t width, ptrdiff_t count, double fa
 {
     for (ptrdiff_t i = 0; i < count; i++, lines += width) {
         const double weight = factor * left[i];
-        for (ptrdiff_t j = 0; j < width; j += PADDING)
-            EACH(p, PARTS) {
+        for (ptrdiff_t j = 0; j < width; j += PADDING) EACH(p, PARTS)
+            {
                 ptrdiff_t at = j + p * WIDTH;
                 vstore(lines + at, vload(lines + at) + weight * vload(right + at));
             }

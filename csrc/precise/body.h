@@ -38,7 +38,8 @@ static void subtract(const double *lines, ptrdiff_t count, ptrdiff_t length, con
         for (; j + WIDTH <= length; j += WIDTH)
             lanes = add_product(lanes, vload(lines + j), vload(vector + j));
         vprecise sum = {vsplat(-out[i]), vsplat(vsum(lanes.low))};
-        if (j) EACH_LANE(lane) sum = add(sum, vsplat(lanes.high[lane]));
+        if (j)
+            EACH_LANE(lane) sum = add(sum, vsplat(lanes.high[lane]));
         for (; j < length; j++) sum = add_product(sum, vsplat(lines[j]), vsplat(vector[j]));
         out[i] = -(sum.high[0] + sum.low[0]);
     }

@@ -29,7 +29,8 @@ INLINE void dot_group(const int group, const double *lines, ptrdiff_t stride, pt
 static void dot_lines(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
                       const double *vector, double *out)
 {
-    PASS_DOWN_IF(length < WIDTH || count < WIDTH, products, dot(lines, stride, count, length, vector, out));
+    PASS_DOWN_IF(length < WIDTH || count < WIDTH, products,
+                 dot(lines, stride, count, length, vector, out));
     ptrdiff_t i = 0;
     if (length < WIDTH) {
         for (; i < count; i++)
@@ -150,13 +151,12 @@ INLINE void square_tile(const int across, const double *lines, ptrdiff_t count, 
 {
     vdouble sums[DOWN][2] = {0};
     for (ptrdiff_t i = 0; i < count; i++)
-        UNROLLED for (int a = 0; a < DOWN; a++)
-            UNROLLED for (int b = 0; b < across; b++)
-                sums[a][b] = vfma(vsplat(lines[i * length + top + a]),
-                                  vload(lines + i * length + left + b * WIDTH), sums[a][b]);
+        UNROLLED for (int a = 0; a < DOWN; a++) UNROLLED for (int b = 0; b < across; b++)
+            sums[a][b] = vfma(vsplat(lines[i * length + top + a]),
+                              vload(lines + i * length + left + b * WIDTH), sums[a][b]);
     double tile[DOWN][2 * WIDTH];
-    UNROLLED for (int a = 0; a < DOWN; a++)
-        vstore(tile[a], sums[a][0]), vstore(tile[a] + WIDTH, sums[a][1]);
+    UNROLLED for (int a = 0; a < DOWN; a++) vstore(tile[a], sums[a][0]),
+        vstore(tile[a] + WIDTH, sums[a][1]);
     for (ptrdiff_t a = 0; a < DOWN && top + a < length; a++)
         for (ptrdiff_t b = 0; b < across * WIDTH && left + b < length; b++)
             out[(top + a) * length + left + b] += tile[a][b];
@@ -171,8 +171,10 @@ static void square(const double *lines, ptrdiff_t count, ptrdiff_t length, doubl
     ptrdiff_t tiled = count > last ? count - last : 0;
     for (ptrdiff_t j = 0; j < length; j += DOWN)
         for (ptrdiff_t k = j; k < length; k += 2 * WIDTH)
-            if (k + WIDTH < length) square_tile(2, lines, tiled, length, j, k, out);
-            else square_tile(1, lines, tiled, length, j, k, out);
+            if (k + WIDTH < length)
+                square_tile(2, lines, tiled, length, j, k, out);
+            else
+                square_tile(1, lines, tiled, length, j, k, out);
     for (const double *line = lines + tiled * length; line < lines + count * length; line += length)
         for (ptrdiff_t j = 0; j < length; j++)
             for (ptrdiff_t k = j; k < length; k++) out[j * length + k] += line[j] * line[k];

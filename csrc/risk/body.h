@@ -6,14 +6,18 @@ enum { PANEL = 3 * WIDTH };
 INLINE vdouble plain_loss(loss_kind kind, double parameter, vdouble r)
 {
     switch (kind) {
-    case LOSS_SQUARED: return r * r;
-    case LOSS_ABSOLUTE: return vabs(r);
+    case LOSS_SQUARED:
+        return r * r;
+    case LOSS_ABSOLUTE:
+        return vabs(r);
     case LOSS_HUBER: {
         vdouble size = vabs(r), slope = vmin(size, vsplat(parameter));
         return slope * vfma(vsplat(-0.5), slope, size);
     }
-    case LOSS_PINBALL: return vmax(parameter * r, (parameter - 1) * r);
-    default: return r;
+    case LOSS_PINBALL:
+        return vmax(parameter * r, (parameter - 1) * r);
+    default:
+        return r;
     }
 }
 
@@ -115,11 +119,16 @@ static void panel_sums(const loss_function *loss, const double *x, const double 
     loss_function plain = {loss->kind, loss->parameter, 0};
     memset(sums, 0, PANEL * sizeof *sums);
     /* A constant kind, and no call, keep the tile in registers. */
-    if (loss->lam) add_tiles(loss->kind, *loss, x, y, whole, dim, negated, sums);
-    else if (loss->kind == LOSS_SQUARED) add_tiles(LOSS_SQUARED, plain, x, y, whole, dim, negated, sums);
-    else if (loss->kind == LOSS_ABSOLUTE) add_tiles(LOSS_ABSOLUTE, plain, x, y, whole, dim, negated, sums);
-    else if (loss->kind == LOSS_HUBER) add_tiles(LOSS_HUBER, plain, x, y, whole, dim, negated, sums);
-    else add_tiles(LOSS_PINBALL, plain, x, y, whole, dim, negated, sums);
+    if (loss->lam)
+        add_tiles(loss->kind, *loss, x, y, whole, dim, negated, sums);
+    else if (loss->kind == LOSS_SQUARED)
+        add_tiles(LOSS_SQUARED, plain, x, y, whole, dim, negated, sums);
+    else if (loss->kind == LOSS_ABSOLUTE)
+        add_tiles(LOSS_ABSOLUTE, plain, x, y, whole, dim, negated, sums);
+    else if (loss->kind == LOSS_HUBER)
+        add_tiles(LOSS_HUBER, plain, x, y, whole, dim, negated, sums);
+    else
+        add_tiles(LOSS_PINBALL, plain, x, y, whole, dim, negated, sums);
     for (ptrdiff_t i = whole; i < rows; i++) {
         vdouble r[3][4];
         residual_tile(1, x + i * dim, y + i, dim, negated, r);

@@ -63,7 +63,7 @@ static void report(const tuner *channel, findings *out)
      * young line whose interval is far wider than usual has taken the scale too small. */
     double proven = (proven_high(&c.book) - proven_low(&c.book)) / width;
     if (!c.block_end || (!isfinite(proven) && c.block_start < 400))
-        error = at_least(1.15 * bank_error(&c.bank, position), error);
+        error = at_least(1.15 * BANK.distance(&c.bank, position), error);
     else if (c.block_start < 400)
         error = at_least(proven / 40, error);
     out->value = value_at(&c, position);

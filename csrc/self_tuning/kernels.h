@@ -11,22 +11,10 @@
 #ifndef BINID_SELF_TUNING_H
 #define BINID_SELF_TUNING_H
 
-#include "dispatch.h"
+#include "bank/kernels.h"
 #include "tile.h"
 
-enum { FILTERS = 16, WEALTH_CELLS = 32 };
-
-/* The chance of a 1 is floor + span × curve((position − value) / scale + shift), and `target` at
- * the value. `least_scale` is the finest noise that the thresholds can resolve. `guessing` runs
- * from 0, with no floor or lapse, to 1 in a two-choice task. */
-typedef struct {
-    double floor, span, shift, target, least_scale, guessing;
-} response;
-
-/* Filter j believes in a noise scale of top_scale / 2^j, and holds a normal belief in the value. */
-typedef struct {
-    double weight[FILTERS], mean[FILTERS], variance[FILTERS], top_scale;
-} filter_bank;
+enum { WEALTH_CELLS = 32 };
 
 /* A weighted regression of probit on position: its weight, centroid, spread and slope. */
 typedef struct {

@@ -1,6 +1,6 @@
 /* After the opening: a straight line through the probits of the blocks of bits. Each block is
  * linearised once, about the line of its own time, as in a step of Fisher scoring. */
-#include "self_tuning/curve.h"
+#include "bank/curve.h"
 #include "self_tuning/kernels.h"
 
 static probit_line first_line(double value, double error, double scale)

@@ -1,8 +1,9 @@
 /* One step of a channel: in the opening, in a block, and from one stage to the other. */
-#include "self_tuning/bank.h"
 #include "self_tuning/line.h"
 #include "self_tuning/probes.h"
 #include "self_tuning/steadiness.h"
+
+#define BANK KERNEL_TABLE(bank)
 
 INLINE void bet_on(tuner *c, double threshold, double predicted, tally seen)
 {
@@ -34,7 +35,7 @@ INLINE void count_bits(tuner *c, double threshold, tally seen)
 
 INLINE void consult_bank(tuner *c, int64_t count)
 {
-    bank_summary summary = summarise(&c->bank, c->reach);
+    bank_summary summary = BANK.summarise(&c->bank, c->reach);
     c->value = summary.value, c->error = summary.error, c->scale = summary.scale;
     /* With guesses the bits show the scale unasked, so a short run does not pay to see it. */
     c->reach = reach_for(c, 1.7, 0.4) * blend(&c->link, 1, count < 90 ? 0.12 : 1.9);
@@ -43,7 +44,7 @@ INLINE void consult_bank(tuner *c, int64_t count)
 
 static void begin_opening(tuner *c, int64_t count, double top_scale, double value, double error)
 {
-    open_bank(&c->bank, &c->link, top_scale, value, error);
+    BANK.open(&c->bank, &c->link, top_scale, value, error);
     c->opened = (double)count;
     c->block_start = c->block_end = c->widest_scale = c->streak = 0;
     c->steepness = c->steepness_variance = 0;
@@ -134,15 +135,13 @@ static void end_block(tuner *c, int64_t count)
 
 static void opening_step(tuner *c, int64_t count, double applied, int bit)
 {
-    double total, predicted = weigh_bit(&c->bank, &c->link, position_of(c, applied), bit, &total);
-    mingle(&c->bank, &c->link, total);
+    double predicted = BANK.learn(&c->bank, &c->link, position_of(c, applied), bit);
     /* Until the scale has had time to show, only clear bets gain more than they lose. */
     double target = c->link.target, edge = predicted - target, age = count + 1 - c->opened;
     if (count >= 160 || edge * edge > 0.3 * target * (1 - target))
         bet_on(c, applied, predicted, (tally){1, bit});
     count_bits(c, applied, (tally){1, bit});
     note_step(&c->checks, count, 0, bit, predicted, target, evidence_at(c, count));
-    slide(&c->bank, &c->link);
     consult_bank(c, ++count);
 
     int settled =

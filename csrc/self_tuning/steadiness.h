@@ -1,7 +1,7 @@
 /* Two tests of whether the noise has a steady conditional quantile, fed four steps at a time. A
  * change of the noise's scale moves the residuals of the two random sides apart, so it shows in
  * neither. */
-#include "self_tuning/curve.h"
+#include "bank/curve.h"
 #include "self_tuning/kernels.h"
 
 /* What each memory keeps of itself every four steps. */

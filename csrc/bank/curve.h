@@ -1,7 +1,7 @@
 /* The response that the estimator works with. It follows the normal distribution function to two
  * percent, has somewhat heavier tails, and costs a fifth as much. Nothing proven rests on it. */
-#ifndef BINID_SELF_TUNING_CURVE_H
-#define BINID_SELF_TUNING_CURVE_H
+#ifndef BINID_BANK_CURVE_H
+#define BINID_BANK_CURVE_H
 
 #include "simd.h"
 
@@ -31,7 +31,7 @@ INLINE curve_point curve_at(vdouble z, double cubic)
 }
 
 /* Where the curve reaches `height`, by bisection. */
-static double curve_inverse(double height)
+INLINE double curve_inverse(double height)
 {
     double z = 0;
     for (double step = 128; step > 1e-9 && height != 0.5; step /= 2)

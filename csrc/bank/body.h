@@ -1,7 +1,5 @@
-/* The opening: interacting probit filters, one per noise scale, weighted by how well each has
- * predicted the bits. The window of scales slides, so no noise is too small for it. */
-#include "self_tuning/curve.h"
-#include "self_tuning/kernels.h"
+#include "bank/curve.h"
+#include "bank/kernels.h"
 
 #define EACH_FILTER(j) for (int j = 0; j < FILTERS; j += WIDTH)
 #define WIDEST_SCALE 4.0
@@ -10,19 +8,22 @@ static const double HALVINGS[FILTERS] = {0x1p0,   0x1p-1,  0x1p-2,  0x1p-3, 0x1p
                                          0x1p-6,  0x1p-7,  0x1p-8,  0x1p-9, 0x1p-10, 0x1p-11,
                                          0x1p-12, 0x1p-13, 0x1p-14, 0x1p-15};
 
-/* A sum over filters in LANES parts, which rounds alike at every vector width. */
+/* A sum over filters in four parts, which rounds alike at every vector width. */
 typedef struct {
-    vdouble part[LANES / WIDTH];
+    double parts __attribute__((vector_size(32)));
 } filter_sum;
 
-INLINE void add_at(filter_sum *sum, int j, vdouble x) { sum->part[j % LANES / WIDTH] += x; }
-
-INLINE double total_of(filter_sum sum)
+INLINE void add_at(filter_sum *sum, int j, vdouble x)
 {
-    double part[LANES];
-    memcpy(part, &sum, sizeof part);
-    return (part[0] + part[2]) + (part[1] + part[3]);
+#if WIDTH == 8
+    sum->parts = sum->parts + SHUFFLE(x, x, 0, 1, 2, 3) + SHUFFLE(x, x, 4, 5, 6, 7);
+#else
+    double *part = (double *)sum + j % 4;
+    vstore(part, vload(part) + x);
+#endif
 }
+
+#define TOTAL(sum) ((sum.parts[0] + sum.parts[2]) + (sum.parts[1] + sum.parts[3]))
 
 /* A continuous log2 that is exact at powers of two and straight between them, and its inverse. */
 INLINE vdouble rough_log2(vdouble x)
@@ -35,12 +36,6 @@ INLINE double rough_exp2(double x)
     uint64_t bits = (uint64_t)(int64_t)(between(x + 1023, 0, 2047) * 0x1p52);
     memcpy(&x, &bits, sizeof x);
     return x;
-}
-
-/* A constant that differs between plain bits and those of a two-choice task. */
-INLINE double blend(const response *link, double plain, double guessed)
-{
-    return plain + link->guessing * (guessed - plain);
 }
 
 /* The prior is flat in the logarithm of the scale, with extra weight on the usual ones. */
@@ -84,8 +79,8 @@ INLINE double weigh_bit(filter_bank *bank, const response *link, double position
         add_at(&before, j, weight);
         add_at(&after, j, weight * chance);
     }
-    double chance = total_of(after) / total_of(before);
-    *total = total_of(after);
+    double chance = TOTAL(after) / TOTAL(before);
+    *total = TOTAL(after);
     return bit ? chance : 1 - chance;
 }
 
@@ -146,13 +141,17 @@ static void slide(filter_bank *bank, const response *link)
     }
 }
 
-typedef struct {
-    double value, error, scale;
-} bank_summary;
+static double learn(filter_bank *bank, const response *link, double position, int bit)
+{
+    double total, predicted = weigh_bit(bank, link, position, bit, &total);
+    mingle(bank, link, total);
+    slide(bank, link);
+    return predicted;
+}
 
 /* Geometric means of the errors and scales, which halve the doubt about the scale much as a
- * bisection would. The value favours filters that are sure of it to within `reach`. */
-INLINE bank_summary summarise(const filter_bank *bank, double reach)
+ * bisection would. */
+static bank_summary summarise(const filter_bank *bank, double reach)
 {
     filter_sum weights = {0}, log_variances = {0}, log_scales = {0}, trusts = {0}, values = {0};
     EACH_FILTER(j) {
@@ -164,14 +163,13 @@ INLINE bank_summary summarise(const filter_bank *bank, double reach)
         add_at(&trusts, j, trust);
         add_at(&values, j, trust * (vload(bank->mean + j) - bank->mean[FILTERS / 2]));
     }
-    double share = 1 / total_of(weights);
-    return (bank_summary){bank->mean[FILTERS / 2] + total_of(values) / total_of(trusts),
-                          rough_exp2(0.5 * share * total_of(log_variances)),
-                          bank->top_scale * rough_exp2(share * total_of(log_scales))};
+    double share = 1 / TOTAL(weights);
+    return (bank_summary){bank->mean[FILTERS / 2] + TOTAL(values) / TOTAL(trusts),
+                          rough_exp2(0.5 * share * TOTAL(log_variances)),
+                          bank->top_scale * rough_exp2(share * TOTAL(log_scales))};
 }
 
-/* The whole mixture's root-mean-square distance from `value`. */
-static double bank_error(const filter_bank *bank, double value)
+static double distance(const filter_bank *bank, double value)
 {
     double weights = 0, squares = 0;
     for (int j = 0; j < FILTERS; j++) {
@@ -181,3 +179,5 @@ static double bank_error(const filter_bank *bank, double value)
     }
     return sqrt(squares / weights);
 }
+
+const bank_kernels KERNEL_TABLE(bank) = {open_bank, learn, summarise, distance};

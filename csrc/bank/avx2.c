@@ -1,0 +1,2 @@
+#define BODY "bank/body.h"
+#include "for_x86.h"

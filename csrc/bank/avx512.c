@@ -1,0 +1,3 @@
+#define BODY "bank/body.h"
+#define AVX512_WIDTH 8
+#include "for_x86.h"

@@ -1,0 +1,45 @@
+/* The opening of self-tuning: interacting probit filters, one per noise scale, weighted by how well
+ * each has predicted the bits. The window of scales slides, so no noise is too small for it. */
+#ifndef BINID_BANK_H
+#define BINID_BANK_H
+
+#include "dispatch.h"
+
+enum { FILTERS = 16 };
+
+/* The chance of a 1 is floor + span × curve((position − value) / scale + shift), and `target` at
+ * the value. `least_scale` is the finest noise that the thresholds can resolve. `guessing` runs
+ * from 0, with no floor or lapse, to 1 in a two-choice task. */
+typedef struct {
+    double floor, span, shift, target, least_scale, guessing;
+} response;
+
+/* Filter j believes in a noise scale of top_scale / 2^j, and holds a normal belief in the value. */
+typedef struct {
+    double weight[FILTERS], mean[FILTERS], variance[FILTERS], top_scale;
+} filter_bank;
+
+/* A constant that differs between plain bits and those of a two-choice task. */
+static inline double blend(const response *link, double plain, double guessed)
+{
+    return plain + link->guessing * (guessed - plain);
+}
+
+typedef struct {
+    double value, error, scale;
+} bank_summary;
+
+typedef struct {
+    void (*open)(filter_bank *bank, const response *link, double top_scale, double value,
+                 double error);
+    /* Takes in a bit at `position`, and returns the chance that the bank gave to a 1 there. */
+    double (*learn)(filter_bank *bank, const response *link, double position, int bit);
+    /* The value favours filters that are sure of it to within `reach`. */
+    bank_summary (*summarise)(const filter_bank *bank, double reach);
+    /* The whole mixture's root-mean-square distance from `value`. */
+    double (*distance)(const filter_bank *bank, double value);
+} bank_kernels;
+
+DECLARE_TABLES(bank)
+
+#endif

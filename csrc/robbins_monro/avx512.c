@@ -1,3 +1,0 @@
-#define BODY "robbins_monro/body.h"
-#define AVX512_WIDTH 4
-#include "for_x86.h"
