@@ -19,6 +19,9 @@ cdef int UNFINISHED = Status.UNFINISHED
 
 # The last Newton step in z. The estimate is then off by its square, and its standard error by it.
 cdef double TOLERANCE = 2e-7
+# With a floor or lapse, peaks are sought near this many steps, if within this many nats of the best.
+cdef int RIVAL_STEPS = 4
+cdef double RIVAL_MARGIN = 3
 
 cdef struct Fit:
     response_line line
@@ -189,6 +192,32 @@ cdef int fit_plain(Scan scan, Fit *fit) except -1 nogil:
     return 0
 
 
+cdef bint challenge(Scan scan, response_line start, Fit *best) except -1 nogil:
+    """Climbs from `start`, and keeps a higher peak. Returns whether it came to the same one.
+
+    While the best is a step, its slope is 0.
+    """
+    cdef Fit fit
+    fit.line = start
+    climb(scan, &fit, True, best)
+    cdef double height = best.sums.log_likelihood + 1e-6 * (best.line.slope > 0)
+    if fit.line.slope > 0 and fit.sums.log_likelihood > height:
+        best[0] = fit
+        return False
+    return best.line.slope > 0 and nears_peak(&fit, best)
+
+
+cdef int ease_step(Scan scan, StepCurve step, Fit *best) except -1 nogil:
+    """Climbs from ever flatter versions of a step."""
+    cdef response_line start = start_from_step(scan, step)
+    while start.slope * scan.span > normal_scales(scan) / 2:
+        # Where a flat and a steep start reach the same sharp peak, those between them would too.
+        if challenge(scan, start, best) and evidence(best) > 5:
+            break
+        start.slope /= 2
+    return 0
+
+
 cdef int fit_diluted(Scan scan, Fit *best) except -1 nogil:
     """With a floor or a lapse there may be several maxima, and the best may be a step."""
     cdef double floor = scan.data.floor, ceiling = 1 - scan.data.lapse, lapse = scan.data.lapse
@@ -199,23 +228,20 @@ cdef int fit_diluted(Scan scan, Fit *best) except -1 nogil:
     if plain == SEPARATED:
         return SEPARATED
 
-    cdef StepCurve step = scan.best_step()
-    cdef response_line start = start_from_step(scan, step)
-    cdef double height = step.log_likelihood + 1e-9 * (1 - step.log_likelihood * 1e-3)
-    cdef int status = SEPARATED
-    cdef bint at_plain = plain == 0
-    best.sums.log_likelihood, best.converged = height, False
-    while at_plain or start.slope * scan.span > normal_scales(scan) / 2:
-        if not at_plain:
-            fit.line = start
-            start.slope /= 3
-        at_plain = False
-        climb(scan, &fit, True, best)
-        if fit.line.slope > 0 and fit.sums.log_likelihood > height + 1e-6 * (status == 0):
-            best[0], height, status = fit, fit.sums.log_likelihood, 0
-        # Where a flat and a steep start reach the same sharp peak, those between them would too.
-        elif status == 0 and evidence(best) > 5 and nears_peak(&fit, best):
+    cdef StepCurve step = scan.best_step(RIVAL_MARGIN)
+    best.sums.log_likelihood = step.log_likelihood + 1e-9 * (1 - step.log_likelihood * 1e-3)
+    best.line.slope, best.converged = 0, False
+    if plain == 0:
+        challenge(scan, fit.line, best)
+    ease_step(scan, step, best)
+    cdef int _
+    for _ in range(RIVAL_STEPS - 1):
+        step = scan.next_step()
+        if step.log_likelihood < best.sums.log_likelihood - RIVAL_MARGIN:
             break
+        ease_step(scan, step, best)
+    cdef double height = best.sums.log_likelihood
+    cdef int status = 0 if best.line.slope else SEPARATED
 
     # The evidence for a rise is weighed in units of half a chi-square.
     if plain and height < scan.flat_likelihood(floor, ceiling) + 4.5:
@@ -226,7 +252,7 @@ cdef int fit_diluted(Scan scan, Fit *best) except -1 nogil:
 
 
 cdef int report_step(Scan scan, Report *report) noexcept nogil:
-    cdef StepCurve step = scan.best_step()
+    cdef StepCurve step = scan.best_step(0)
     cdef double half_way = (1 + scan.data.floor - scan.data.lapse) / 2
     report.gap_low, report.gap_high = step.low * scan.unit, step.high * scan.unit
     if (

@@ -175,6 +175,15 @@ cdef int beyond_step(
     return find_end(scan, question, peak, line, side, 0, stride, end)
 
 
+cdef void span_steps(Scan scan, double least, double *outermost) noexcept nogil:
+    """Grows `outermost` to span the levels of the steps that are better than `least`."""
+    cdef Py_ssize_t i
+    for i in range(scan.data.count):
+        if scan.steps[i] > least:
+            outermost[0] = min(outermost[0], scan.data.levels[i])
+            outermost[1] = max(outermost[1], scan.data.levels[i])
+
+
 cdef int around_curve(Scan scan, Question *question, Answer *answer) except -1 nogil:
     cdef double scale = question.scale / scan.unit
     cdef response_line line = response_line(question.value / scan.unit, question.z, 1 / scale)
@@ -184,7 +193,8 @@ cdef int around_curve(Scan scan, Question *question, Answer *answer) except -1 n
     answer.stderr = scale * sqrt(matrix[2] / matrix[0] / slope_information(matrix))
     widen(scan, question, matrix[0])
     cdef double[2] steps = [line.pivot, line.pivot]
-    cdef StepCurve step = scan.search_steps(sums.log_likelihood - question.critical**2 / 2, steps)
+    cdef StepCurve step = scan.best_step(question.critical**2 / 2)
+    span_steps(scan, sums.log_likelihood - question.critical**2 / 2, steps)
     # No other maximum competes with a slope that is known to a tenth and far better than a step.
     cdef Summit peak = Summit(
         sums.log_likelihood,
@@ -205,13 +215,13 @@ cdef int around_curve(Scan scan, Question *question, Answer *answer) except -1 n
 
 
 cdef int around_step(Scan scan, Question *question, Answer *answer) except -1 nogil:
-    cdef StepCurve step = scan.best_step()
-    cdef Summit peak = Summit(step.log_likelihood, False)
     widen(scan, question, 0)
+    cdef StepCurve step = scan.best_step(question.critical**2 / 2)
+    cdef Summit peak = Summit(step.log_likelihood, False)
     cdef double[2] steps = [step.low, step.high]
     if not isnan(step.mixed):
         steps[0] = steps[1] = step.mixed
-    scan.search_steps(step.log_likelihood - question.critical**2 / 2, steps)
+    span_steps(scan, step.log_likelihood - question.critical**2 / 2, steps)
     cdef double stride = step.high - step.low
     if not isfinite(stride):
         stride = scan.span / scan.data.count if scan.span else 1

@@ -20,6 +20,9 @@ cdef class Scan:
     # The loaded channel: the levels that have trials, rising, in multiples of `unit`.
     cdef response_data data
     cdef double unit, span, all_ones, all_zeros
+    # The log-likelihood of a step at each level, as `best_step` leaves it, and the last one given.
+    cdef double *steps
+    cdef Py_ssize_t top
 
     cdef int load(self, Py_ssize_t channel) except -1 nogil
     cdef int spend(self, Py_ssize_t work) except -1 nogil
@@ -27,8 +30,8 @@ cdef class Scan:
         self, const response_line *line, bint with_likelihood, response_sums *sums
     ) except -1 nogil
     cdef double flat_likelihood(self, double lowest, double highest) noexcept nogil
-    cdef StepCurve best_step(self) noexcept nogil
-    cdef StepCurve search_steps(self, double least, double *outermost) noexcept nogil
+    cdef StepCurve best_step(self, double margin) noexcept nogil
+    cdef StepCurve next_step(self) noexcept nogil
 
 
 cdef inline double normal_scales(Scan scan) noexcept nogil:

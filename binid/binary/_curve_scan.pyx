@@ -41,10 +41,11 @@ cdef class Scan:
         self.floors, self.lapses = Matrix(floors), Matrix(lapses)
         self.channels = self.ones.layout.columns
         cdef Py_ssize_t length = self.ones.layout.rows + PADDING
-        self.buffers = np.empty((3, length))
+        self.buffers = np.empty((4, length))
         self.data.levels = doubles(self.buffers)
         self.data.ones = self.data.levels + length
         self.data.zeros = self.data.ones + length
+        self.steps = self.data.zeros + length
         self.data.logistic = logistic
         self.data.floor = self.data.lapse = NAN
 
@@ -99,48 +100,63 @@ cdef class Scan:
         cdef double rate = self.all_ones / (self.all_ones + self.all_zeros)
         return rate_likelihood(self.all_ones, self.all_zeros, min(max(rate, lowest), highest))
 
-    cdef StepCurve best_step(self) noexcept nogil:
-        return self.search_steps(INFINITY, NULL)
-
-    cdef StepCurve search_steps(self, double least, double *outermost) noexcept nogil:
-        """The best step. `outermost` grows to span the levels of those better than `least`."""
-        cdef double floor = self.data.floor, ceiling = 1 - self.data.lapse
+    cdef StepCurve best_step(self, double margin) noexcept nogil:
+        """Also fills `steps`. Those over `margin` below the best may be left a little too high."""
         cdef double ones_below = 0, zeros_below = 0
         cdef double ones_above = self.all_ones, zeros_above = self.all_zeros
-        cdef double ones, zeros, rate, total
-        cdef const double *levels = self.data.levels
-        cdef StepCurve best = StepCurve(-INFINITY, -INFINITY, INFINITY, NAN, NAN)
+        cdef double ones, zeros, rate, least = -INFINITY
+        cdef double *steps = self.steps
+        cdef const double *below = self.data.far_below
+        cdef const double *above = self.data.far_above
         cdef Py_ssize_t i
+        # Without the level of the jump itself, which takes logarithms.
         for i in range(self.data.count):
-            ones, zeros = self.data.ones[i], self.data.zeros[i]
-            ones_above, zeros_above = ones_above - ones, zeros_above - zeros
-            total = (
-                far_likelihood(ones_below, zeros_below, self.data.far_below)
-                + far_likelihood(ones_above, zeros_above, self.data.far_above)
-            )
-            ones_below, zeros_below = ones_below + ones, zeros_below + zeros
-            if total <= min(best.log_likelihood, least):
-                continue
-            rate = min(max(ones / (ones + zeros), floor), ceiling)
-            if rate == floor:
-                total += far_likelihood(ones, zeros, self.data.far_below)
-            elif rate == ceiling:
-                total += far_likelihood(ones, zeros, self.data.far_above)
-            else:
-                total += rate_likelihood(ones, zeros, rate)
-            if total > least:
-                outermost[0] = min(outermost[0], levels[i])
-                outermost[1] = max(outermost[1], levels[i])
-            if total > best.log_likelihood:
-                best = StepCurve(total, -INFINITY, INFINITY, NAN, rate)
-                if i:
-                    best.low = levels[i - 1]
-                if i + 1 < self.data.count:
-                    best.high = levels[i + 1]
-                if rate == floor:
-                    best.low = levels[i]
-                elif rate == ceiling:
-                    best.high = levels[i]
+            ones_above -= self.data.ones[i]
+            zeros_above -= self.data.zeros[i]
+            steps[i] = far_likelihood(ones_above, zeros_above, above)
+            ones, zeros = ones_below, zeros_below
+            ones_below, zeros_below = ones + self.data.ones[i], zeros + self.data.zeros[i]
+            least = max(least, steps[i] + far_likelihood(ones_below, zeros_below, below))
+            steps[i] += far_likelihood(ones, zeros, below)
+        for i in range(self.data.count):
+            if steps[i] >= least - margin:
+                ones, zeros, rate = self.data.ones[i], self.data.zeros[i], jump_rate(self, i)
+                if rate == self.data.floor:
+                    steps[i] += far_likelihood(ones, zeros, below)
+                elif rate == 1 - self.data.lapse:
+                    steps[i] += far_likelihood(ones, zeros, above)
                 else:
-                    best.mixed = levels[i]
-        return best
+                    steps[i] += rate_likelihood(ones, zeros, rate)
+        return top_step(self)
+
+    cdef StepCurve next_step(self) noexcept nogil:
+        """The best of the `steps` that have not been given yet."""
+        self.steps[self.top] = -INFINITY
+        return top_step(self)
+
+
+cdef StepCurve top_step(Scan scan) noexcept nogil:
+    cdef Py_ssize_t index = 0, i
+    for i in range(scan.data.count):
+        if scan.steps[i] > scan.steps[index]:
+            index = i
+    scan.top = index
+    cdef const double *level = scan.data.levels + index
+    cdef double rate = jump_rate(scan, index)
+    cdef StepCurve step = StepCurve(scan.steps[index], -INFINITY, INFINITY, NAN, rate)
+    if index:
+        step.low = (level - 1)[0]
+    if index + 1 < scan.data.count:
+        step.high = level[1]
+    if rate == scan.data.floor:
+        step.low = level[0]
+    elif rate == 1 - scan.data.lapse:
+        step.high = level[0]
+    else:
+        step.mixed = level[0]
+    return step
+
+
+cdef inline double jump_rate(Scan scan, Py_ssize_t index) noexcept nogil:
+    cdef double rate = scan.data.ones[index] / (scan.data.ones[index] + scan.data.zeros[index])
+    return min(max(rate, scan.data.floor), 1 - scan.data.lapse)

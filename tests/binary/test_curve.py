@@ -248,6 +248,22 @@ def test_a_step_has_only_a_median():
     assert fit.quantile(0.9).status == Status.SEPARATED | Status.UNIDENTIFIED
 
 
+@pytest.mark.parametrize(
+    ("levels", "ones"),
+    [
+        ([0.062, 0.636, 0.663, 0.681, 0.689, 0.709, 0.86], [1, 2, 1, 2, 2, 3, 3]),
+        ([0.023, 0.119, 0.143, 0.671, 0.729, 0.733, 0.908], [0, 1, 1, 2, 3, 3, 3]),
+    ],
+)
+def test_a_steep_peak_away_from_the_best_step_is_found(levels, ones):
+    levels, ones = np.array(levels), np.array(ones)
+    fit = fit_curve(levels, ones, 3, floor=0.1, lapse=0.1)
+    locations, scales = np.meshgrid(np.linspace(0, 1, 200), np.geomspace(0.01, 1, 100))
+    grid = (levels - locations[..., None]) / scales[..., None]
+    found = log_likelihood((levels - fit.location) / fit.scale, ones, 3, "normal", 0.1, 0.1)
+    assert found >= log_likelihood(grid, ones, 3, "normal", 0.1, 0.1).max()
+
+
 def test_a_two_choice_task_at_chance_has_no_curve():
     ones = np.random.default_rng(0).binomial(50, 0.5, (10, 500))
     assert np.isfinite(fit_curve(range(10), ones, 50, floor=0.5).location).mean() < 0.03
