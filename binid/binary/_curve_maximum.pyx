@@ -19,7 +19,7 @@ cdef int UNFINISHED = Status.UNFINISHED
 
 # The last Newton step in z. The estimate is then off by its square, and its standard error by it.
 cdef double TOLERANCE = 2e-7
-# With a floor or lapse, peaks are sought near this many steps, if within this many nats of the best.
+# With a floor or lapse, peaks are sought near so many steps, within so many nats of the best.
 cdef int RIVAL_STEPS = 4
 cdef double RIVAL_MARGIN = 3
 
@@ -214,7 +214,7 @@ cdef int ease_step(Scan scan, StepCurve step, Fit *best) except -1 nogil:
         # Where a flat and a steep start reach the same sharp peak, those between them would too.
         if challenge(scan, start, best) and evidence(best) > 5:
             break
-        start.slope /= 2
+        start.slope /= 3
     return 0
 
 
@@ -240,6 +240,12 @@ cdef int fit_diluted(Scan scan, Fit *best) except -1 nogil:
         if step.log_likelihood < best.sums.log_likelihood - RIVAL_MARGIN:
             break
         ease_step(scan, step, best)
+    # A broad peak may have a steeper one on its shoulder.
+    cdef response_line steeper = best.line
+    if steeper.slope and evidence(best) < 5:
+        for _ in range(2):
+            steeper.slope *= 1.6
+            challenge(scan, steeper, best)
     cdef double height = best.sums.log_likelihood
     cdef int status = 0 if best.line.slope else SEPARATED
 

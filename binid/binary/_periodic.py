@@ -191,14 +191,14 @@ def _fit_by_correlation(
     for start, stop in spans(0, len(lowered), 2**20 // dim):
         rows = _design([lags[lowered[start:stop]]], intercept)
         gram -= rows.T * (1 - squares[lowered[start:stop]]) @ rows
-    factor, failed = scipy.linalg.lapack.dpotrf(gram)
+    factor, failed = scipy.linalg.lapack.dpotrf(gram.T, overwrite_a=True)
     if failed or scipy.linalg.lapack.dpocon(factor, norm)[0] < _WELL_CONDITIONED:
         return None
-    parts = []
-    for start, stop in spans(0, dim, 2**20 // phases):
-        columns = np.eye(dim, stop - start, -start)
-        inverse = scipy.linalg.cho_solve((factor, False), columns, check_finite=False).T
-        matrix = _convolve(inverse[:, :taps], u) + inverse[:, taps:].sum(axis=1, keepdims=True)
+    upper = scipy.linalg.lapack.dpotri(factor, overwrite_c=True)[0]
+    inverse, parts = upper + np.triu(upper, 1).T, []
+    for start, stop in spans(0, dim, 2**17 // phases):
+        rows = inverse[start:stop]
+        matrix = _convolve(rows[:, :taps], u) + rows[:, taps:].sum(axis=1, keepdims=True)
         parts.append(known.carry(matrix * squares))
     return np.hstack(parts)
 

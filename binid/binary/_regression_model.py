@@ -11,6 +11,7 @@ from binid.binary._regression_outliers import HUGE, huge_rows
 from binid.binary._regression_sums import add_bit_sums
 from binid.binary._regression_whitening import Stretches, block_height, find_whitening, pieces_of
 from binid.linear._inputs import require_finite_rows
+from binid.linear._products import plain_gram
 from binid.linear._regressors import Regressors
 
 # A sample has this share of the rows above it, in this many stretches.
@@ -123,7 +124,7 @@ class BitModel:
             part, kept = add_bit_sums(X, row, dither, signs, self.logistic, weights, score, roots)
             likelihood += part
             if gram is not None and roots is not None:
-                gram += roots[:kept].T @ roots[:kept]
+                gram += plain_gram(roots[:kept])
         if not delicate:
             score[:-1] = score[:-1] @ matrix
             if gram is not None:

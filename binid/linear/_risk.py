@@ -183,7 +183,8 @@ def _squares_by_gram(X: Regressors, y: RealArray, candidates: FloatArray, loss: 
         # The lags of one signal share their rounding errors.
         norms, scales = equilibrate(gram, (X.taps, X.taps + X.poles))
         sizes = abs(moves) @ scales + math.sqrt(squares)
-        doubtful = ~(100 * sums > sizes**2) | (min(norms.min(), math.sqrt(squares)) < 1e-140)
+        doubtful = ~(max(100, 4 * X.dim) * sums > sizes**2)
+        doubtful |= min(norms.min(), math.sqrt(squares)) < 1e-140
     return np.where(doubtful, np.nan, sums)
 
 

@@ -49,8 +49,10 @@ static void close_span(pause_watch *watch, double peak_energy, ptrdiff_t taps)
 {
     double quiet = QUIET_SHARE * peak_energy, loudest = watch->loudest;
     int first = watch->spans == 0;
-    if (loudest < ALIKE * watch->level && watch->level < ALIKE * loudest) watch->spans++;
-    else watch->level = loudest, watch->spans = 1;
+    if (loudest < ALIKE * watch->level && watch->level < ALIKE * loudest)
+        watch->spans++;
+    else
+        watch->level = loudest, watch->spans = 1;
     /* A long window is steady for its own length, whatever the input. */
     int steady = watch->spans >= STEADY_SPANS * (1 + taps / (SPAN * BLOCK));
     if (first || steady || loudest < watch->background) watch->background = loudest;

@@ -23,9 +23,8 @@ INLINE void look_group(const int group, const double *rows, ptrdiff_t width, ptr
     vdouble sums[GROUP][VIEW_PARTS];
     EACH(i, group) EACH(p, VIEW_PARTS) sums[i][p] = vsplat(0);
 #pragma GCC unroll 4
-    for (ptrdiff_t j = 0; j < dim; j++)
-        EACH(i, group)
-        EACH(p, VIEW_PARTS) sums[i][p] += rows[i * width + j] * vload(lens + j * VIEWS + p * WIDTH);
+    for (ptrdiff_t j = 0; j < dim; j++) EACH(i, group)
+    EACH(p, VIEW_PARTS) sums[i][p] += rows[i * width + j] * vload(lens + j * VIEWS + p * WIDTH);
     EACH(i, group)
     {
         vdouble squares[VIEW_PARTS];
@@ -103,9 +102,8 @@ INLINE void add_pulls(const int parts, const double *rows, ptrdiff_t width, ptrd
     double *const out[2] = {batch->pull + j, batch->gradient + j};
     vdouble sums[2][4];
     EACH(k, 2) EACH(p, parts) sums[k][p] = vload(out[k] + p * WIDTH);
-    for (ptrdiff_t i = 0; i < count; i++)
-        EACH(k, 2)
-        EACH(p, parts) sums[k][p] += pulls[i][k] * vload(rows + i * width + j + p * WIDTH);
+    for (ptrdiff_t i = 0; i < count; i++) EACH(k, 2)
+    EACH(p, parts) sums[k][p] += pulls[i][k] * vload(rows + i * width + j + p * WIDTH);
     EACH(k, 2) EACH(p, parts) vstore(out[k] + p * WIDTH, sums[k][p]);
 }
 
@@ -160,10 +158,9 @@ INLINE void dot_group(const int group, const double *lines, ptrdiff_t width, ptr
 {
     vdouble sums[GROUP][PARTS];
     EACH(i, group) EACH(p, PARTS) sums[i][p] = vsplat(0);
-    for (ptrdiff_t j = 0; j < length; j += PADDING)
-        EACH(i, group)
-        EACH(p, PARTS) sums[i][p] +=
-            vload(lines + i * width + j + p * WIDTH) * vload(vector + j + p * WIDTH);
+    for (ptrdiff_t j = 0; j < length; j += PADDING) EACH(i, group)
+    EACH(p, PARTS)
+    sums[i][p] += vload(lines + i * width + j + p * WIDTH) * vload(vector + j + p * WIDTH);
     EACH(i, group) out[i] = fold(sums[i]);
 }
 

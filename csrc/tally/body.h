@@ -158,6 +158,9 @@ static int add_rows(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns, ptrdi
 static int add(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t row_stride,
                ptrdiff_t column_stride, tally *tallies)
 {
+    /* Only long lines repay the widest vectors. */
+    PASS_DOWN_IF(row_stride != 1 || rows < 16384, tally,
+                 add(bits, rows, columns, row_stride, column_stride, tallies));
     if (column_stride == 1 && columns >= FEWEST_COLUMNS)
         return add_rows(bits, rows, columns, row_stride, tallies);
     int seen = 0;
