@@ -6,16 +6,21 @@ from scipy import LowLevelCallable, stats
 
 import binid
 
-# Each takes doubles of a few units in size, and keeps the shape.
+# Each keeps the shape.
 FORMS = {
     "float64": lambda array: array,
     "float32": lambda array: array.astype(np.float32),
-    "int16": lambda array: np.rint(3 * array).astype(np.int16),
-    "big-endian int16": lambda array: np.rint(3 * array).astype(">i2"),
+    "int16": lambda array: np.rint(array).astype(np.int16),
+    "big-endian int16": lambda array: np.rint(array).astype(">i2"),
     "Fortran": np.asfortranarray,
     "strided": lambda array: np.repeat(array, 2, axis=-1)[..., ::2],
-    "masked": lambda array: np.ma.MaskedArray(array, abs(array) < 0.01),
+    "list": np.ndarray.tolist,
 }
+
+
+def masked(array):
+    """With one entry in a hundred missing."""
+    return np.ma.MaskedArray(array, np.random.default_rng(1).random(array.shape) < 0.01)
 
 
 def normal(*shape):
@@ -41,7 +46,7 @@ def sensor_makers(channels):
 
     def recorded(form):
         def make(steps):
-            signal = form(normal(steps, channels))
+            signal = form(3 * normal(steps, channels))
             return lambda: binid.RecordedSensor(signal)
 
         return make
@@ -60,7 +65,8 @@ def sensor_makers(channels):
         pointer = _hashed_comparator.ctypes
         return lambda: LowLevelCallable(pointer, signature="int (double, intptr_t, void *)")
 
-    forms = {name: form for name, form in FORMS.items() if channels or name != "Fortran"}
+    left_out = {"list"} if channels else {"list", "Fortran"}
+    forms = {name: FORMS[name] for name in FORMS if name not in left_out} | {"masked": masked}
     return {
         "simulated": simulated,
         "simulated drift": drifting,

@@ -8,6 +8,7 @@ import scipy.special
 
 import binid
 from bench.harness import Case
+from bench.inputs import FORMS, masked
 
 MODELS = {
     "normal": {},
@@ -17,17 +18,6 @@ MODELS = {
     "floor 0.5": {"floor": 0.5},
     "logistic, floor 0.5, lapse 0.02": {"model": "logistic", "floor": 0.5, "lapse": 0.02},
 }
-FORMS = {
-    "float32": lambda array: array.astype(np.float32),
-    "int16": lambda array: array.astype(np.int16),
-    "Fortran order": np.asfortranarray,
-    "strided": lambda array: np.repeat(array, 2, axis=-1)[..., ::2],
-    "lists": np.ndarray.tolist,
-}
-
-
-def masked(array):
-    return np.ma.MaskedArray(array, np.random.default_rng(1).random(array.shape) < 0.03)
 
 
 def counts(levels, channels, trials, floor=0.0, lapse=0.0, model=None):
@@ -112,7 +102,6 @@ def curve_cases() -> Iterator[Case]:
 def cases() -> Iterator[Case]:
     yield from curve_cases()
     regressions = {
-        "float64": {},
         "logistic": {"model": "logistic"},
         "threshold 0, scale given": {"dither": 0, "scale": 0.5},
         "scale given": {"scale": 0.5},

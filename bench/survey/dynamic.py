@@ -11,7 +11,7 @@ import scipy.stats
 
 import binid
 from bench.harness import Case
-from bench.survey.curves import FORMS, masked
+from bench.inputs import FORMS, masked
 
 
 def record(n, dim):
@@ -102,7 +102,6 @@ def rig(taps, answer):
 def regression_cases() -> Iterator[Case]:
     noise = scipy.stats.norm(0, 0.01)
     runs = {
-        "float64": {},
         "Lagged": {"form": binid.Lagged},
         "intercept": {"intercept": True},
         "simulated": {"sensor": lambda y: binid.SimulatedSensor(y[:, None], noise, rng=0)},
@@ -119,7 +118,7 @@ def regression_cases() -> Iterator[Case]:
         name = f"run, {dim} weights in blocks of {block}, {'Lagged' if lagged else 'array'}"
         call = functools.partial(stream, dim=dim, block=block, lagged=lagged)
         yield Case(name, call, "sample", block, 9600)
-    for name, form in ({"float64": np.asarray} | FORMS).items():
+    for name, form in FORMS.items():
         call = functools.partial(ask_and_tell, form=form)
         yield Case(f"ask and tell, {name}", call, "sample", 110, 1700)
     for name, prepare in {

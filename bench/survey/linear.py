@@ -7,16 +7,8 @@ import scipy
 
 import binid
 from bench.harness import Case
+from bench.inputs import FORMS
 
-FORMS = {
-    "float64": lambda a: a,
-    "float32": lambda a: a.astype(np.float32),
-    "int16": lambda a: (300 * a).astype(np.int16),
-    "Fortran": np.asfortranarray,
-    "strided": lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
-    "masked": np.ma.masked_array,
-    "list": np.ndarray.tolist,
-}
 SIGNAL_FORMS = "float64", "float32", "int16", "strided"
 LOSSES = {
     "squared": "squared",

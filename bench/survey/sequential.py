@@ -1,6 +1,7 @@
 """Estimators that move one threshold per channel."""
 
 import pickle
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -25,6 +26,24 @@ def running(estimator, maker, channels, **options):
         steps = max(size // (channels or 1), 1)
         make = maker(steps)
         return lambda: estimator(channels=channels, **options).run(make(), steps)
+
+    return prepare
+
+
+def scheduled(channels, **schedules):
+    def prepare(size):
+        steps = max(size // (channels or 1), 1)
+        make = sensor_makers(channels)["recorded float64"](steps)
+        given = {name: np.linspace(*ends, steps) for name, ends in schedules.items()}
+        return lambda: binid.RobbinsMonro(0.3, channels=channels).run(make(), steps, **given)
+
+    return prepare
+
+
+def on_workers(estimator, workers):
+    def prepare(size):
+        make = sensor_makers(1100)["simulated"](0)
+        return lambda: estimator(channels=1100).run(make(), size // 1100, workers=workers)
 
     return prepare
 
@@ -87,3 +106,11 @@ def cases():
             kind = ESTIMATORS[label]
             name = f"{label}, channels={channels}, {options}"
             yield Case(name, running(kind, simulated, channels, **options), "step", 100, 350_000)
+        for name, ends in {"step": (0.1, 1e-4), "quantile": (0.3, 0.7)}.items():
+            call = scheduled(channels, **{name: ends})
+            yield Case(f"RobbinsMonro, channels={channels}, {name}=", call, "step", 100, 350_000)
+    with ProcessPoolExecutor(2) as pool:
+        pool.submit(int).result()  # before memory is traced, which the children would inherit
+        for label, estimator in ESTIMATORS.items():
+            for name, workers in {"one thread": 1, "two threads": 2, "two processes": pool}.items():
+                yield Case(f"{label}, {name}", on_workers(estimator, workers), "step", 1100, 10**7)

@@ -32,11 +32,7 @@ def _largest_losses(
     region = as_region(constraint, rows.dim, False)
     require_finite_data(rows, y)
     for start, stop in row_spans(rows):
-        block = rows.block(start, stop)
-        # In these units a row's norm neither overflows nor underflows.
-        unit = max(block.max(), -block.min()) or 1.0
-        lowest = y[start:stop] - unit * region.support(block / unit)
-        highest = y[start:stop] + unit * region.support(block / -unit)
+        lowest, highest = region.residual_range(rows.block(start, stop), y[start:stop])
         largest = np.maximum(loss_values(loss, lowest), loss_values(loss, highest))
         if not np.isfinite(largest).all():
             row = start + np.argmin(np.isfinite(largest))

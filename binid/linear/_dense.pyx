@@ -13,7 +13,12 @@ cnp.import_array()
 
 cdef double dot(const double *a, const double *b, Py_ssize_t count) noexcept nogil:
     cdef double total = 0
-    kernels().dot(a, 0, 1, count, b, &total)
+    cdef Py_ssize_t i
+    if count > 32:
+        kernels().dot(a, 0, 1, count, b, &total)
+    else:  # done before the kernel would have begun
+        for i in range(count):
+            total += a[i] * b[i]
     return total
 
 

@@ -88,10 +88,9 @@ class Descent:
     ) -> tuple[FloatArray, float] | None:
         if (step := self.step(coef, newton)) is None:
             return None
-        trial = step.coef
-        for _ in range(2 if newton else 30):
-            # Rounding hides the gain of the last Newton step, which still doubles the digits.
-            slack = 4 * EPS * abs(total) if step.size <= 1e3 * EPS * abs(total) else 0
+        # Rounding hides the gain of the last Newton step, which still doubles the digits.
+        trial, slack = step.coef, 4 * EPS * abs(total) * (step.size <= 1e3 * EPS * abs(total))
+        for _ in range(1 if slack else 2 if newton else 30):
             if (reached := self.total(trial)) < total + slack:
                 return trial, reached
             trial = (coef + trial) / 2

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import scipy
 
-from binid._typing import BoolArray, FloatArray
+from binid._typing import BoolArray, FloatArray, RealArray
 from binid.linear._ball import least_squares_in_ball
 from binid.linear._basis import Basis
 from binid.linear._box import box_support, least_squares_in_box
@@ -54,6 +54,11 @@ class Region:
     def support(self, directions: FloatArray) -> FloatArray:
         """The largest direction·coef in the region, for each row. Free weights count as zero."""
         return np.zeros(len(directions))
+
+    def residual_range(self, rows: FloatArray, y: RealArray) -> FloatArray:
+        """The lowest and the highest y − row·coef in the region, as (2, rows)."""
+        reach = self.support(rows)
+        return np.array([y - reach, y + reach])
 
     def slack(self, normal: FloatArray, coef: FloatArray) -> float:
         """How much further than `coef` the region reaches along `normal`."""
@@ -145,6 +150,9 @@ class BoxRegion(Region):
 
     def support(self, directions: FloatArray) -> FloatArray:
         return box_support(directions, self._low, self._high)
+
+    def residual_range(self, rows: FloatArray, y: RealArray) -> FloatArray:
+        return np.array([y - self.support(rows), y + box_support(rows, -self._high, -self._low)])
 
     def slack(self, normal: FloatArray, coef: FloatArray) -> float:
         return float(box_support(normal[None], self._low - coef, self._high - coef)[0])

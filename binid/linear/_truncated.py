@@ -87,10 +87,9 @@ def _certify(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
 
 def _residual_ranges(task: Task) -> Iterator[FloatArray]:
     """The lowest and highest residual of each row over the region, without an intercept."""
-    support = task.region.support
     for _, rows in task.problem:
         for part, block in rows.blocks():
-            yield rows.y[part] + np.array([-support(block), support(-block)])
+            yield task.region.residual_range(block, rows.y[part])
 
 
 def _chord_bound(

@@ -1,0 +1,81 @@
+"""Sample sizes and their inputs."""
+
+import functools
+
+import numpy as np
+
+import binid
+from bench.harness import Case
+from bench.inputs import FORMS, normal
+from binid import guarantees
+
+# Each takes numbers between 0.01 and 0.2.
+BOUNDS = {
+    "sample_complexity": lambda x, **how: guarantees.sample_complexity(x, 0.03, 2.5, 7, **how),
+    "accuracy": lambda x, **how: guarantees.accuracy(3e7, x, 2.5, 7, **how),
+    "failure_probability": lambda x, **how: guarantees.failure_probability(3e7, x, 2.5, 7, **how),
+}
+FORMULAS = {
+    "xi": lambda x: guarantees.xi(x, 2.5),
+    "convergence_rate": lambda x: guarantees.convergence_rate(x, 2.5),
+    "growth_bound": lambda x: guarantees.growth_bound(1e4 // x, 7),
+    "gaussian_sample_size": lambda x: guarantees.gaussian_sample_size(x, 0.03, 2.5, 7),
+}
+CONSTRAINTS = {"ball": binid.Ball(2), "box": binid.Box(-1, 2)}
+
+
+def per_problem(name, function, form="float64"):
+    def prepare(count):
+        numbers = 0.07 if count == 1 else FORMS[form](np.linspace(0.01, 0.2, count))
+        return lambda: function(numbers)
+
+    return Case(name, prepare, "problem", 1, 2300)
+
+
+def per_row(name, function, form="float64", taps=None):
+    def prepare(n):
+        X = binid.Lagged(normal(n), taps) if taps else FORMS[form](3 * normal(n, 11))
+        return functools.partial(function, X, FORMS[form](normal(n)))
+
+    return Case(name, prepare, "row", 130, 17_000)
+
+
+def generate(n, rng):
+    X = rng.normal(size=(n, 5))
+    return X, X.sum(axis=1) + rng.normal(size=n)
+
+
+def risk(coef):
+    return 1 + np.sum((coef - 1) ** 2)
+
+
+def simulation(trials, **options):
+    return lambda: guarantees.simulate_failure(
+        generate, risk, 90, 0.1, best_risk=1, trials=trials, rng=0, **options
+    )
+
+
+def cases():
+    for name, bound in BOUNDS.items():
+        for method in ("erm", "truncated", "published"):
+            yield per_problem(f"{name}, {method}", functools.partial(bound, method=method))
+        for form in ("float32", "strided", "list"):
+            yield per_problem(f"{name}, {form}", bound, form)
+    for name, formula in FORMULAS.items():
+        yield per_problem(name, formula)
+    for place, constraint in CONSTRAINTS.items():
+        for function in (guarantees.dominating_function, guarantees.moment):
+            name = f"{function.__name__}, {place}"
+            call = functools.partial(function, constraint=constraint)
+            for form in ("float64", "float32", "int16", "Fortran"):
+                yield per_row(f"{name}, {form}", call, form)
+            yield per_row(f"{name}, 90 taps", call, taps=90)
+        yield per_row(f"moment, {place}, confidence", functools.partial(call, confidence=0.95))
+    for name, options in {
+        "least squares": {},
+        "two threads": {"workers": 2},
+        "deficiency": {"deficiency": 0.01},
+        "ball": {"constraint": binid.Ball(2)},
+    }.items():
+        call = functools.partial(simulation, **options)
+        yield Case(f"simulate_failure, {name}", call, "trial", 3, 170)
