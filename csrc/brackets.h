@@ -13,7 +13,7 @@
 enum { NO_ANSWER = -1, SENSOR_ERROR = -2 };
 
 enum {
-    LANES = 4,                 /* channels in a group: a multiple of every vector width */
+    LANES = 4,                 /* channels in a group, which a vector may read whole */
     TILE_SAMPLES = 2048,       /* the most steps × channels in a tile that has to be written */
     TILE_LANES = 256,          /* and the most channels */
     BRACKET_SCRATCH = 8 * 2048 /* doubles that a sensor may use to write it */

@@ -68,6 +68,8 @@ def robbins_monro(rng):
     options = {"gain": 3, "bounds": (-0.4, 2), "channels": CHANNELS}
     yield binid.RobbinsMonro(0, **options).run(simulated(), 20 * STEPS).value
     yield from run_and_tell(binid.RobbinsMonro(0, record=True, **options))
+    alike = binid.SimulatedSensor(0.2, stats.laplace(), rng=0)
+    yield binid.RobbinsMonro(0, channels=4 * CHANNELS).run(alike, STEPS).value
 
 
 def self_tuning(rng):
@@ -76,6 +78,11 @@ def self_tuning(rng):
         found = binid.SelfTuning((-9, 9), **options).run(simulated(), STEPS)
         yield from (found.value, found.low, found.high)
         yield from run_and_tell(binid.SelfTuning((-9, 9), record=True, **options))
+
+
+def bank(rng):
+    found = binid.estimate(simulated(), (-9, 9), n=100, floor=0.25, rng=1)
+    yield from (found.value, found.stderr)
 
 
 def belief(rng):
@@ -119,6 +126,12 @@ def products(rng):
         yield binid.minimize_risk(X, y, loss=binid.Huber(1)).risk
 
 
+def precise(rng):
+    u = np.convolve(rng.normal(size=ROWS), np.hanning(9) ** 4)
+    y = np.convolve(u, rng.normal(size=TAPS))[: len(u)] + rng.normal(size=len(u))
+    yield binid.minimize_risk(binid.Lagged(u, TAPS), y).risk
+
+
 def risk(rng):
     X, y, candidates = rng.normal(size=(ROWS, 7)), rng.normal(size=ROWS), rng.normal(size=(29, 7))
     for loss in "squared", "absolute", binid.Huber(1), binid.Pinball(0.2):
@@ -141,11 +154,13 @@ TOLERANCES = {
     convert: 0,
     robbins_monro: 0,
     self_tuning: 0,
+    bank: 0,
     belief: 0,
     tally: 0,
     binomial: 1e-11,
     likelihood: 1e-9,
     products: 1e-11,
+    precise: 1e-11,
     risk: 1e-13,
     adaptive: 1e-11,
 }

@@ -1,3 +1,3 @@
 #define BODY "noise/body.h"
-#define AVX512_WIDTH 4
+#define AVX512_WIDTH 8
 #include "for_x86.h"

@@ -25,11 +25,18 @@ INLINE void store_bracket(const double *cells, const uint16_t *offsets, int spac
 {
     cell_ends ends[WIDTH];
     EACH_LANE(i) ends[i] = *(const cell_ends *)((const char *)cells + offsets[i * spacing]);
-#if WIDTH == 4
-    vdouble even = __builtin_shufflevector(ends[0], ends[2], 0, 1, 2, 3);
-    vdouble odd = __builtin_shufflevector(ends[1], ends[3], 0, 1, 2, 3);
-    vdouble low = __builtin_shufflevector(even, odd, 0, 4, 2, 6);
-    vdouble high = __builtin_shufflevector(even, odd, 1, 5, 3, 7);
+#if WIDTH == 8
+    vdouble halves[2];
+    for (int i = 0; i < 2; i++)
+        halves[i] = SHUFFLE(SHUFFLE(ends[i], ends[i + 2], 0, 1, 2, 3),
+                            SHUFFLE(ends[i + 4], ends[i + 6], 0, 1, 2, 3), 0, 1, 2, 3, 4, 5, 6, 7);
+    vdouble low = X86(unpacklo_pd)(halves[0], halves[1]),
+            high = X86(unpackhi_pd)(halves[0], halves[1]);
+#elif WIDTH == 4
+    vdouble even = SHUFFLE(ends[0], ends[2], 0, 1, 2, 3);
+    vdouble odd = SHUFFLE(ends[1], ends[3], 0, 1, 2, 3);
+    vdouble low = SHUFFLE(even, odd, 0, 4, 2, 6);
+    vdouble high = SHUFFLE(even, odd, 1, 5, 3, 7);
 #else
     vdouble low = {ends[0][0], ends[1][0]}, high = {ends[0][1], ends[1][1]};
 #endif
@@ -75,6 +82,8 @@ static void bracket(const double *cells, const uint64_t *streams, ptrdiff_t lane
                     ptrdiff_t words, noise_field value, noise_field scale, double *lower,
                     double *upper)
 {
+    PASS_DOWN_IF(lanes % WIDTH, noise,
+                 bracket(cells, streams, lanes, first, words, value, scale, lower, upper));
     if (lanes == 1) {
         bracket_in_time(cells, streams[0], first, words, value, scale, lower, upper);
         return;

@@ -12,6 +12,30 @@ enum {
 
 enum { STINT = 8, LEAP = 32 };
 
+/* A vector of eight spans two groups. */
+enum { NEXT_GROUP = LANES * ROBBINS_MONRO_FIELDS };
+
+INLINE vdouble load_field(const double *state, int field)
+{
+    const double *first = FIELD(state, field);
+#if WIDTH == 8
+    return SHUFFLE(_mm256_loadu_pd(first), _mm256_loadu_pd(first + NEXT_GROUP), 0, 1, 2, 3, 4, 5, 6,
+                   7);
+#else
+    return vload(first);
+#endif
+}
+
+INLINE void store_field(double *state, int field, vdouble x)
+{
+#if WIDTH == 8
+    _mm256_storeu_pd(FIELD(state, field), SHUFFLE(x, x, 0, 1, 2, 3));
+    _mm256_storeu_pd(FIELD(state, field) + NEXT_GROUP, SHUFFLE(x, x, 4, 5, 6, 7));
+#else
+    vstore(FIELD(state, field), x);
+#endif
+}
+
 /* For one channel with the vector along time. Small steps rarely change the next bits, so guess
  * them all at the first iterate, add up the steps, and then check the guesses along the path.
  * Returns whether they held; if not, nothing has changed. */
@@ -49,8 +73,8 @@ INLINE int leap(double *state, const brackets *signal, const double *steps, ptrd
 INLINE int glide(double *state, const brackets *signal, const double *steps, int form,
                  ptrdiff_t start, ptrdiff_t lane, int real)
 {
-    vdouble iterate = vload(FIELD(state, THRESHOLD)), least = iterate, most = iterate, sum = {0};
-    vdouble if_zero = vload(FIELD(state, INVERTED)), quantile = vload(FIELD(state, QUANTILE));
+    vdouble iterate = load_field(state, THRESHOLD), least = iterate, most = iterate, sum = {0};
+    vdouble if_zero = load_field(state, INVERTED), quantile = load_field(state, QUANTILE);
     vdouble down = quantile - (1 - if_zero), up = quantile - if_zero;
     vmask valid = ~(vmask){0};
 #pragma GCC unroll 8
@@ -69,10 +93,10 @@ INLINE int glide(double *state, const brackets *signal, const double *steps, int
         }
         least = vmin(least, iterate), most = vmax(most, iterate);
     }
-    valid &= (sum == sum) & (least > vload(FIELD(state, LOW))) & (most < vload(FIELD(state, HIGH)));
+    valid &= (sum == sum) & (least > load_field(state, LOW)) & (most < load_field(state, HIGH));
     if (UNLIKELY(~vbits(valid) & real)) return 0;
-    vstore(FIELD(state, THRESHOLD), iterate);
-    vstore(FIELD(state, COUNT), vload(FIELD(state, COUNT)) + (double)STINT);
+    store_field(state, THRESHOLD, iterate);
+    store_field(state, COUNT, load_field(state, COUNT) + (double)STINT);
     return 1;
 }
 
@@ -82,18 +106,18 @@ INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrd
 {
     const brackets signal = work->signal;
     double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
-    vdouble iterate = vload(FIELD(state, THRESHOLD)), count = vload(FIELD(state, COUNT));
-    vdouble low = vload(FIELD(state, LOW)), high = vload(FIELD(state, HIGH));
-    vdouble quantile = vload(FIELD(state, QUANTILE)), pinned = vload(FIELD(state, LAST_PINNED));
+    vdouble iterate = load_field(state, THRESHOLD), count = load_field(state, COUNT);
+    vdouble low = load_field(state, LOW), high = load_field(state, HIGH);
+    vdouble quantile = load_field(state, QUANTILE), pinned = load_field(state, LAST_PINNED);
     /* The bit that a raw 0 stands for, and a raw 1. */
-    vdouble if_zero = vload(FIELD(state, INVERTED)), if_one = 1 - if_zero;
+    vdouble if_zero = load_field(state, INVERTED), if_one = 1 - if_zero;
     int real = real_lanes(work, lane), failed = 0;
 
     for (ptrdiff_t t = start; t < stop; t++) {
-        vdouble step = !plan.steps   ? decay(count, vload(FIELD(state, POWER)), real, known)
+        vdouble step = !plan.steps   ? decay(count, load_field(state, POWER), real, known)
                        : form & TOLD ? vload(plan.steps + lane)
                                      : vsplat(plan.steps[t]);
-        if (plan.divide) step = vload(FIELD(state, GAIN)) / step;
+        if (plan.divide) step = load_field(state, GAIN) / step;
         if (plan.quantiles)
             quantile = form & TOLD ? vload(plan.quantiles + lane) : vsplat(plan.quantiles[t]);
 
@@ -123,9 +147,9 @@ INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrd
         }
         iterate = next;
     }
-    vstore(FIELD(state, THRESHOLD), iterate);
-    vstore(FIELD(state, COUNT), count);
-    vstore(FIELD(state, LAST_PINNED), pinned);
+    store_field(state, THRESHOLD, iterate);
+    store_field(state, COUNT, count);
+    store_field(state, LAST_PINNED, pinned);
     return failed;
 }
 
@@ -173,6 +197,8 @@ INLINE int advance_on_sensor(const tile *work, const schedule *plan, int form)
 
 static int advance(const tile *work, const schedule *plan)
 {
+    PASS_DOWN_IF(work->bits || work->lanes % WIDTH || work->lanes == WIDTH, robbins_monro,
+                 advance(work, plan));
     if (work->bits) {
         const history_cursor kept = first_kept(work);
         known_power known = {0};
@@ -192,6 +218,7 @@ static int advance(const tile *work, const schedule *plan)
 
 static void shared_steps(double gain, double power, double count, ptrdiff_t length, double *steps)
 {
+    PASS_DOWN_IF(WIDTH > LANES, robbins_monro, shared_steps(gain, power, count, length, steps));
     vdouble counts;
     known_power known = {0};
     EACH_LANE(i) counts[i] = count + i;

@@ -23,7 +23,6 @@ typedef struct {
     void (*shared_steps)(double gain, double power, double count, ptrdiff_t length, double *steps);
 } robbins_monro_kernels;
 
-#define robbins_monro_avx512 robbins_monro_avx2 /* a group of channels fills only four lanes */
 DECLARE_TABLES(robbins_monro)
 
 #endif

@@ -48,50 +48,61 @@ static int has_finished(const tuner *c)
     return miss <= c->given.tolerance || evidence_outside(c) > 25;
 }
 
+/* In widths of the range. */
+static double error_so_far(const tuner *c, double position)
+{
+    double error = c->error;
+    /* Fading leaves the line with a little less weight than it has earned. */
+    if (c->block_end)
+        error = 0.94 * c->error * sqrt(c->block_start / (c->block_start + block_tally(c).trials));
+    /* Until bets on both sides have confirmed the scale, the bank's doubt about it still counts. A
+     * young line whose interval is far wider than usual has taken the scale too small. */
+    double proven = (proven_high(&c->book) - proven_low(&c->book)) / width_of(c);
+    if (!c->block_end || (!isfinite(proven) && c->block_start < 400))
+        return at_least(1.15 * BANK.distance(&c->bank, position), error);
+    return c->block_start < 400 ? at_least(proven / 40, error) : error;
+}
+
+/* With smooth and steady noise the late evidence has a negative mean, and the estimate lies some
+ * eight errors inside its interval. A slow drift leaves it near the bound it has undone. */
+static int is_unsteady(const tuner *c, double position, double error)
+{
+    int smooth =
+        c->block_end && !c->opened && !c->at_rounding && c->scale > 8 * c->link.least_scale;
+    double value = threshold_at(c, position), low = proven_low(&c->book),
+           high = proven_high(&c->book);
+    double margin = at_most(value - low, high - value) / width_of(c);
+    /* Probes at a tolerance prove bounds much nearer than that. */
+    int strict =
+        smooth && !c->given.tolerance && 0 < position && position < 1 && isfinite(high - low);
+    int strayed = margin < (strict ? 2.3 * error : -error - 8 * c->link.least_scale);
+    return unsteadiness(&c->checks, c->link.target, smooth ? 1.3 : 1) > 4.4 || !c->book.cells ||
+           strayed;
+}
+
+/* Bisection can give a long run of one answer, so in the opening only one at an end counts. */
+static double evidence_stuck(const tuner *c)
+{
+    double streak = c->block_end ? streak_after(c->streak, block_tally(c)) : 0;
+    int unanimous = c->total.ones == 0 || c->total.ones == c->total.trials;
+    return at_least(fabs(evidence((tally){fabs(streak), at_least(streak, 0)}, c->link.target)),
+                    unanimous ? 8 * evidence_outside(c) : 0);
+}
+
 static void report(const tuner *channel, findings *out)
 {
     tuner c = *channel;
-    double width = width_of(&c), position = position_so_far(&c), target = c.link.target;
-    double error = c.error;
-    if (c.block_end) {
-        /* Fading leaves the line with a little less weight than it has earned. */
-        error = 0.94 * c.error * sqrt(c.block_start / (c.block_start + block_tally(&c).trials));
-        for (int side = 0; side < 2; side++)
-            count_bits(&c, c.probes[side].applied, c.probes[side].seen);
-    }
-    /* Until bets on both sides have confirmed the scale, the bank's doubt about it still counts. A
-     * young line whose interval is far wider than usual has taken the scale too small. */
-    double proven = (proven_high(&c.book) - proven_low(&c.book)) / width;
-    if (!c.block_end || (!isfinite(proven) && c.block_start < 400))
-        error = at_least(1.15 * BANK.distance(&c.bank, position), error);
-    else if (c.block_start < 400)
-        error = at_least(proven / 40, error);
-    out->value = value_at(&c, position);
-    out->error = width * at_least(error, c.given.resolution ? 0 : c.link.least_scale);
+    double position = position_so_far(&c), error = error_so_far(&c, position);
+    for (int side = 0; side < 2 && c.block_end; side++)
+        count_bits(&c, c.probes[side].applied, c.probes[side].seen);
+    out->unsteady = is_unsteady(&c, position, error);
+    /* An unsteady channel's interval is void, so it does not clip the value. */
+    out->value = out->unsteady ? threshold_at(&c, position) : value_at(&c, position);
+    out->error = width_of(&c) * at_least(error, c.given.resolution ? 0 : c.link.least_scale);
     out->low = proven_low(&c.book), out->high = proven_high(&c.book);
-    out->scale = width * c.scale;
+    out->scale = width_of(&c) * c.scale;
     out->beyond = !(0 <= position && position <= 1);
-
     out->outside = evidence_outside(&c);
     out->reversed = evidence_reversed(c.ends[0], c.ends[1]);
-    /* With smooth and steady noise the late evidence has a negative mean, and the estimate lies
-     * some eight errors inside its interval. A slow drift leaves it near the bound it has undone.
-     */
-    int smooth = c.block_end && !c.opened && !c.at_rounding && c.scale > 8 * c.link.least_scale;
-    double unclipped = threshold_at(&c, position);
-    double margin = at_most(unclipped - out->low, out->high - unclipped) / width;
-    /* Probes at a tolerance prove bounds much nearer than that. */
-    int strayed = smooth && !c.given.tolerance && 0 < position && position < 1 &&
-                          isfinite(out->high - out->low)
-                      ? margin < 2.3 * error
-                      : margin < -error - 8 * c.link.least_scale;
-    out->unsteady =
-        unsteadiness(&c.checks, target, smooth ? 1.3 : 1) > 4.4 || !c.book.cells || strayed;
-    if (out->unsteady) out->value = unclipped; /* its interval is void */
-
-    /* Bisection can give a long run of one answer, so in the opening only one at an end counts. */
-    double streak = c.block_end ? streak_after(c.streak, block_tally(&c)) : 0;
-    int unanimous = c.total.ones == 0 || c.total.ones == c.total.trials;
-    out->stuck = at_least(fabs(evidence((tally){fabs(streak), at_least(streak, 0)}, target)),
-                          unanimous ? 8 * out->outside : 0);
+    out->stuck = evidence_stuck(&c);
 }

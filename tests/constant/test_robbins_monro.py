@@ -59,20 +59,20 @@ def test_matches_a_plain_loop(channels, power, varied, record):
         assert np.array_equal(result.history.bits, signal <= result.history.thresholds)
 
 
-@pytest.mark.parametrize("shape", [(), (2100,), (2100, 1), (1, 5), (2100, 5)])
+@pytest.mark.parametrize("shape", [(), (2100,), (2100, 1), (1, 16), (2100, 16)])
 def test_steps_and_quantiles_given_by_time(instruction_set, shape):
     rng = np.random.default_rng(0)
-    signal = rng.normal(size=(2100, 5))
+    signal = rng.normal(size=(2100, 16))
     step, quantile = rng.uniform(0, 0.1, shape), rng.uniform(0.1, 0.9, shape)
     steps, quantiles = (
         np.broadcast_to(x[:, None] if x.ndim == 1 else x, signal.shape) for x in (step, quantile)
     )
     expected = plain_loop(signal, 0.0, steps, quantiles)[-1]
-    result = binid.RobbinsMonro(0, channels=5).run(
+    result = binid.RobbinsMonro(0, channels=16).run(
         binid.RecordedSensor(signal), 2100, step=step, quantile=quantile
     )
     assert np.array_equal(result.value, expected)
-    many, one = binid.RobbinsMonro(0, channels=5), binid.RobbinsMonro(0)
+    many, one = binid.RobbinsMonro(0, channels=16), binid.RobbinsMonro(0)
     for row, size, level in zip(signal, steps, quantiles, strict=True):
         many.tell(row <= many.ask(), step=size, quantile=level)
         one.tell(row[0] <= one.ask(), step=size[0], quantile=level[0])

@@ -92,7 +92,7 @@ GAPPY_MAKERS = MAKERS | {
 
 
 @pytest.mark.parametrize("make", GAPPY_MAKERS.values(), ids=GAPPY_MAKERS)
-@pytest.mark.parametrize("channels", [None, 3, 9, 300])
+@pytest.mark.parametrize("channels", [None, 3, 9, 24, 300])
 @pytest.mark.parametrize(("missing", "record", "order"), [(0.01, False, "C"), (0.4, 3, "F")])
 def test_a_recording_with_gaps_equals_its_answers(
     instruction_set, make, channels, missing, record, order

@@ -58,6 +58,16 @@ def test_gram_matrices(dim, instruction_set):
     assert_array_equal(weighted_gram(block.T, weights), (block.T * weights) @ block)
 
 
+def test_every_small_shape(instruction_set):
+    for dim in range(1, 41):
+        for rows in (2, 7, 9, 33, 70):
+            block, u = whole_numbers(rows, dim), whole_numbers(rows)
+            lags = scipy.linalg.toeplitz(u, np.zeros(dim))
+            assert_acts_as(as_regressors(block), block)
+            assert_array_equal(plain_gram(block), block.T @ block)
+            assert_array_equal(Lagged(u, dim) @ block[0], lags @ block[0])
+
+
 def test_prediction_agrees_with_lfilter():
     u, coef = whole_numbers(200), [0.5, -1, 2, 0.9, -0.2]
     y = scipy.signal.lfilter([0, 0, 0.5, -1, 2], [1, -0.9, 0.2], u)
