@@ -1,11 +1,11 @@
-"""Build every Cython module under binid/. Each names its C kernels in a `# distutils:` line."""
+"""Build every Cython module under binid/. Each names its baseline kernels in a `# distutils:` line."""
 
 import os
 from glob import glob
+from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
-from Cython.Build.Dependencies import default_create_extension
 from setuptools import Extension, setup
 
 MODULES = Extension(
@@ -17,6 +17,8 @@ MODULES = Extension(
     # Without contraction every instruction set rounds alike; kernels ask for FMA by name.
     extra_compile_args=["-O3", "-g0", "-Wall", "-ffp-contract=off", "-fno-math-errno"],
 )
+
+WIDER_KERNELS = "avx2.c", "avx512.c"
 
 DIRECTIVES = {
     "language_level": 3,
@@ -30,22 +32,11 @@ DIRECTIVES = {
     "wraparound": False,
 }
 
-
-def with_kernels(template, settings):
-    """Expands the pattern by which a module names its kernels."""
-    module, *patterns = settings["sources"]
-    sources = [module, *(path for pattern in patterns for path in sorted(glob(pattern)))]
-    return default_create_extension(template, settings | {"sources": sources})
-
-
 if __name__ == "__main__":  # Cython's worker processes may import this file
-    setup(
-        ext_modules=cythonize(
-            [MODULES],
-            build_dir="build/cython",
-            compiler_directives=DIRECTIVES,
-            create_extension=with_kernels,
-            nthreads=os.cpu_count(),
-        ),
-        options={"build_ext": {"parallel": True}},
+    modules = cythonize(
+        [MODULES], build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=os.cpu_count()
     )
+    for module in modules:
+        families = [Path(path).parent for path in module.sources if path.endswith("baseline.c")]
+        module.sources += [str(family / name) for family in families for name in WIDER_KERNELS]
+    setup(ext_modules=modules, options={"build_ext": {"parallel": True}})

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/binomial/*.c
+# distutils: sources = csrc/binomial/baseline.c
 """The exact (Clopper–Pearson) interval for a probability, from a count of successes.
 
 SciPy's inverses of the beta function take from 0.7 to 12 µs each, more as the counts grow.

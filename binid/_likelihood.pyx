@@ -1,4 +1,4 @@
-# distutils: sources = csrc/likelihood/*.c
+# distutils: sources = csrc/likelihood/baseline.c
 """The likelihood of a bit, for every fit that needs it."""
 
 from binid._cpu cimport chosen_set

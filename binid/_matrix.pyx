@@ -1,4 +1,4 @@
-# distutils: sources = csrc/convert/*.c
+# distutils: sources = csrc/convert/baseline.c
 """A user's array, read block by block without the GIL and never copied whole."""
 
 cimport cython

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/belief/*.c
+# distutils: sources = csrc/belief/baseline.c
 """A Gaussian belief about weights, which takes rows one at a time or in batches."""
 
 cimport cython

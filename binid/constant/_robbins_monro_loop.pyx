@@ -1,4 +1,4 @@
-# distutils: sources = csrc/robbins_monro/*.c
+# distutils: sources = csrc/robbins_monro/baseline.c
 """The step sizes and the per-sample loop of the stochastic approximation."""
 
 cimport cython

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/self_tuning/*.c csrc/bank/*.c
+# distutils: sources = csrc/self_tuning/baseline.c csrc/bank/baseline.c
 """The per-sample loop of the self-tuning estimator, and the status of each channel."""
 
 cimport cython

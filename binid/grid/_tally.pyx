@@ -1,4 +1,4 @@
-# distutils: sources = csrc/tally/*.c
+# distutils: sources = csrc/tally/baseline.c
 """The reward accumulation: counts of answers, of ones and of pairs that differ."""
 
 from binid._cpu cimport chosen_set

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/adaptive/*.c
+# distutils: sources = csrc/adaptive/baseline.c
 """The streaming loop of LMS and NLMS.
 
 Blocks are aligned to the whole stream. An unfinished one is run for its errors alone, and again

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/precise/*.c
+# distutils: sources = csrc/precise/baseline.c
 """The normal equations in twice the working precision, which makes up for squaring the condition.
 
 A precise array has a first axis of length 2: the nearest doubles, and what those leave out.

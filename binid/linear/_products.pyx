@@ -1,4 +1,4 @@
-# distutils: sources = csrc/products/*.c
+# distutils: sources = csrc/products/baseline.c
 """Sums of products of columns: Gram matrices and cross spectra."""
 
 cimport numpy as cnp

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/risk/*.c
+# distutils: sources = csrc/risk/baseline.c
 """Sums of losses: eq. (4) of Fozunbal, Hans and Schafer, before its division by n."""
 
 cimport cython

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/noise/*.c
+# distutils: sources = csrc/noise/baseline.c
 """The comparator in front of simulated noise: the bit is U ≤ F((threshold − value) / scale)."""
 
 cimport numpy as cnp

@@ -1,4 +1,4 @@
-# distutils: sources = csrc/compare/*.c
+# distutils: sources = csrc/compare/baseline.c
 """What every kind of sensor looks like to a compiled loop."""
 
 cimport numpy as cnp
