@@ -153,7 +153,10 @@ cdef void merge(Rule rule) noexcept nogil:
     now.batch_rows = now.batch_leverage = 0
     cdef double excess = 0
     if pull.mean > 0 and pull.variance > 0:
-        excess = judge_pull(now, pull.seen / pull.mean, sqrt(pull.variance) / pull.mean)
+        excess = judge_pull(
+            now, pull.seen / pull.mean, sqrt(pull.variance) / pull.mean,
+            rule.belief.scatter.ceiling(),
+        )
     if excess:
         rule.belief.widen(sqrt(excess))
         now.precision = max(now.precision / excess, 1.0)

@@ -21,4 +21,5 @@ cdef class Scatter:
     cdef void add_information(self, const double *gram) noexcept nogil
     cdef void discount(self, double ratio) noexcept nogil
     cdef void shrink_column(self, Py_ssize_t column, double ratio) noexcept nogil
+    cdef double ceiling(self) noexcept nogil
     cdef cnp.ndarray excesses(self, cnp.ndarray factor, double usual)

@@ -104,10 +104,29 @@ cdef class Scatter:
             for i in range(dim + self.closed):
                 self.information[i * dim + column] /= ratio
 
+    cdef double ceiling(self) noexcept nogil:
+        """The most excess that correlated noise could explain; 1 if the bits seem independent.
+
+        Such noise makes neighbouring blocks differ by more than their due. Wrong weights do not,
+        since they pull all blocks alike.
+        """
+        cdef Py_ssize_t dim = self.dim, i, j
+        cdef double roughness = 0, squares, change
+        for j in range(dim):
+            squares = 0
+            for i in range(self.closed - 1):
+                change = self.sums[(i + 1) * dim + j] - self.sums[i * dim + j]
+                squares += change * change
+            if self.information[j * dim + j] > 0:
+                roughness += squares / 2 / self.information[j * dim + j] / dim
+        return 1 + 50 * max(roughness - 1.3, 0.0)
+
     cdef cnp.ndarray excesses(self, cnp.ndarray factor, double usual):
         """`excess_of` each weight, whose covariance is factorᵀ factor."""
         cdef Py_ssize_t dim = self.dim, blocks = self.closed, i, j
         cdef cnp.ndarray found = np.empty(len(factor))
+        cdef double ceiling = self.ceiling()
+        usual = min(usual, ceiling)
         if dim == 0:
             found.fill(usual)
             return found
@@ -139,19 +158,33 @@ cdef class Scatter:
                 doubles(found)[j] = excess_of(
                     squares[j] / due[j], lagged[j] / squares[j],
                     min(3 * squares[j] / fourths[j] * squares[j], <double>blocks), usual,
+                    ceiling > 1 or still_pulls(moves + j, dim, blocks),
                 )
         return found
 
 
-cdef double excess_of(double ratio, double correlation, double blocks, double usual) noexcept:
+cdef bint still_pulls(const double *moves, Py_ssize_t stride, Py_ssize_t blocks) noexcept:
+    """Whether the last quarter of the blocks move a weight one way, as under drift."""
+    cdef double total = 0, squares = 0
+    cdef Py_ssize_t i
+    for i in range(blocks - blocks // 4, blocks):
+        total += moves[i * stride]
+        squares += moves[i * stride] * moves[i * stride]
+    return total * total > 9 * squares
+
+
+cdef double excess_of(
+    double ratio, double correlation, double blocks, double usual, bint goes_on
+) noexcept:
     """A variance over its due: 1 if chance explains the rest, and infinite if it cannot be told.
 
     The moves of so many effective `blocks` have `ratio` times their due variance, and neighbours
     have this `correlation`. Where they are few, the `usual` excess of all weights has a say.
+    Unless their cause `goes_on`, correlated moves were the recovery from a change.
     """
     cdef double excess = 1
     if ratio > 1 + 2.5 * sqrt(2 / blocks):
-        if correlation > max(0.5, 3 / sqrt(blocks)):
+        if goes_on and correlation > max(0.5, 3 / sqrt(blocks)):
             return INFINITY
         # Noise that outlasts a block is taken to fade as a first-order autoregression does.
         correlation = min(max(correlation, 0.0), 0.5)

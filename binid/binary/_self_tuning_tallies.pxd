@@ -52,13 +52,16 @@ cdef inline double usual_pull(const tallies *now) noexcept nogil:
     return now.pulled / now.pull_due if sure else 1
 
 
-cdef inline double judge_pull(tallies *now, double pull, double deviation) noexcept nogil:
+cdef inline double judge_pull(
+    tallies *now, double pull, double deviation, double ceiling
+) noexcept nogil:
     """Counts a batch's pull, in multiples of its due. Returns its excess if implausible, or 0.
 
     Correlated noise makes every batch pull hard. Were that taken for a change of the system, the
-    belief would forget ever faster and end up following the noise.
+    belief would forget ever faster and end up following the noise. So the usual pull is
+    allowed for, up to the `ceiling` that the noise could explain.
     """
-    cdef double usual = usual_pull(now), excess = pull / usual
+    cdef double usual = min(usual_pull(now), ceiling), excess = pull / usual
     cdef double plausible = 2 + 8 * deviation, weight = 1 / (deviation * deviation)
     now.excess = 0.6 * now.excess + min(excess, 3 * plausible) - 1.5
     now.excess_variance = 0.36 * now.excess_variance + deviation * deviation

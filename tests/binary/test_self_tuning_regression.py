@@ -419,3 +419,22 @@ def test_bad_arguments():
         with pytest.raises(ValueError, match=message):
             call()
     assert estimator.state()["checksum"] == before["checksum"]
+
+
+def test_heavy_tailed_rows_are_not_taken_for_correlated_noise():
+    errors = []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        X, weights = 0.3 * rng.standard_cauchy((20_000, 4)), rng.normal(size=4) / 2
+        sensor = binid.RecordedSensor(X @ weights + 0.1 * rng.normal(size=len(X)))
+        found = binid.SelfTuningRegression(4, (-6, 6), rng=seed).run(X, sensor)
+        errors.append(abs(found.coef - weights).max())
+    assert np.quantile(errors, 0.85) < 0.01
+
+
+def test_an_early_change_that_has_settled_is_not_unsteady():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, weights = rng.normal(size=(20_000, 16)), rng.normal(size=16) / 4
+        y = X @ weights - 0.3 * X[:, 0] * (np.arange(len(X)) < 5000) + 0.1 * rng.normal(size=len(X))
+        assert binid.SelfTuningRegression(16, (-6, 6), rng=seed).run(X, binid.RecordedSensor(y)).ok
