@@ -233,7 +233,7 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, pause_
         }
 
         if (settings.rule == RULE_AUTOMATIC_NLMS && learn)
-            watch_pauses(pauses, done + block, u[BLOCK - 1], rows->products[BLOCK - 1][BLOCK - 1],
+            watch_pauses(pauses, done + block, u[BLOCK - 1], rows->products[BLOCK - 1],
                          memory->peak_energy, settings.taps);
         double squares = take_note(&settings, memory, y, errors);
         double limit =

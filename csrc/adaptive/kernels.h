@@ -22,12 +22,14 @@ enum { SPAN = 64, LAGS = 16 };
 
 /* What the automatic rule knows of that background. All zeros is a valid start. */
 typedef struct {
-    double samples[SPAN];                /* the last of each block of this span */
-    double correlations[LAGS], variance; /* of those samples, over recent spans of background */
-    double loudest;                      /* the largest |x|^2 of this span */
-    double level, spans;                 /* that of an earlier one, and how many were alike since */
-    double background;                   /* that of the background */
-    double ceiling;                      /* nothing is learnt from a smaller |x|^2 */
+    double samples[SPAN];             /* the last of each block of this span */
+    double correlations[LAGS], power; /* of those samples, over recent spans of background */
+    /* Sums of |x|^2, and of x times the row before: in this span, and in those. */
+    double neighbours[2], background_neighbours[2];
+    double loudest;      /* the largest |x|^2 of this span */
+    double level, spans; /* that of an earlier one, and how many were alike since */
+    double background;   /* that of the background */
+    double ceiling;      /* nothing is learnt from a smaller |x|^2 */
 } pause_watch;
 
 /* What a filter knows besides its weights. Only doubles, so that it can be saved as an array. */

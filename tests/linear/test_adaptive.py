@@ -119,7 +119,7 @@ def hum(n, harmonics, seed):
     return wave / np.sqrt(np.mean(wave**2))
 
 
-@pytest.mark.parametrize("harmonics", [[0], [1], [20], [1, 2, 3, 5, 7]])
+@pytest.mark.parametrize("harmonics", [[0], [1], [8], [1, 2, 3, 5, 7]])
 @pytest.mark.parametrize("taps", [5, 64, 300])
 def test_hum_in_both_signals_teaches_nothing_in_a_pause(taps, harmonics, instruction_set):
     talk, _, path = echo(20_000, taps)
@@ -146,6 +146,25 @@ def test_quiet_noise_is_still_learnt_from(pole):
     u, _, path = echo(200_000, 16)
     u = scipy.signal.lfilter([1], [1, -pole], u) * np.where(np.arange(len(u)) < 9000, 1, 0.03)
     y = np.convolve(u, path)[: len(u)] * np.where(np.arange(len(u)) < 9000, -1, 1)
+    canceller = NLMS(16)
+    canceller.update(u, y)
+    assert misalignment(canceller.coef, path) < -60
+
+
+@pytest.mark.parametrize(
+    "quiet",
+    [
+        lambda noise: noise + 0.5,
+        lambda noise: noise + hum(len(noise), [1], 0),
+        lambda noise: 1.0 * (noise > 0),
+        lambda noise: np.resize(noise[:160], len(noise)),
+    ],
+    ids=["offset", "hum", "two levels", "repeated"],
+)
+def test_quiet_input_that_is_not_only_hum_is_learnt_from(quiet):
+    u, _, path = echo(200_000, 16)
+    u = np.r_[u[:9000], 0.04 * quiet(u[9000:])]
+    y = np.convolve(u, path)[: len(u)] * np.where(np.arange(len(u)) < 30_000, -1, 1)
     canceller = NLMS(16)
     canceller.update(u, y)
     assert misalignment(canceller.coef, path) < -60
