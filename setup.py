@@ -1,4 +1,4 @@
-"""Build every Cython module under binid/. Each names its baseline kernels in a `# distutils:` line."""
+"""Build every Cython module under binid/. Each names its baseline kernels in its first line."""
 
 import os
 from glob import glob

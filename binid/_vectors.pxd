@@ -1,10 +1,15 @@
 # From NumPy arrays to pointers.
 
 cimport numpy as cnp
+from libc.string cimport memcpy
 
 
 cdef inline double *doubles(cnp.ndarray array) noexcept:
     return <double *>cnp.PyArray_DATA(array)
+
+
+cdef inline void copy(double *to, const double *source, Py_ssize_t count) noexcept nogil:
+    memcpy(to, source, count * sizeof(double))
 
 
 # The next start of a cache line, so that no vector straddles two.

@@ -12,8 +12,8 @@ from binid.linear._dense cimport column_norms, norm, solve, subtract_product, su
 
 import scipy
 
+from binid.linear import _factors
 from binid.linear._dense import equilibrate
-from binid.linear._factors import GRAM_CONDITION, cholesky
 
 cnp.import_array()
 
@@ -54,7 +54,7 @@ cdef class Ridge:
         for j in range(self.held):
             doubles(hessian)[j * (self.dim + 1)] += penalty
         scales = equilibrate(hessian)[1]
-        found = cholesky(hessian, GRAM_CONDITION)
+        found = _factors.cholesky(hessian, _factors.GRAM_CONDITION)
         if not found:
             return False
         self.root = cnp.PyArray_FROM_OF(found[0] * scales, cnp.NPY_ARRAY_IN_FARRAY)

@@ -8,11 +8,11 @@ once more samples arrive, so the result does not depend on how the stream is cut
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memmove, memset
 
 from binid._cpu cimport chosen_set
 from binid._matrix cimport Matrix
-from binid._vectors cimport aligned, as_vector, doubles
+from binid._vectors cimport aligned, as_vector, copy, doubles
 
 import time
 
@@ -63,10 +63,6 @@ cdef Py_ssize_t MEMORY = sizeof(filter_memory) // sizeof(double)
 
 cdef inline const adaptive_kernels *kernels() noexcept nogil:
     return adaptive_for(chosen_set())
-
-
-cdef inline void copy(double *to, const double *source, Py_ssize_t count) noexcept nogil:
-    memcpy(to, source, count * sizeof(double))
 
 
 # One argument of a call: an array, or one number for every sample.

@@ -1,9 +1,12 @@
 """The regressors of FIR and ARX models."""
 
+import math
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from binid._checks import as_count, as_floats, as_signal
+from binid._memory import require_room
 from binid._typing import FloatArray, RealArray
 from binid.linear._regressors import Regressors
 from binid.linear._rows import predict
@@ -19,7 +22,7 @@ def _as_lags(name: str, value: int, minimum: int) -> int:
 
 
 class Lagged:
-    """The regressors of an FIR or ARX model, which are never built. Accepted wherever X is.
+    """The regressors of an FIR or ARX model, which binid never builds. Accepted wherever X is.
 
     Row t is ``u[t-delay], ..., u[t-delay-taps+1], output[t-1], ..., output[t-poles]``. There is
     one row per sample. Fits and risks leave out the rows before `first`, which reach back before
@@ -100,6 +103,13 @@ class Lagged:
             f"Lagged({self.shape[0]} samples, taps={self.taps}, delay={self.delay},"
             f" poles={self.poles})"
         )
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> RealArray:
+        """The matrix itself, for other libraries, with zeros before the record."""
+        if copy is False:
+            raise ValueError("a Lagged holds no matrix, so one cannot be had without a copy")
+        require_room(f"the matrix of {self!r}", 8.0 * math.prod(self.shape), "use it as it is")
+        return np.asarray(self._regressors.block(0, self.shape[0]), dtype)
 
     def _as_coef(self, coef: ArrayLike) -> FloatArray:
         coef = np.atleast_1d(as_floats("coef", coef))

@@ -13,7 +13,7 @@ from binid._typing import BoolArray, FloatArray
 from binid.linear._basis import find_basis
 from binid.linear._constraints import Constraint, as_region
 from binid.linear._descent import Descent
-from binid.linear._factors import EPS
+from binid.linear._factors import EPS, GRAM_CONDITION
 from binid.linear._huber import fit_huber
 from binid.linear._inputs import RegressorsLike, as_regressors
 from binid.linear._least_squares import least_squares
@@ -191,7 +191,8 @@ def _solve(task: Task, loss: Loss) -> Solution:
         return least_squares(task)
     if isinstance(loss, Truncated) and task.basis.rank:
         return fit_truncated(task, loss, lambda plain: _solve(task, plain).coef)
-    start = least_squares(task, rough=True).coef
+    # A long move in ill-conditioned coordinates would leave an error that no gap shows.
+    start = least_squares(task, rough=task.basis.condition < GRAM_CONDITION).coef
     if task.basis.rank == 0:
         return Solution(start, 0.0)
     # A wild y drags least squares far away, and a solver is only as exact as its start allows.

@@ -7,10 +7,10 @@ A precise array has a first axis of length 2: the nearest doubles, and what thos
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fma, sqrt
-from libc.string cimport memcpy, memmove
+from libc.string cimport memmove
 
 from binid._cpu cimport chosen_set
-from binid._vectors cimport as_vector, doubles
+from binid._vectors cimport as_vector, copy, doubles
 from binid.linear cimport _products
 from binid.linear._arrays cimport new_matrix, new_vector, zero_matrix, zero_vector
 from binid.linear._regressors cimport Regressors
@@ -94,10 +94,6 @@ def extend_diagonals(first_rows, head, tail, list edges not None, bint precise):
             for part in range(1 + precise):
                 copy(doubles(gram) + (part * dim + i) * dim, sums + part * dim, dim)
     return gram.reshape(2, dim, dim) if precise else gram
-
-
-cdef inline void copy(double *to, const double *source, Py_ssize_t count) noexcept nogil:
-    memcpy(to, source, count * sizeof(double))
 
 
 cdef void eliminate(double *high, double *low, Py_ssize_t dim, Py_ssize_t row) noexcept nogil:

@@ -76,6 +76,8 @@ def empirical_risk(
     """
     regressors, loss, workers = as_regressors(X), as_loss(loss), as_workers(workers)
     y = as_signal("y", y, regressors.samples)
+    if intercept is True or intercept is np.True_:
+        raise TypeError("intercept must be its value here, such as fit.intercept; got True")
     coef, intercept = as_floats("coef", coef), as_floats("intercept", intercept)
     candidates = coef if coef.ndim > 1 else coef.reshape(1, -1)
     if candidates.shape[1:] != (regressors.dim,):

@@ -10,6 +10,9 @@ from binid._typing import FloatArray, RealArray
 from binid.linear._regressors import Regressors
 from binid.linear._spectra import Spectra, frame_length, is_long_filter
 
+# Up to so many taps, predictions can afford the direct product where the FFT would lose digits.
+_MOST_DIRECT = 1024
+
 
 def section(X: Regressors, start: int, stop: int) -> Regressors:
     """The part of X whose complete rows are those from `start` to `stop`.
@@ -49,13 +52,22 @@ def predict(X: Regressors, coef: FloatArray) -> FloatArray:
         return X.times(coef, 0, X.samples)
     predictions = np.empty(X.samples)
     for start, stop in spans(0, X.samples, section_length(X)):
+        part = None
         with np.errstate(all="ignore"):
-            part = Spectra(section(X, start, stop)).times(coef)
-            # The FFT spreads a NaN to samples whose rows do not hold it.
-            predictions[start:stop] = (
-                part if np.isfinite(part.sum()) else X.times(coef, start, stop)
-            )
+            if X.taps > _MOST_DIRECT or _is_even(X, start, stop):
+                part = Spectra(section(X, start, stop)).times(coef)
+            # The FFT spreads a NaN, as it does rounding, to samples whose rows do not hold it.
+            if part is None or not np.isfinite(part.sum()):
+                part = X.times(coef, start, stop)
+        predictions[start:stop] = part
     return predictions
+
+
+def _is_even(X: Regressors, start: int, stop: int) -> bool:
+    """Whether each of these rows holds a sample within 80 dB of the largest in any."""
+    u = np.abs(X.inputs.array[max(start - X.first, 0) : stop], dtype=np.float64)
+    peaks = np.maximum.reduceat(u, np.arange(0, len(u), X.taps // 2))
+    return bool(peaks.max() < 1e4 * peaks.min())
 
 
 def sections(X: Regressors, y: RealArray) -> Iterator["Rows"]:

@@ -5,7 +5,17 @@ import pytest
 import scipy
 from numpy.testing import assert_allclose
 
-from binid import Ball, Box, Huber, Lagged, Pinball, Status, Truncated, minimize_risk
+from binid import (
+    Ball,
+    Box,
+    Huber,
+    Lagged,
+    Pinball,
+    Status,
+    Truncated,
+    empirical_risk,
+    minimize_risk,
+)
 
 
 def regression(n, dim, seed=0):
@@ -113,3 +123,12 @@ def test_a_nan_stays_in_the_rows_that_hold_it():
 def test_risks_that_cannot_be_summed(options, message):
     with pytest.raises(ValueError, match=message):
         minimize_risk(*regression(20, 2), **options())
+
+
+@pytest.mark.parametrize("loss", ["absolute", Pinball(0.8)], ids=str)
+def test_the_gap_holds_for_an_exact_fit_to_band_limited_input(loss):
+    rng = np.random.default_rng(0)
+    u = scipy.signal.sosfilt(scipy.signal.butter(8, 0.2, output="sos"), rng.normal(size=1200))
+    X, weights = Lagged(u, 25), rng.normal(size=25)
+    fit = minimize_risk(X, X @ weights, loss=loss)
+    assert fit.risk - fit.gap - fit.rounding <= empirical_risk(X, X @ weights, weights, loss=loss)

@@ -68,6 +68,25 @@ def test_every_small_shape(instruction_set):
             assert_array_equal(Lagged(u, dim) @ block[0], lags @ block[0])
 
 
+@pytest.mark.parametrize("taps", [200, 1000])
+def test_large_samples_leave_other_predictions_alone(taps):
+    noise, coef = np.random.default_rng(0).normal(size=5000), np.ones(taps)
+    spiked, silent = np.where(np.arange(5000) == 3000, 1e20, noise), np.r_[np.zeros(3000), noise]
+    for u in spiked, silent, np.exp(0.01 * np.arange(5000)):
+        expected = np.convolve(u, coef)[:3000]
+        assert_allclose((Lagged(u, taps) @ coef)[:3000], expected, rtol=1e-10)
+
+
+def test_numpy_can_build_the_matrix():
+    u = whole_numbers(9)
+    assert_array_equal(np.asarray(Lagged(u, 3)), scipy.linalg.toeplitz(u, np.zeros(3)))
+    assert np.array(Lagged(u, 3), np.float32).dtype == np.float32
+    with pytest.raises(ValueError, match="without a copy"):
+        np.asarray(Lagged(u, 3), copy=False)
+    with pytest.raises(ValueError, match="GB"):
+        np.asarray(Lagged(u, 10**15))
+
+
 def test_prediction_agrees_with_lfilter():
     u, coef = whole_numbers(200), [0.5, -1, 2, 0.9, -0.2]
     y = scipy.signal.lfilter([0, 0, 0.5, -1, 2], [1, -0.9, 0.2], u)

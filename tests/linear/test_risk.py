@@ -133,3 +133,8 @@ def test_the_sum_over_plain_pointers(plain_risk, instruction_set):
     X, y, coef = rng.normal(size=(2501, 7)), rng.normal(size=2501), rng.normal(size=7)
     expected = 2501 * plain_risk(X, y, coef, Truncated(Huber(0.7), 0.3))
     assert_allclose(loss_sum(LossFunction(2, 0.7, 0.3), X, y, coef, 2501, 7), expected, 1e-13)
+
+
+def test_an_intercept_of_true_is_not_taken_for_one():
+    with pytest.raises(TypeError, match=r"fit\.intercept"):
+        empirical_risk([1, 2], [1, 2], [1], intercept=True)
