@@ -37,6 +37,11 @@ def require(name: str, values: Any, allowed: Any, rule: str) -> None:
     _refuse(name, rule, values.item(*index), index)
 
 
+def or_masked(rule: str, array: RealArray) -> str:
+    """The rule for data that may be masked, with that hint where a NaN could stand for a gap."""
+    return f"{rule} (mask what is missing)" if array.dtype.kind == "f" else rule
+
+
 def split_mask(name: str, value: Any) -> tuple[RealArray, BoolArray | None]:
     """`value` as a real array in its own type and layout, and its mask if any entry is masked."""
     if type(value) is np.ndarray and value.dtype.kind in "fiub":
@@ -204,6 +209,8 @@ def as_bounds(
 
 def as_bits(name: str, value: Any, *, inverted: bool = False) -> NDArray[np.int8]:
     """Bits as 0, 1 and `NO_ANSWER` (masked), in a new array."""
+    if value is None:
+        raise TypeError(f"{name} must be 0 or 1, or numpy.ma.masked for no answer; got None")
     return encode_bits(name, *split_mask(name, value), inverted)
 
 
@@ -216,7 +223,7 @@ def encode_bits(
     else:
         ones = array == 1
         valid = ones | (array == 0)
-        require(name, array, valid if mask is None else valid | mask, "0 or 1")
+        require(name, array, valid if mask is None else valid | mask, or_masked("0 or 1", array))
         bits = np.asarray(ones).view(np.int8)
     if inverted:
         bits ^= 1

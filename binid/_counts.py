@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from binid._checks import require
+from binid._checks import or_masked, require
 from binid._pieces import BLOCK
 from binid._typing import BoolArray, RealArray
 
@@ -33,4 +33,5 @@ def check_counts(ones: RealArray, trials: RealArray, mask: BoolArray | None) -> 
     """Whole numbers with 0 ≤ ones ≤ trials, where `ones` is not masked. The arrays broadcast."""
     most = np.asarray(2.0**53)
     _require_throughout("trials", "whole numbers in [0, 2**53]", _is_count, None, trials, most)
-    _require_throughout("ones", "whole numbers from 0 to trials", _is_count, mask, ones, trials)
+    rule = or_masked("whole numbers from 0 to trials", ones)
+    _require_throughout("ones", rule, _is_count, mask, ones, trials)

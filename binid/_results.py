@@ -1,6 +1,7 @@
 """The base of every result, and the result that most estimators return."""
 
 import dataclasses
+import reprlib
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,8 @@ from binid._status import Status
 from binid._typing import BoolArray, FloatArray, Floats, IntArray, Ints
 
 _NUMPY_TYPES = (np.ndarray, np.generic)
+# What these fields hold when no intercept is fitted, or no interval proven.
+_UNREMARKABLE = {"intercept": 0, "confidence": 1}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -37,7 +40,12 @@ class Frozen:
         self.__post_init__()
 
     def __repr__(self) -> str:
-        fields = (f"{name}={_describe(name, getattr(self, name))}" for name in self._summary)
+        shown = ((name, getattr(self, name)) for name in self._summary)
+        fields = (
+            f"{name}={_describe(name, value)}"
+            for name, value in shown
+            if name not in _UNREMARKABLE or value != _UNREMARKABLE[name]
+        )
         return f"{type(self).__name__}({', '.join(fields)})"
 
 
@@ -48,10 +56,10 @@ def by_field(table: NDArray[Any], channels: int | None) -> Any:
 
 def _describe(name: str, value: Any) -> str:
     if isinstance(value, Status):
-        return value.name or "OK"
+        return str(value)
     if name == "status":
         codes, counts = np.unique(value, return_counts=True)
-        tally = (f"{n} {Status(int(code)).name}" for code, n in zip(codes, counts, strict=True))
+        tally = (f"{n} {Status(int(code))}" for code, n in zip(codes, counts, strict=True))
         return f"[{', '.join(tally)}]"
     if isinstance(value, np.ndarray):
         short = np.array2string(
@@ -71,6 +79,12 @@ class Result(Frozen):
     def ok(self) -> bool | BoolArray:
         """Whether the status is `Status.OK`, per channel."""
         return self.status == 0
+
+    def has(self, flags: Status) -> bool | BoolArray:
+        """Whether the status holds any of `flags`, per channel; for `Status.OK`, whether it is."""
+        if not isinstance(flags, Status):
+            raise TypeError(f"flags must be a binid.Status; got {reprlib.repr(flags)}")
+        return self.status & flags != 0 if flags else self.ok
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)

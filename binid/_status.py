@@ -7,7 +7,7 @@ class Status(enum.IntFlag):
     """Why a result, or one channel of it, cannot be taken as it stands.
 
     A voided number is NaN and a voided interval is (−inf, inf). With many channels `.status` is
-    an integer array: test it with `result.status & Status.STUCK`.
+    an integer array: `result.has(Status.STUCK)` is a mask of the channels with that flag.
     """
 
     OK = 0
@@ -22,7 +22,7 @@ class Status(enum.IntFlag):
     SEPARATED = 16
     """Zeros and ones do not overlap. Voids the scale and the standard errors."""
     UNSTEADY = 32
-    """The noise is correlated, the value has moved, or a periodic model is too small. Voids the
+    """The noise is correlated, the value has moved, or the model is too small. Voids the
     interval and the standard error."""
     AT_BOUND = 64
     """The iterate is pinned at a bound, so the value may lie beyond it. Voids nothing."""
@@ -32,3 +32,6 @@ class Status(enum.IntFlag):
     """Other answers fit as well: the input does not excite every weight. Voids nothing."""
     PARTIAL = 512
     """Some of the input had failed and was left out. Voids nothing."""
+
+    def __str__(self) -> str:
+        return self.name or repr(self)

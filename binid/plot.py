@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from binid._binomial import binomial_interval
 from binid._checks import as_count, as_float, as_floats, per_channel, require
 from binid._results import Estimate, History
+from binid._status import Status
 from binid._typing import FloatArray, IntArray, RealArray
 from binid.binary._curve import CurveFit
 from binid.grid._selection import Selection
@@ -24,6 +25,7 @@ from binid.grid._selection import Selection
 __all__ = ["curve", "elimination", "ensemble", "taps", "trajectory"]
 
 _BAND_OPACITY = 0.25
+_TRUTH_STYLE: dict[str, Any] = {"color": "k", "linestyle": "--", "linewidth": 0.8}
 # More than a figure has pixels across.
 _POINTS = 2000
 
@@ -39,7 +41,7 @@ def trajectory(
     estimate: Estimate,
     *,
     channel: int | None = None,
-    truth: float | None = None,
+    truth: ArrayLike | None = None,
     label: str = "estimate",
     ax: Axes | None = None,
 ) -> Axes:
@@ -54,23 +56,27 @@ def trajectory(
     channel
         Which to draw, if the run has several.
     truth
-        The true value, if it is known.
+        The true value, if it is known, or one for each recorded step.
     label
-        The line's name in the legend.
+        The line's name in the legend, which adds any status other than OK.
     ax
         The axes to draw on.
     """
     history = _history(estimate)
     columns = _channel_picker(history.values.shape[1:], channel)
     values, low, high = (rows.T[columns] for rows in (history.values, history.low, history.high))
-    truth = None if truth is None else as_float("truth", truth)
+    truths = None if truth is None else as_floats("truth", truth)
+    if truths is not None and truths.shape not in ((), values.shape):
+        raise ValueError(f"truth must be a scalar or have shape {values.shape}; got {truths.shape}")
     rows = _visible_rows(len(values))
     steps = (rows + 1) * history.every
 
     ax = _axes(ax, "step", "value")
-    (line,) = ax.plot(steps, values[rows], label=label)
+    (line,) = ax.plot(steps, values[rows], label=_with_status(label, estimate, columns))
     _band(ax, steps, low[rows], high[rows], line.get_color())
-    return _finish_steps(ax, truth)
+    if truths is not None and truths.ndim:
+        ax.plot(steps, truths[rows], label="truth", **_TRUTH_STYLE)
+    return _finish_steps(ax, None if truths is None or truths.ndim else float(truths))
 
 
 def ensemble(
@@ -81,6 +87,8 @@ def ensemble(
     ax: Axes | None = None,
 ) -> Axes:
     """A Monte Carlo study: the mean of the channels, their standard deviation, and the first one.
+
+    Channels that end without a value are left out, and counted in the legend.
 
     Parameters
     ----------
@@ -101,7 +109,11 @@ def ensemble(
     if truth is not None:
         truths = per_channel("truth", as_floats("truth", truth), history.values.shape[1])
         offsets, level = (truths, 0.0) if truths.ndim else (offsets, float(truths))
-    mean, deviation, first = np.array([_summary(history.values[row] - offsets) for row in rows]).T
+    kept = np.isfinite(estimate.value)
+    summaries = [_summary((history.values[row] - offsets)[kept]) for row in rows]
+    mean, deviation, first = np.array(summaries).T
+    if failed := np.count_nonzero(~kept):
+        label += f" (without {failed} failed)"
 
     ax = _axes(ax, "step", "error" if offsets.ndim else "value")
     (line,) = ax.plot(steps, mean, label=label)
@@ -195,9 +207,10 @@ def curve(
     moments, ones, trials = (np.add.reduceat(x, starts) for x in (levels * trials, ones, trials))
     shares = ones / trials
     errors = abs(np.array(binomial_interval(ones, trials, confidence)) - shares)
+    label = label or f"{fit.model} fit"
 
     ax = _axes(ax, "threshold", "probability of a 1")
-    (line,) = ax.plot(grid, fit.probability(grid), label=label or f"{fit.model} fit")
+    (line,) = ax.plot(grid, fit.probability(grid), label=_with_status(label, fit))
     _error_bars(ax, moments / trials, shares, errors, color=line.get_color(), alpha=0.7)
     ax.set_ylim(-0.04, 1.04)
     ax.legend()
@@ -240,6 +253,7 @@ def taps(
 
     ax = _axes(ax, "tap", "weight")
     ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+    label = _with_status(label, fit)
     color = _error_bars(ax, places, coef, np.where(np.isinf(errors), np.nan, errors), label=label)
     unbounded = places[np.isinf(errors)]
     ax.vlines(unbounded, 0, 1, color, "dotted", transform=ax.get_xaxis_transform())
@@ -253,6 +267,11 @@ def taps(
 def _require_type(name: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be a binid.{kind.__name__}; got {type(value).__name__}")
+
+
+def _with_status(label: str, result: object, columns: tuple[int, ...] = ()) -> str:
+    status = Status(int(np.asarray(getattr(result, "status", 0))[columns]))
+    return f"{label} ({status})" if status else label
 
 
 def _history(estimate: Estimate) -> History:
@@ -308,9 +327,7 @@ def _finish_steps(ax: Axes, truth: float | None) -> Axes:
     ax.set_xscale("log")
     if truth is not None:
         named = "truth" in ax.get_legend_handles_labels()[1]
-        ax.axhline(
-            truth, color="k", linestyle="--", linewidth=0.8, label=None if named else "truth"
-        )
+        ax.axhline(truth, label=None if named else "truth", **_TRUTH_STYLE)
     ax.legend(loc="upper right")
     return ax
 

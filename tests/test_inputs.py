@@ -357,11 +357,11 @@ def noting(case):
 
 
 def test_every_public_callable_is_in_the_table():
-    # `from_state` has its own tests, and a method without arguments cannot get a bad one.
+    # `from_state` and `has` have their own tests. A method without arguments cannot get a bad one.
     needed = {
         title
         for title in CALLABLES
-        if "." not in title or (defaults(title) and not title.endswith(".from_state"))
+        if "." not in title or (defaults(title) and not title.endswith((".from_state", ".has")))
     }
     assert set(CALLS) == needed
 

@@ -174,3 +174,18 @@ def test_refusal_names_its_cause_and_opens_no_figure(draw, error, message):
     with pytest.raises(error, match=message):
         draw()
     assert not plt.get_fignums()
+
+
+def test_failed_channels_are_named_or_left_out():
+    sensor = binid.SimulatedSensor([0.0, 0.0, 99.0], stats.norm(), rng=0)
+    estimate = binid.estimate(sensor, (-5, 5), n=300, record=True, rng=0)
+    assert plot.trajectory(estimate, channel=2).lines[0].get_label() == "estimate (STUCK)"
+    mean = plot.ensemble(estimate).lines[0]
+    assert mean.get_label().endswith("(without 1 failed)")
+    np.testing.assert_allclose(mean.get_ydata(), estimate.history.values[:, :2].mean(axis=1))
+
+
+def test_a_truth_that_moves_is_drawn_as_a_line():
+    truth = np.linspace(0, 1, 300)
+    line = plot.trajectory(robbins_monro(0.5), truth=truth).lines[1]
+    np.testing.assert_equal(line.get_ydata(), truth)

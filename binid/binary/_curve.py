@@ -247,7 +247,7 @@ def fit_curve(
         curve rises.
     floor, lapse
         The known probabilities of a one far below the location (0.5 in a two-choice task) and of
-        a zero far above it; scalars or one value per channel.
+        a zero far above it, both after `inverted`; scalars or one value per channel.
     inverted
         Whether `ones` counts signals above the threshold, so that it falls as that rises.
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from binid._checks import NO_ANSWER, as_bits, as_count, as_float, as_floats, as_signal
 from binid._memory import require_room
 from binid._typing import FloatArray
+from binid.sensors._adapt import WithChannels
 
 
 def as_period(u: ArrayLike) -> FloatArray:
@@ -45,7 +46,7 @@ def periodic_input(taps: int, *, amplitude: float = 1.0) -> FloatArray:
     return np.where(scipy.signal.max_len_seq(bits)[0], amplitude, -amplitude)
 
 
-class PeriodicSensor:
+class PeriodicSensor(WithChannels):
     """A sample-by-sample rig as a sensor with one channel for each phase of a periodic input.
 
     Each call plays one period. If the rig raises, the next call settles it again from the start.
@@ -67,6 +68,7 @@ class PeriodicSensor:
         if not callable(rig):
             raise TypeError(f"rig must be callable; got {reprlib.repr(rig)}")
         self._rig, self._samples = rig, as_period(u).tolist()
+        self.channels = len(self._samples)
         self._settle, self._settled = as_count("settle", settle), False
 
     def __call__(self, threshold: ArrayLike) -> Any:

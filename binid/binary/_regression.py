@@ -24,6 +24,7 @@ from binid._status import Status
 from binid._typing import FloatArray, RealArray
 from binid.binary._regression_ascent import Peak, maximize, newton_step, ridged_factor
 from binid.binary._regression_model import BitModel
+from binid.binary._regression_offset import lacks_intercept
 from binid.binary._regression_outliers import huge_rows, margins
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
 from binid.linear._regressors import Regressors
@@ -52,6 +53,7 @@ _UNBOUNDED = (
 _REASONS = {
     Status.OK: "",
     Status.SEPARATED: "coef explains every bit without noise, and so do weights near it",
+    Status.UNSTEADY: "the bits show an offset that the model lacks: pass intercept=True",
     Status.UNFINISHED: "the ascent stopped short of the maximum",
 }
 
@@ -90,7 +92,7 @@ class BinaryFit(Result):
     n: int
     reason: str
 
-    _summary = ("coef", "scale", "stderr", "n", "status")
+    _summary = ("coef", "intercept", "scale", "stderr", "n", "status")
 
     def __repr__(self) -> str:
         return super().__repr__() + (f": {self.reason}" if self.reason else "")
@@ -175,7 +177,9 @@ def _report(model: BitModel, peak: Peak, given: float | None, n: int) -> BinaryF
     errors = scale * np.hypot.reduce(whitened, axis=0, initial=0)
     errors[:-1][whitening.free] = np.inf
     if peak.status == Status.SEPARATED:
-        scale, errors[:] = given or np.nan, np.nan
+        scale = given or np.nan
+    if peak.status & (Status.SEPARATED | Status.UNSTEADY):
+        errors[:] = np.nan
     reasons = [_REASONS[peak.status], "X does not excite every weight" * bool(whitening.free.any())]
     taps = len(coef) - model.X.intercept
     return BinaryFit(
@@ -200,6 +204,9 @@ def _fit(model: BitModel, scale: float | None) -> BinaryFit:
     if scale is None and model.spread:
         peak = maximize(model, None)
         fault = _doubt_scale(model, peak, n)
+        # Without a constant, the scale would grow to take up an offset.
+        if not (fault or peak.status or X.intercept) and lacks_intercept(model, peak.point):
+            peak = peak._replace(status=Status.UNSTEADY)
     else:
         precision = model.spread / (scale or 1)
         if precision > 1e15:
@@ -224,7 +231,9 @@ def _agree(signs: NDArray[np.int8]) -> bool:
 
 def _is_settled(fit: BinaryFit) -> bool:
     """Whether the fit is at a maximum, or truly explains every bit."""
-    return bool(fit.ok) or (fit.status == Status.SEPARATED and fit.log_likelihood > -0.5)
+    return fit.status in (Status.OK, Status.UNSTEADY) or (
+        fit.status == Status.SEPARATED and fit.log_likelihood > -0.5
+    )
 
 
 def _fit_around_huge_rows(

@@ -29,7 +29,7 @@ class SystemEstimate(Result):
         The observations used, or 0 if that is not known.
     """
 
-    _summary = ("coef", "stderr", "n", "status")
+    _summary = ("coef", "intercept", "stderr", "confidence", "n", "status")
 
     coef: FloatArray
     stderr: FloatArray

@@ -10,8 +10,7 @@ from binid._workers import Workers
 from binid.constant._self_tuning_loop import FIELD_COUNT, SelfTuningLoop
 from binid.constant._sequential import Sequential
 from binid.constant._stepper import COMMON, own_methods
-from binid.sensors._adapt import Sensor, as_source
-from binid.sensors._source import BuiltIn
+from binid.sensors._adapt import Sensor, as_source, channels_of
 
 DEFAULT_STEPS = 1_000
 DEFAULT_CAP = 100_000
@@ -32,7 +31,7 @@ class SelfTuning(SelfTuningLoop, Sequential):
     quantile, floor, lapse
         It seeks the threshold where P(1) = `floor + quantile * (1 - floor - lapse)`. `floor` is
         the chance of a 1 far below the value (0.5 in a two-choice task), and `lapse` that of a 0
-        far above it.
+        far above it, both after `inverted`.
     confidence
         The probability that the interval holds the value at all times.
     tolerance
@@ -175,8 +174,6 @@ def estimate(
     >>> binid.estimate(sensor, (0.0, 3.3), n=1000, rng=0).value.round(2)
     array([0.4, 2.5, nan])
     """
-    if channels is None and isinstance(sensor, BuiltIn):
-        channels = sensor.channels
     return SelfTuning(
         bounds,
         quantile=quantile,
@@ -185,7 +182,7 @@ def estimate(
         resolution=resolution,
         floor=floor,
         lapse=lapse,
-        channels=channels,
+        channels=channels_of(sensor) if channels is None else channels,
         record=record,
         inverted=inverted,
         rng=rng,

@@ -12,6 +12,17 @@ from binid.sensors._source import BuiltIn, Source
 Sensor: TypeAlias = "Callable[[Any], Any] | scipy.LowLevelCallable"
 
 
+class WithChannels:
+    """A callable of binid's own that knows how many channels it answers for."""
+
+    channels: int
+
+
+def channels_of(sensor: Sensor) -> int | None:
+    """None for one channel, and for a sensor of the user's own."""
+    return sensor.channels if isinstance(sensor, BuiltIn | WithChannels) else None
+
+
 def as_source(sensor: Sensor, channels: int | None) -> Source:
     """The source of `sensor`, checked against an estimator's channels. Hold it with `with`."""
     # A subclass that changes what a call returns must be called.

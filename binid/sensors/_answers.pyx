@@ -85,14 +85,14 @@ cdef bint is_plain(value) except -1:
 
 
 cdef cnp.ndarray as_answers(name, value, tuple shape):
-    if type(value) is list:
-        bits = from_list(value)
+    if type(value) is list or value is None:
+        bits = from_list(value) if value else None
         value = as_bits(name, value) if bits is None else bits
     elif not is_plain(value):
         row, mask = split_mask(name, value)
         bits = from_row(row, mask)
         value = encode_bits(name, row, mask) if bits is None else bits
     if value.shape != shape:
-        wanted = f"have shape {shape}" if shape else "be a scalar"
+        wanted = f"have shape {shape}" if shape else "be a scalar (or pass channels=)"
         raise ValueError(f"{name} must {wanted}; got shape {value.shape}")
     return cnp.PyArray_GETCONTIGUOUS(value)

@@ -254,3 +254,12 @@ def test_the_rig_settles_at_the_start_and_after_an_error():
 def test_a_rig_may_give_no_answer():
     sensor = PeriodicSensor(lambda sample, _: True if sample > 0 else np.ma.masked, [1, -1])
     assert sensor(0).tolist() == [True, None]
+
+
+def test_estimate_finds_the_phases_and_the_fit_shows_its_confidence():
+    u = binid.periodic_input(2)
+    noise = np.random.default_rng(0).normal
+    sensor = binid.PeriodicSensor(lambda sample, level: noise(0.5 * sample, 0.1) <= level, u)
+    levels = binid.estimate(sensor, (-2, 2), rng=0)
+    np.testing.assert_allclose(levels.value, 0.5 * u, atol=0.02)
+    assert "confidence=0.85" in repr(binid.fit_periodic(u, levels, 2))

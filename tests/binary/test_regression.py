@@ -280,3 +280,16 @@ def test_a_burst_amid_near_silence_is_kept(inverted, status):
     fit = fit_binary(X, threshold, bits, inverted=inverted)
     assert (fit.status, fit.n) == (status, 100_000)
     assert inverted or np.allclose(fit.coef, COEF, atol=0.1)
+
+
+@pytest.mark.parametrize("n", [2000, 50_000])
+def test_a_forgotten_intercept_is_named_and_skewed_noise_is_not(n):
+    rng = np.random.default_rng(0)
+    X, codes = rng.normal(size=(n, 2)), rng.integers(1300, 2800, n)
+    signal = X @ [400, -200] + 100 * (rng.exponential(size=n) - np.log(2))
+    forgot = fit_binary(X, codes, 2048 + signal <= codes)
+    assert forgot.status == Status.UNSTEADY
+    assert "intercept=True" in forgot.reason
+    assert np.isnan(forgot.stderr).all()
+    assert fit_binary(X, codes - 2048, 2048 + signal <= codes).ok
+    assert "intercept=20" in repr(fit_binary(X, codes, 2048 + signal <= codes, intercept=True))
