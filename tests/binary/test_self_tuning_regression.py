@@ -147,10 +147,15 @@ def test_correlated_noise_is_averaged_and_not_followed():
     assert np.mean(np.square(errors)) ** 0.5 < 1.4 * (variance / len(X)) ** 0.5 / 10
 
 
-def test_a_drifting_weight_is_flagged():
-    for seed in range(5):
-        X, _, y = problem(seed=seed)
-        assert fit(X, y + X[:, 0] * np.linspace(0, 0.2, len(X))).status == Status.UNSTEADY
+def test_a_drifting_weight_is_flagged_or_followed():
+    flagged = misled = 0
+    for seed in range(60):
+        X, coef, y = problem(seed=seed)
+        found = fit(X, y + X[:, 0] * np.linspace(0, 0.2, len(X)))
+        flagged += found.status == Status.UNSTEADY
+        misled += abs(found.coef[0] - coef[0] - 0.2) > 4 * found.stderr[0]
+    assert flagged > 30
+    assert misled <= 4
 
 
 @pytest.mark.parametrize("seed", range(4))
