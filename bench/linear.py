@@ -55,6 +55,17 @@ def fir_fit(taps, colour):
     )
 
 
+def array_fit(n, dim):
+    X, y, _ = regression(n, dim, 0)
+    return Job(
+        f"least squares, {n:,} × {dim}",
+        lambda: binid.minimize_risk(X, y).coef,
+        {"lstsq": lambda: np.linalg.lstsq(X, y)[0]},
+        1 if n < 1000 else 2,
+        close(1e-12),
+    )
+
+
 def fir_risk(taps):
     u, y, path = echo(taps, 0)
 
@@ -285,6 +296,7 @@ def streamed_nlms(taps, frame, n=32_000):
 def jobs():
     for colour in COLOURS:
         yield from (fir_fit(taps, colour) for taps in (64, 512))
+    yield from (array_fit(*size) for size in ((50, 5), (2000, 12), (100_000, 40)))
     yield from (fir_risk(taps) for taps in (16, 100, 160, 512))
     yield many_risks("absolute", "absolute", add_absolute)
     yield many_risks("Huber", binid.Huber(1), add_huber)

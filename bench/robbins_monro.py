@@ -6,6 +6,7 @@ from scipy import stats
 
 import binid
 from bench.harness import Job
+from bench.inputs import masked
 
 VALUE, START, GAIN, LOW, HIGH = 2**0.5, 7.0, 4.0, -7.0, 7.0
 
@@ -48,6 +49,25 @@ def numba_replay_one(signal):
     iterate = START
     for t in range(len(signal)):
         iterate = moved(iterate, GAIN / (t + 1), signal[t])
+    return iterate
+
+
+@numba.njit
+def numba_replay_gaps(signal, gaps):
+    iterates, counts = np.full(signal.shape[1], START), np.zeros(signal.shape[1])
+    for t in range(len(signal)):
+        for c in range(len(iterates)):
+            counts[c] += not gaps[t, c]
+            after = moved(iterates[c], GAIN / max(counts[c], 1), signal[t, c])
+            iterates[c] = iterates[c] if gaps[t, c] else after
+    return iterates
+
+
+def python_loop(sensor, steps):
+    iterate = START
+    for t in range(steps):
+        iterate += GAIN / (t + 1) * (0.5 - sensor(iterate))
+        iterate = LOW if iterate < LOW else HIGH if iterate > HIGH else iterate
     return iterate
 
 
@@ -152,6 +172,30 @@ def jobs():
         0.9,
         np.array_equal,
         **wide,
+    )
+    gappy = masked(single.reshape(-1, 16))
+    yield Job(
+        "replay 16 channels, 1% masked",
+        lambda: estimator(16).run(binid.RecordedSensor(gappy), len(gappy)).value,
+        {"numba": lambda: numba_replay_gaps(gappy.data, gappy.mask)},
+        1,
+        np.array_equal,
+        **long,
+    )
+    samples = single[:100_000].tolist()
+
+    def rig():
+        left = iter(samples)
+        return lambda threshold: next(left) <= threshold
+
+    yield Job(
+        "a sensor in Python",
+        lambda: estimator().run(rig(), len(samples)).value,
+        {"Python loop": lambda: python_loop(rig(), len(samples))},
+        1,
+        np.array_equal,
+        len(samples),
+        "step",
     )
     bits = (single[:100_000] <= VALUE).tolist()
     yield Job(
