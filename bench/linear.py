@@ -297,7 +297,7 @@ def jobs():
     for colour in COLOURS:
         yield from (fir_fit(taps, colour) for taps in (64, 512))
     yield from (array_fit(*size) for size in ((50, 5), (2000, 12), (100_000, 40)))
-    yield from (fir_risk(taps) for taps in (16, 100, 160, 512))
+    yield from (fir_risk(taps) for taps in (16, 100, 160, 256, 512))
     yield many_risks("absolute", "absolute", add_absolute)
     yield many_risks("Huber", binid.Huber(1), add_huber)
     yield one_risk()

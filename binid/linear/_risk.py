@@ -20,7 +20,7 @@ from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_d
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
 from binid.linear._regressors import Regressors
 from binid.linear._rows import Rows, data_section, rows_of, section_length, sections
-from binid.linear._spectra import LONG_FILTER, is_long_filter
+from binid.linear._spectra import is_long_filter, long_filter
 
 # One task takes a few hundredths of a second: this many multiplications, or numbers read.
 _TASK_WORK = 2**30
@@ -160,7 +160,7 @@ def _plan_by_gram(X: Regressors, candidates: int) -> _Plan | None:
     if candidates <= 4 or X.dim > 1024:
         return None
     # The multiplications per row, of a prediction and of the Gram matrix with its residuals.
-    direct = min(X.dim, LONG_FILTER) if X.taps else X.dim
+    direct = min(X.dim, long_filter()) if X.taps else X.dim
     by_gram = (4 + 2 * bool(X.poles)) * (direct + 8) if X.taps else X.dim * (X.dim + 24) * 2 // 3
     length = min(_TASK_WORK // by_gram, _TASK_READS // (1 if X.taps else X.dim))
     rows, group = min(length, X.samples - X.first), min(candidates, 2**20 // X.dim)

@@ -6,17 +6,20 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from binid._cpu import instruction_set
 from binid._typing import FloatArray, RealArray
 from binid.linear._products import cross_spectrum
 from binid.linear._regressors import Regressors
 
-# From here on, a product by FFT is quicker than the direct one.
-LONG_FILTER = 150
+
+def long_filter() -> int:
+    """The taps from which a product by FFT is quicker than the direct one."""
+    return {"avx512": 230, "avx2": 150}.get(instruction_set(), 80)
 
 
 def is_long_filter(X: Regressors) -> bool:
     """Whether products with X should go through the FFT."""
-    return X.taps >= LONG_FILTER and X.samples - X.first >= 2 * LONG_FILTER
+    return X.taps > 0 and min(X.taps, (X.samples - X.first) // 2) >= long_filter()
 
 
 def _power_of_two(least: int) -> int:

@@ -2,6 +2,7 @@
 #include "sliding.h"
 
 enum { GROUP = WIDTH > 4 ? WIDTH : 4 }; /* lines that are taken together */
+enum { AHEAD = 64 * GROUP * GROUP };    /* bytes by which rows are fetched early */
 
 /* x in the last `count` lanes, and 0 in the others. */
 INLINE vdouble last_lanes(vdouble x, ptrdiff_t count)
@@ -43,7 +44,7 @@ static void dot_lines(const double *lines, ptrdiff_t stride, ptrdiff_t count, pt
         /* Short rows side by side jump back and forth, which the hardware is slow to follow. */
         if (stride == length && length <= 128)
             for (ptrdiff_t j = 0; j < GROUP * length; j += 8)
-                __builtin_prefetch((const void *)((uintptr_t)(lines + i * stride + j) + 1024));
+                __builtin_prefetch((const void *)((uintptr_t)(lines + i * stride + j) + AHEAD));
         dot_group(GROUP, lines + i * stride, stride, length, vector, last, out + i);
     }
     for (; i < count; i++) dot_group(1, lines + i * stride, stride, length, vector, last, out + i);

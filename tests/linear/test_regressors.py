@@ -68,7 +68,7 @@ def test_every_small_shape(instruction_set):
             assert_array_equal(Lagged(u, dim) @ block[0], lags @ block[0])
 
 
-@pytest.mark.parametrize("taps", [200, 1000])
+@pytest.mark.parametrize("taps", [300, 1000])
 def test_large_samples_leave_other_predictions_alone(taps):
     noise, coef = np.random.default_rng(0).normal(size=5000), np.ones(taps)
     spiked, silent = np.where(np.arange(5000) == 3000, 1e20, noise), np.r_[np.zeros(3000), noise]
