@@ -7,7 +7,8 @@ enum {
     TOLD = 1,  /* one step of answers, which may be missing */
     EXACT = 2, /* each bracket is one sample */
     ALONE = 4, /* the tile is one vector wide */
-    GAPS = 8   /* samples may be missing */
+    GAPS = 8,  /* samples may be missing */
+    OWN = 16   /* channels differ in their steps, or may come to */
 };
 
 enum { STINT = 8, LEAP = 32 };
@@ -68,14 +69,31 @@ INLINE int leap(double *state, const brackets *signal, const double *steps, ptrd
     return 1;
 }
 
+/* The sizes of step `t` for the `real` lanes, which have had `count` observations. */
+INLINE vdouble step_at(const schedule *plan, int form, const double *state, ptrdiff_t t,
+                       ptrdiff_t lane, vdouble count, int real, known_power *known)
+{
+    vdouble step = !plan->steps  ? decay(count, load_field(state, POWER), real, known)
+                   : form & TOLD ? vload(plan->steps + lane)
+                                 : vsplat(plan->steps[t]);
+    return plan->divide ? load_field(state, GAIN) / step : step;
+}
+
+INLINE vmask present(const brackets *signal, ptrdiff_t t, ptrdiff_t lane)
+{
+    ptrdiff_t at = t * signal->stride + lane;
+    return ~IS_GAP(vload(signal->lower + at), vload(signal->upper + at));
+}
+
 /* A stint of steps without a branch, on the bet that it needs neither a bound nor the sensor.
  * Returns whether that held; if not, nothing has changed. */
-INLINE int glide(double *state, const brackets *signal, const double *steps, int form,
-                 ptrdiff_t start, ptrdiff_t lane, int real)
+INLINE int glide(double *state, const brackets *signal, const schedule *plan, int form,
+                 ptrdiff_t start, ptrdiff_t lane, int real, known_power *known)
 {
     vdouble iterate = load_field(state, THRESHOLD), least = iterate, most = iterate, sum = {0};
     vdouble if_zero = load_field(state, INVERTED), quantile = load_field(state, QUANTILE);
     vdouble down = quantile - (1 - if_zero), up = quantile - if_zero;
+    vdouble count = load_field(state, COUNT);
     vmask valid = ~(vmask){0};
 #pragma GCC unroll 8
     for (ptrdiff_t t = start; t < start + STINT; t++) {
@@ -84,8 +102,15 @@ INLINE int glide(double *state, const brackets *signal, const double *steps, int
             sum += vload(signal->upper + t * signal->stride + lane); /* to catch a NaN */
         else
             valid &= sure;
-        vdouble step = vsplat(steps[t]);
-        if (form == EXACT) { /* bound by memory: fewest operations, and each row fetched ahead */
+        vdouble step = form & OWN ? step_at(plan, form, state, t, lane, count, real, known)
+                                  : vsplat(plan->steps[t]);
+        vmask answered = form & OWN ? present(signal, t, lane) : ~(vmask){0};
+        if (form & OWN) {
+            vdouble lower = vselect(answered, MOVED(iterate, step, down), iterate);
+            iterate = vselect(ones, lower, MOVED(iterate, step, up)); /* a gap reads as a 1 */
+            count += vwhere(answered, vsplat(1));
+        } else if (form ==
+                   EXACT) { /* bound by memory: fewest operations, and each row fetched ahead */
             __builtin_prefetch(signal->upper + t * signal->stride + lane + 48, 0, 2);
             iterate = MOVED(iterate, step, vselect(ones, down, up));
         } else { /* bound by latency: both outcomes are ready when the bit is */
@@ -96,7 +121,7 @@ INLINE int glide(double *state, const brackets *signal, const double *steps, int
     valid &= (sum == sum) & (least > load_field(state, LOW)) & (most < load_field(state, HIGH));
     if (UNLIKELY(~vbits(valid) & real)) return 0;
     store_field(state, THRESHOLD, iterate);
-    store_field(state, COUNT, load_field(state, COUNT) + (double)STINT);
+    store_field(state, COUNT, form & OWN ? count : count + (double)STINT);
     return 1;
 }
 
@@ -114,10 +139,7 @@ INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrd
     int real = real_lanes(work, lane), failed = 0;
 
     for (ptrdiff_t t = start; t < stop; t++) {
-        vdouble step = !plan.steps   ? decay(count, load_field(state, POWER), real, known)
-                       : form & TOLD ? vload(plan.steps + lane)
-                                     : vsplat(plan.steps[t]);
-        if (plan.divide) step = load_field(state, GAIN) / step;
+        vdouble step = step_at(&plan, form, state, t, lane, count, real, known);
         if (plan.quantiles)
             quantile = form & TOLD ? vload(plan.quantiles + lane) : vsplat(plan.quantiles[t]);
 
@@ -126,8 +148,7 @@ INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrd
             vdouble bits = told_bits(work, lane);
             answered = bits >= 0, ones = bits > 0;
         } else {
-            ptrdiff_t at = t * signal.stride + lane;
-            if (form & GAPS) answered = ~IS_GAP(vload(signal.lower + at), vload(signal.upper + at));
+            if (form & GAPS) answered = present(&signal, t, lane);
             ones = observe(work, &signal, t, lane, real, iterate, &failed);
         }
 
@@ -168,8 +189,9 @@ INLINE int advance_on_sensor(const tile *work, const schedule *plan, int form)
     const ptrdiff_t lanes = form & ALONE ? 1 : work->lanes;
     history_cursor kept = first_kept(work);
     known_power known = {0};
-    int shared = !plan->divide && !plan->quantiles && !signal.has_gaps, misses = 0;
-    int along_time = form & ALONE && shared && work->lanes == 1 && signal.stride == 1;
+    const schedule local = *plan;
+    int may_glide = !plan->quantiles, misses = 0;
+    int along_time = form & ALONE && may_glide && work->lanes == 1 && signal.stride == 1;
     for (ptrdiff_t start = 0; start < work->steps; start += STINT) {
         /* Large steps spoil most guesses, so a few misses end the leaps for this tile. */
         while (along_time && misses < 4 && !(start % LEAP) &&
@@ -182,11 +204,11 @@ INLINE int advance_on_sensor(const tile *work, const schedule *plan, int form)
             start += LEAP;
         }
         ptrdiff_t stop = start + STINT < work->steps ? start + STINT : work->steps;
-        int plain = shared && stop == start + STINT && (kept.step < 0 || kept.step >= stop);
+        int plain = may_glide && stop == start + STINT && (kept.step < 0 || kept.step >= stop);
         for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH) {
             double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
             if (plain &&
-                glide(state, &signal, plan->steps, form, start, lane, real_lanes(work, lane)))
+                glide(state, &signal, &local, form, start, lane, real_lanes(work, lane), &known))
                 continue;
             if (walk_on_sensor(work, plan, start, stop, lane, kept, &known)) return 1;
         }
@@ -207,8 +229,9 @@ static int advance(const tile *work, const schedule *plan)
         return 0;
     }
     /* A lone vector that cannot glide has no use for stints. */
-    if (work->lanes <= WIDTH && (plan->divide || plan->quantiles || work->history.every == 1))
+    if (work->lanes <= WIDTH && (plan->quantiles || work->history.every == 1))
         return walk_on_sensor(work, plan, 0, work->steps, 0, first_kept(work), &(known_power){0});
+    if (plan->divide || work->signal.has_gaps) return advance_on_sensor(work, plan, OWN);
     int exact = work->signal.lower == work->signal.upper;
     if (work->lanes <= WIDTH)
         return exact ? advance_on_sensor(work, plan, ALONE | EXACT)
