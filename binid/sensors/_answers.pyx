@@ -16,7 +16,6 @@ cdef enum:
     OTHER = 2
 
 cdef object numpy_true = np.True_, numpy_false = np.False_, zero = 0, one = 1
-cdef object masked = np.ma.masked
 
 
 cdef inline int known_answer(value) except -2:
@@ -29,7 +28,7 @@ cdef inline int known_answer(value) except -2:
         return <double>value == 1 if (<double>value == 1) | (<double>value == 0) else OTHER
     if isinstance(value, np.integer):
         return value if 0 <= value <= 1 else OTHER
-    return NO_ANSWER if value is masked else OTHER
+    return NO_ANSWER if value is np.ma.masked else OTHER
 
 
 cdef int parse_answer(name, value) except -2:
