@@ -203,8 +203,11 @@ def wild_states(state):
             yield state | {key: reshaped}
         for wild in WILD:
             yield state | {key: np.full(value.shape, wild)}
+            entry = np.asarray(wild)
+            if entry.dtype.kind == value.dtype.kind:
+                entry = entry.astype(value.dtype)
             for _ in range(min(value.size - 1, 2)):
-                yield state | {key: np.where(rng.random(value.shape) < 0.1, wild, value)}
+                yield state | {key: np.where(rng.random(value.shape) < 0.1, entry, value)}
 
 
 @pytest.fixture
