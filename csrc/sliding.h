@@ -9,7 +9,7 @@
 #include "simd.h"
 
 #define SHIFTS (4 * WIDTH)
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED_FOR _Pragma("GCC unroll 16") for
 /* Keeps the compiler from carrying loads over to the next turn of a loop, where they would spill.
  */
 #define FORGET(pointer) __asm__("" : "+r"(pointer))
@@ -69,22 +69,24 @@ INLINE void slide_combine(const int vectors, const double *signal, ptrdiff_t cou
                           const double *weights, double *out)
 {
     vdouble sums[8];
-    UNROLLED for (int j = 0; j < 8; j++) if (j < vectors) sums[j] = vload(out + j * WIDTH);
+    UNROLLED_FOR(int j = 0; j < 8; j++)
+        if (j < vectors) sums[j] = vload(out + j * WIDTH);
     for (ptrdiff_t start = 0; start < count; start += SHIFTS)
 #pragma GCC unroll 1
         for (int phase = 0; phase < WIDTH; phase++) {
             const double *from = signal - (start + phase);
             vdouble factors[4];
-            UNROLLED for (int i = 0; i < 4; i++) factors[i] =
-                vsplat(weights[start + phase + i * WIDTH]);
-            UNROLLED for (int at = -3; at < 8; at++) UNROLLED for (int i = 0; i < 4; i++)
-            {
-                int j = at + i;
-                if (j >= 0 && j < vectors)
-                    sums[j] = vfma_in_order(vload_once(from + at * WIDTH), factors[i], sums[j]);
-            }
+            UNROLLED_FOR(int i = 0; i < 4; i++)
+                factors[i] = vsplat(weights[start + phase + i * WIDTH]);
+            UNROLLED_FOR(int at = -3; at < 8; at++)
+                UNROLLED_FOR(int i = 0; i < 4; i++) {
+                    int j = at + i;
+                    if (j >= 0 && j < vectors)
+                        sums[j] = vfma_in_order(vload_once(from + at * WIDTH), factors[i], sums[j]);
+                }
         }
-    UNROLLED for (int j = 0; j < 8; j++) if (j < vectors) vstore(out + j * WIDTH, sums[j]);
+    UNROLLED_FOR(int j = 0; j < 8; j++)
+        if (j < vectors) vstore(out + j * WIDTH, sums[j]);
 }
 
 /* out[i] += sum over j < length of vector[j] * signal[j - i], for i < SHIFTS.
@@ -92,28 +94,26 @@ INLINE void slide_combine(const int vectors, const double *signal, ptrdiff_t cou
 INLINE void slide_dot(const double *signal, ptrdiff_t length, const double *vector, double *out)
 {
     vdouble totals[4][WIDTH];
-    UNROLLED for (int phase = 0; phase < WIDTH; phase += 2)
-    {
+    UNROLLED_FOR(int phase = 0; phase < WIDTH; phase += 2) {
         vdouble sums[2][4] = {0};
         for (ptrdiff_t start = 0; start < length; start += SHIFTS) {
             const double *from = signal + start - phase;
             FORGET(from);
             vdouble factors[4];
-            UNROLLED for (int j = 0; j < 4; j++) factors[j] =
-                vload_once(vector + start + j * WIDTH);
-            UNROLLED for (int at = -3; at < 4; at++) UNROLLED for (int side = 0; side < 2; side++)
-                UNROLLED for (int i = 0; i < 4; i++)
-            {
-                int j = at + i;
-                if (j >= 0 && j < 4)
-                    sums[side][i] = vfma_in_order(vload_once(from - side + at * WIDTH), factors[j],
-                                                  sums[side][i]);
-            }
+            UNROLLED_FOR(int j = 0; j < 4; j++) factors[j] = vload_once(vector + start + j * WIDTH);
+            UNROLLED_FOR(int at = -3; at < 4; at++)
+                UNROLLED_FOR(int side = 0; side < 2; side++)
+                    UNROLLED_FOR(int i = 0; i < 4; i++) {
+                        int j = at + i;
+                        if (j >= 0 && j < 4)
+                            sums[side][i] = vfma_in_order(vload_once(from - side + at * WIDTH),
+                                                          factors[j], sums[side][i]);
+                    }
         }
-        UNROLLED for (int i = 0; i < 4; i++) totals[i][phase] = sums[0][i],
-                                             totals[i][phase + 1] = sums[1][i];
+        UNROLLED_FOR(int i = 0; i < 4; i++)
+            totals[i][phase] = sums[0][i], totals[i][phase + 1] = sums[1][i];
     }
-    UNROLLED for (int i = 0; i < 4; i++)
+    UNROLLED_FOR(int i = 0; i < 4; i++)
         vstore(out + i * WIDTH, vload(out + i * WIDTH) + vsums(totals[i]));
 }
 

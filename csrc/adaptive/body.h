@@ -26,8 +26,10 @@ INLINE double fused(double a, double b, double c)
 static void correlate_afresh(ptrdiff_t taps, const double *u, double *correlations)
 {
     vdouble sums[BLOCK / WIDTH] = {0};
-    for (ptrdiff_t t = -taps; t < 0; t++) EACH_VECTOR(at)
-    sums[at / WIDTH] = vfma(vsplat(u[t]), vload(u + t - (BLOCK - 1) + at), sums[at / WIDTH]);
+    for (ptrdiff_t t = -taps; t < 0; t++)
+        EACH_VECTOR(at)
+            sums[at / WIDTH] =
+                vfma(vsplat(u[t]), vload(u + t - (BLOCK - 1) + at), sums[at / WIDTH]);
     EACH_VECTOR(at) vstore(correlations + at, sums[at / WIDTH]);
 }
 
@@ -69,8 +71,7 @@ INLINE void slide_to(int i, vdouble *sums, const double *u, ptrdiff_t taps, bloc
     FORGET(entering);
     FORGET(leaving);
     vdouble newest = vsplat(entering[i]), oldest = vsplat(leaving[i]);
-    EACH_VECTOR(at)
-    {
+    EACH_VECTOR(at) {
         vdouble change = vfma(newest, vload(entering + i - (BLOCK - 1) + at),
                               -(oldest * vload(leaving + i - (BLOCK - 1) + at)));
         sums[at / WIDTH] += change;
@@ -88,8 +89,7 @@ INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
     double share = automatic ? QUIET_SHARE : 1e-12;
     double weight = automatic ? ERROR_WEIGHT * settings->taps / memory->path_gain : 0;
     double floor = settings->regularization + weight * memory->error_power + 1e-290;
-    EACH_VECTOR(at)
-    {
+    EACH_VECTOR(at) {
         vdouble energy = energies(rows, at), peak = vsplat(memory->peak_energy);
         if (UNLIKELY(vbits(energy > peak)))
             EACH_LANE(lane) {
@@ -114,16 +114,16 @@ INLINE void solve_triangle(const block_rows *rows, const double *sizes, double *
     enum { PART = 8 };
     vdouble sums[BLOCK / WIDTH];
     EACH_VECTOR(at) sums[at / WIDTH] = vload(rows->products[BLOCK - 1] + at);
-    UNROLLED for (int first = 0; first < BLOCK; first += PART)
-    {
+    UNROLLED_FOR(int first = 0; first < BLOCK; first += PART) {
         double left[PART];
         IN_ORDER();
-        UNROLLED for (int j = 0; j < PART; j++) left[j] = errors[first + j];
-        UNROLLED for (int i = 0; i < first + PART; i++)
-        {
+        UNROLLED_FOR(int j = 0; j < PART; j++) left[j] = errors[first + j];
+        UNROLLED_FOR(int i = 0; i < first + PART; i++) {
             double gain = i < first ? get_gain(gains, i) : sizes[i] * left[i - first];
-            UNROLLED for (int j = first; j < first + PART; j++) if (j > i) left[j - first] =
-                fused(-gain, rows->products[j][BLOCK - 1 - j + i], left[j - first]);
+            UNROLLED_FOR(int j = first; j < first + PART; j++)
+                if (j > i)
+                    left[j - first] =
+                        fused(-gain, rows->products[j][BLOCK - 1 - j + i], left[j - first]);
             if (i >= first) {
                 errors[i] = left[i - first];
                 set_gain(gains, i, gain);
@@ -178,8 +178,7 @@ INLINE double divergence_limit(const filter_settings *settings, filter_memory *m
 /* The first sample whose update overflows, or BLOCK. Only a later block's errors would show it. */
 static int first_overflow(const block_rows *rows, const double *sizes, const double *errors)
 {
-    EACH_VECTOR(at)
-    {
+    EACH_VECTOR(at) {
         vdouble length = vsqrt(vabs(energies(rows, at)));
         int wild = vbits(~(vabs(vload(sizes + at) * vload(errors + at)) * length < 1e300));
         if (wild) return at + __builtin_ctz(wild);

@@ -67,15 +67,15 @@ INLINE void correlate_term(const term which, const double *signal, ptrdiff_t len
         const double *from = signal + start;
         FORGET(from);
         vdouble factors[DEPTH];
-        UNROLLED for (int k = 0; k < DEPTH; k++) factors[k] =
-            term_of_weights(which, weights + start + k * PAIR);
-        UNROLLED for (int at = 0; at < 2 * DEPTH - 1; at++)
-            UNROLLED for (int phase = 0; phase < WIDTH; phase++)
-        {
-            vdouble x = load_phase(from + at * PAIR, phase);
-            UNROLLED for (int d = 0; d < DEPTH; d++) if (at - d >= 0 && at - d < DEPTH)
-                sums[d][phase] = vfma(x, factors[at - d], sums[d][phase]);
-        }
+        UNROLLED_FOR(int k = 0; k < DEPTH; k++)
+            factors[k] = term_of_weights(which, weights + start + k * PAIR);
+        UNROLLED_FOR(int at = 0; at < 2 * DEPTH - 1; at++)
+            UNROLLED_FOR(int phase = 0; phase < WIDTH; phase++) {
+                vdouble x = load_phase(from + at * PAIR, phase);
+                UNROLLED_FOR(int d = 0; d < DEPTH; d++)
+                    if (at - d >= 0 && at - d < DEPTH)
+                        sums[d][phase] = vfma(x, factors[at - d], sums[d][phase]);
+            }
     }
 }
 
@@ -85,12 +85,10 @@ INLINE void find_misses(const double *u, const double *drops, ptrdiff_t length,
 {
     vdouble shared[DEPTH][WIDTH] = {0};
     correlate_term(SHARED, u + WIDTH, length, weights, shared);
-    UNROLLED for (int side = 0; side < 2; side++)
-    {
+    UNROLLED_FOR(int side = 0; side < 2; side++) {
         vdouble sums[DEPTH][WIDTH] = {0};
         correlate_term(side ? ODD : EVEN, drops + side * WIDTH, length, weights, sums);
-        UNROLLED for (int d = 0; d < DEPTH; d++)
-        {
+        UNROLLED_FOR(int d = 0; d < DEPTH; d++) {
             int at = d * PAIR + side * WIDTH;
             vdouble rest = vload(y + at) - vsums(shared[d]), own = vsums(sums[d]);
             vstore(misses + at, side ? rest + own : rest - own);
@@ -102,16 +100,14 @@ INLINE void find_misses(const double *u, const double *drops, ptrdiff_t length,
 INLINE void convolve_term(const int pairs, const double *signal, const double *factors,
                           vdouble *sums)
 {
-    UNROLLED for (int phase = 0; phase < WIDTH; phase++)
-    {
+    UNROLLED_FOR(int phase = 0; phase < WIDTH; phase++) {
         vdouble factor[DEPTH];
-        UNROLLED for (int d = 0; d < DEPTH; d++) factor[d] = vsplat(factors[d * WIDTH + phase]);
-        UNROLLED for (int at = 0; at < 8 + DEPTH - 1; at++)
-        {
+        UNROLLED_FOR(int d = 0; d < DEPTH; d++) factor[d] = vsplat(factors[d * WIDTH + phase]);
+        UNROLLED_FOR(int at = 0; at < 8 + DEPTH - 1; at++) {
             if (at >= pairs + DEPTH - 1) break;
             vdouble x = load_phase(signal + at * PAIR, phase);
-            UNROLLED for (int d = 0; d < DEPTH; d++) if (at - d >= 0 && at - d < pairs)
-                sums[at - d] = vfma(x, factor[d], sums[at - d]);
+            UNROLLED_FOR(int d = 0; d < DEPTH; d++)
+                if (at - d >= 0 && at - d < pairs) sums[at - d] = vfma(x, factor[d], sums[at - d]);
         }
     }
 }
@@ -122,19 +118,18 @@ INLINE void move_pairs(const int pairs, const double *u, const double *drops,
     vdouble shared[8] = {0}, sums[8];
     FORGET(gains);
     convolve_term(pairs, u + WIDTH, gains->terms[SHARED], shared);
-    UNROLLED for (int m = 0; m < 8; m++) if (m < pairs)
-    {
-        sums[m] = shared[m] + vload(weights + m * PAIR);
-        vstore(weights + m * PAIR + WIDTH, shared[m] + vload(weights + m * PAIR + WIDTH));
-    }
-    UNROLLED for (int side = 0; side < 2; side++)
-    {
+    UNROLLED_FOR(int m = 0; m < 8; m++)
+        if (m < pairs) {
+            sums[m] = shared[m] + vload(weights + m * PAIR);
+            vstore(weights + m * PAIR + WIDTH, shared[m] + vload(weights + m * PAIR + WIDTH));
+        }
+    UNROLLED_FOR(int side = 0; side < 2; side++) {
         IN_ORDER();
-        UNROLLED for (int m = 0; m < 8; m++) if (m < pairs && side) sums[m] =
-            vload(weights + m * PAIR + WIDTH);
+        UNROLLED_FOR(int m = 0; m < 8; m++)
+            if (m < pairs && side) sums[m] = vload(weights + m * PAIR + WIDTH);
         convolve_term(pairs, drops + side * WIDTH, gains->terms[side ? ODD : EVEN], sums);
-        UNROLLED for (int m = 0; m < 8; m++) if (m < pairs)
-            vstore(weights + m * PAIR + side * WIDTH, sums[m]);
+        UNROLLED_FOR(int m = 0; m < 8; m++)
+            if (m < pairs) vstore(weights + m * PAIR + side * WIDTH, sums[m]);
     }
 }
 

@@ -21,12 +21,14 @@ INLINE void look_group(const int group, const double *rows, ptrdiff_t width, ptr
 {
     static const double is_draw[VIEWS] = {0, 0, 1, 1, 1, 1, 1, 1};
     vdouble sums[GROUP][VIEW_PARTS];
-    EACH(i, group) EACH(p, VIEW_PARTS) sums[i][p] = vsplat(0);
-#pragma GCC unroll 4
-    for (ptrdiff_t j = 0; j < dim; j++) EACH(i, group)
-    EACH(p, VIEW_PARTS) sums[i][p] += rows[i * width + j] * vload(lens + j * VIEWS + p * WIDTH);
     EACH(i, group)
-    {
+        EACH(p, VIEW_PARTS) sums[i][p] = vsplat(0);
+#pragma GCC unroll 4
+    for (ptrdiff_t j = 0; j < dim; j++)
+        EACH(i, group)
+            EACH(p, VIEW_PARTS)
+                sums[i][p] += rows[i * width + j] * vload(lens + j * VIEWS + p * WIDTH);
+    EACH(i, group) {
         vdouble squares[VIEW_PARTS];
         EACH(p, VIEW_PARTS) squares[p] = sums[i][p] * vload(is_draw + p * WIDTH) * sums[i][p];
         out[i] = (forecast){sums[i][0][0], sums[i][0][1], fold(squares)};
@@ -71,11 +73,14 @@ INLINE void gram_block(const int parts, const double *left, const double *right,
                        ptrdiff_t count, double *gram)
 {
     vdouble sums[DOWN][2];
-    EACH(i, DOWN) EACH(p, parts) sums[i][p] = vload(gram + i * width + p * WIDTH);
+    EACH(i, DOWN)
+        EACH(p, parts) sums[i][p] = vload(gram + i * width + p * WIDTH);
 #pragma GCC unroll 2
     for (ptrdiff_t at = 0; at < count * width; at += width)
-        EACH(i, DOWN) EACH(p, parts) sums[i][p] += left[at + i] * vload(right + at + p * WIDTH);
-    EACH(i, DOWN) EACH(p, parts) vstore(gram + i * width + p * WIDTH, sums[i][p]);
+        EACH(i, DOWN)
+            EACH(p, parts) sums[i][p] += left[at + i] * vload(right + at + p * WIDTH);
+    EACH(i, DOWN)
+        EACH(p, parts) vstore(gram + i * width + p * WIDTH, sums[i][p]);
 }
 
 INLINE void add_response(const double *const *rows, ptrdiff_t width, ptrdiff_t count,
@@ -84,15 +89,17 @@ INLINE void add_response(const double *const *rows, ptrdiff_t width, ptrdiff_t c
     enum { SPAN = PARTS < 2 ? PARTS : 2 };
     for (ptrdiff_t j = 0; j < width; j += SPAN * WIDTH) {
         vdouble sums[3][SPAN];
-        EACH(k, 3) EACH(p, SPAN) sums[k][p] = vload(response + k * width + j + p * WIDTH);
-        for (ptrdiff_t i = 0; i < count; i++) EACH(p, SPAN)
-            {
+        EACH(k, 3)
+            EACH(p, SPAN) sums[k][p] = vload(response + k * width + j + p * WIDTH);
+        for (ptrdiff_t i = 0; i < count; i++)
+            EACH(p, SPAN) {
                 vdouble value = vload(rows[i] + j + p * WIDTH), term = value * value * stretches[i];
                 sums[0][p] += term;
                 sums[1][p] += term * stretches[i];
                 sums[2][p] += term * term;
             }
-        EACH(k, 3) EACH(p, SPAN) vstore(response + k * width + j + p * WIDTH, sums[k][p]);
+        EACH(k, 3)
+            EACH(p, SPAN) vstore(response + k * width + j + p * WIDTH, sums[k][p]);
     }
 }
 
@@ -101,10 +108,13 @@ INLINE void add_pulls(const int parts, const double *rows, ptrdiff_t width, ptrd
 {
     double *const out[2] = {batch->pull + j, batch->gradient + j};
     vdouble sums[2][4];
-    EACH(k, 2) EACH(p, parts) sums[k][p] = vload(out[k] + p * WIDTH);
-    for (ptrdiff_t i = 0; i < count; i++) EACH(k, 2)
-    EACH(p, parts) sums[k][p] += pulls[i][k] * vload(rows + i * width + j + p * WIDTH);
-    EACH(k, 2) EACH(p, parts) vstore(out[k] + p * WIDTH, sums[k][p]);
+    EACH(k, 2)
+        EACH(p, parts) sums[k][p] = vload(out[k] + p * WIDTH);
+    for (ptrdiff_t i = 0; i < count; i++)
+        EACH(k, 2)
+            EACH(p, parts) sums[k][p] += pulls[i][k] * vload(rows + i * width + j + p * WIDTH);
+    EACH(k, 2)
+        EACH(p, parts) vstore(out[k] + p * WIDTH, sums[k][p]);
 }
 
 INLINE ptrdiff_t gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t count,
@@ -117,8 +127,8 @@ INLINE ptrdiff_t gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t coun
     for (ptrdiff_t i = 0; i < count; i++) {
         const double root = terms->roots[first + i], *from = rows + i * width;
         double *to = rows + kept * width;
-        for (ptrdiff_t j = 0; j < width; j += PADDING) EACH(p, PARTS)
-            {
+        for (ptrdiff_t j = 0; j < width; j += PADDING)
+            EACH(p, PARTS) {
                 ptrdiff_t at = j + p * WIDTH;
                 vstore(to + at, vload(from + at) * vload(units + at) * root);
             }
@@ -157,10 +167,13 @@ INLINE void dot_group(const int group, const double *lines, ptrdiff_t width, ptr
                       const double *vector, double *out)
 {
     vdouble sums[GROUP][PARTS];
-    EACH(i, group) EACH(p, PARTS) sums[i][p] = vsplat(0);
-    for (ptrdiff_t j = 0; j < length; j += PADDING) EACH(i, group)
-    EACH(p, PARTS)
-    sums[i][p] += vload(lines + i * width + j + p * WIDTH) * vload(vector + j + p * WIDTH);
+    EACH(i, group)
+        EACH(p, PARTS) sums[i][p] = vsplat(0);
+    for (ptrdiff_t j = 0; j < length; j += PADDING)
+        EACH(i, group)
+            EACH(p, PARTS)
+                sums[i][p] +=
+                    vload(lines + i * width + j + p * WIDTH) * vload(vector + j + p * WIDTH);
     EACH(i, group) out[i] = fold(sums[i]);
 }
 
@@ -178,8 +191,8 @@ static void add_outer(double *lines, ptrdiff_t width, ptrdiff_t count, double fa
 {
     for (ptrdiff_t i = 0; i < count; i++, lines += width) {
         const double weight = factor * left[i];
-        for (ptrdiff_t j = 0; j < width; j += PADDING) EACH(p, PARTS)
-            {
+        for (ptrdiff_t j = 0; j < width; j += PADDING)
+            EACH(p, PARTS) {
                 ptrdiff_t at = j + p * WIDTH;
                 vstore(lines + at, vload(lines + at) + weight * vload(right + at));
             }

@@ -152,12 +152,13 @@ INLINE void square_tile(const int across, const double *lines, ptrdiff_t count, 
 {
     vdouble sums[DOWN][2] = {0};
     for (ptrdiff_t i = 0; i < count; i++)
-        UNROLLED for (int a = 0; a < DOWN; a++) UNROLLED for (int b = 0; b < across; b++)
-            sums[a][b] = vfma(vsplat(lines[i * length + top + a]),
-                              vload(lines + i * length + left + b * WIDTH), sums[a][b]);
+        UNROLLED_FOR(int a = 0; a < DOWN; a++)
+            UNROLLED_FOR(int b = 0; b < across; b++)
+                sums[a][b] = vfma(vsplat(lines[i * length + top + a]),
+                                  vload(lines + i * length + left + b * WIDTH), sums[a][b]);
     double tile[DOWN][2 * WIDTH];
-    UNROLLED for (int a = 0; a < DOWN; a++) vstore(tile[a], sums[a][0]),
-        vstore(tile[a] + WIDTH, sums[a][1]);
+    UNROLLED_FOR(int a = 0; a < DOWN; a++)
+        vstore(tile[a], sums[a][0]), vstore(tile[a] + WIDTH, sums[a][1]);
     for (ptrdiff_t a = 0; a < DOWN && top + a < length; a++)
         for (ptrdiff_t b = 0; b < across * WIDTH && left + b < length; b++)
             out[(top + a) * length + left + b] += tile[a][b];

@@ -6,18 +6,14 @@ enum { PANEL = 3 * WIDTH };
 INLINE vdouble plain_loss(loss_kind kind, double parameter, vdouble r)
 {
     switch (kind) {
-    case LOSS_SQUARED:
-        return r * r;
-    case LOSS_ABSOLUTE:
-        return vabs(r);
+    case LOSS_SQUARED: return r * r;
+    case LOSS_ABSOLUTE: return vabs(r);
     case LOSS_HUBER: {
         vdouble size = vabs(r), slope = vmin(size, vsplat(parameter));
         return slope * vfma(vsplat(-0.5), slope, size);
     }
-    case LOSS_PINBALL:
-        return vmax(parameter * r, (parameter - 1) * r);
-    default:
-        return r;
+    case LOSS_PINBALL: return vmax(parameter * r, (parameter - 1) * r);
+    default: return r;
     }
 }
 

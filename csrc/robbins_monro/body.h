@@ -109,8 +109,8 @@ INLINE int glide(double *state, const brackets *signal, const schedule *plan, in
             vdouble lower = vselect(answered, MOVED(iterate, step, down), iterate);
             iterate = vselect(ones, lower, MOVED(iterate, step, up)); /* a gap reads as a 1 */
             count += vwhere(answered, vsplat(1));
-        } else if (form ==
-                   EXACT) { /* bound by memory: fewest operations, and each row fetched ahead */
+        } else if (form == EXACT) {
+            /* bound by memory: fewest operations, and each row fetched ahead */
             __builtin_prefetch(signal->upper + t * signal->stride + lane + 48, 0, 2);
             iterate = MOVED(iterate, step, vselect(ones, down, up));
         } else { /* bound by latency: both outcomes are ready when the bit is */
