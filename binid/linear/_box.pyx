@@ -6,8 +6,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 
-from binid._vectors cimport as_vector, doubles
-from binid.linear._arrays cimport as_matrix, new_vector, zero_matrix, zero_vector
+from binid._vectors cimport as_matrix, as_vector, doubles, new_vector, zero_matrix, zero_vector
 from binid.linear._dense cimport column_norms, dot, subtract_product, sum_rows
 
 import scipy

@@ -4,8 +4,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memset
 
-from binid._vectors cimport as_vector, doubles
-from binid.linear._arrays cimport as_matrix, new_vector, zero_vector
+from binid._vectors cimport as_matrix, as_vector, doubles, new_vector, zero_vector
 from binid.linear._products cimport kernels
 
 cnp.import_array()

@@ -10,9 +10,10 @@ from libc.math cimport fma, sqrt
 from libc.string cimport memmove
 
 from binid._cpu cimport chosen_set
-from binid._vectors cimport as_vector, copy, doubles
+from binid._vectors cimport (
+    as_vector, copy, doubles, new_matrix, new_vector, zero_matrix, zero_vector
+)
 from binid.linear cimport _products
-from binid.linear._arrays cimport new_matrix, new_vector, zero_matrix, zero_vector
 from binid.linear._regressors cimport Regressors
 
 cnp.import_array()

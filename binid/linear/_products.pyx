@@ -5,8 +5,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 
 from binid._cpu cimport chosen_set
-from binid._vectors cimport as_vector, doubles
-from binid.linear._arrays cimport as_matrix, zero_matrix, zero_vector
+from binid._vectors cimport as_matrix, as_vector, doubles, zero_matrix, zero_vector
 
 cnp.import_array()
 

@@ -6,8 +6,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy, memset
 
 from binid._matrix cimport Matrix
-from binid._vectors cimport as_vector, doubles
-from binid.linear._arrays cimport new_matrix, new_vector, zero_vector
+from binid._vectors cimport as_vector, doubles, new_matrix, new_vector, zero_vector
 from binid.linear._products cimport WORK_PER_CHECK, kernels
 
 cnp.import_array()

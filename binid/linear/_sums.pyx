@@ -8,8 +8,7 @@ from libc.string cimport memset
 
 from binid._cpu cimport chosen_set
 from binid._matrix cimport Matrix
-from binid._vectors cimport aligned, as_vector, doubles
-from binid.linear._arrays cimport as_matrix, new_vector, zero_vector
+from binid._vectors cimport aligned, as_matrix, as_vector, doubles, new_vector, zero_vector
 from binid.linear._regressors cimport Regressors, add_row_products
 
 cnp.import_array()

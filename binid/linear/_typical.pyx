@@ -4,8 +4,7 @@ cimport numpy as cnp
 from libc.math cimport fabs, isfinite
 
 from binid._matrix cimport Matrix
-from binid._vectors cimport as_vector, doubles
-from binid.linear._arrays cimport new_vector
+from binid._vectors cimport as_vector, doubles, new_vector
 from binid.linear._regressors cimport Regressors
 
 cnp.import_array()
