@@ -68,12 +68,16 @@ class PeriodicSensor(WithChannels):
         if not callable(rig):
             raise TypeError(f"rig must be callable; got {reprlib.repr(rig)}")
         self._rig, self._samples = rig, as_period(u).tolist()
-        self.channels = len(self._samples)
         self._settle, self._settled = as_count("settle", settle), False
+
+    @property
+    def channels(self) -> int:
+        """The number of phases."""
+        return len(self._samples)
 
     def __call__(self, threshold: ArrayLike) -> Any:
         """The bit of each phase, at a `threshold` for all or one for each."""
-        levels, phases = as_floats("threshold", threshold), len(self._samples)
+        levels, phases = as_floats("threshold", threshold), self.channels
         if levels.shape not in ((), (phases,)):
             raise ValueError(
                 f"threshold must have shape ({phases},), so pass channels={phases}; "

@@ -1,5 +1,6 @@
 """From any sensor to the `Source` that compiled loops read."""
 
+import abc
 import reprlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -12,10 +13,12 @@ from binid.sensors._source import BuiltIn, Source
 Sensor: TypeAlias = "Callable[[Any], Any] | scipy.LowLevelCallable"
 
 
-class WithChannels:
+class WithChannels(abc.ABC):
     """A callable of binid's own that knows how many channels it answers for."""
 
-    channels: int
+    @property
+    @abc.abstractmethod
+    def channels(self) -> int: ...
 
 
 def channels_of(sensor: Sensor) -> int | None:
