@@ -26,6 +26,7 @@ from binid.binary._regression_ascent import Peak, maximize, newton_step, ridged_
 from binid.binary._regression_model import BitModel
 from binid.binary._regression_offset import lacks_intercept
 from binid.binary._regression_outliers import huge_rows, margins
+from binid.linear._dense import length
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
 from binid.linear._regressors import Regressors
 
@@ -112,8 +113,7 @@ def _as_thresholds(threshold: ArrayLike, X: Regressors) -> RealArray:
 
 
 def _unit(vector: FloatArray) -> FloatArray:
-    length: float = np.hypot.reduce(vector, initial=0)
-    return vector / length
+    return vector / length(vector)
 
 
 def _void(X: Regressors, n: int, verdict: tuple[Status, str]) -> BinaryFit:

@@ -85,7 +85,7 @@ cdef bint is_plain(value) except -1:
 
 cdef cnp.ndarray as_answers(name, value, tuple shape):
     if type(value) is list or value is None:
-        bits = from_list(value) if value else None
+        bits = None if value is None else from_list(value)
         value = as_bits(name, value) if bits is None else bits
     elif not is_plain(value):
         row, mask = split_mask(name, value)
