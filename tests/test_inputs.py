@@ -187,6 +187,11 @@ RESULTS = {
     "SystemEstimate": lambda: call("fit_periodic"),
     "Simulation": lambda: call("simulate_failure"),
 }
+CALLS |= {
+    f"{name}.has": Call(flags=binid.Status.STUCK)
+    for name in RESULTS
+    if hasattr(PUBLIC[name], "has")
+}
 BIT_ARGUMENTS = {"bit", "bits", "adapt", "inverted"}
 
 
@@ -357,11 +362,11 @@ def noting(case):
 
 
 def test_every_public_callable_is_in_the_table():
-    # `from_state` and `has` have their own tests. A method without arguments cannot get a bad one.
+    # `from_state` has its own tests, and a method without arguments cannot get a bad one.
     needed = {
         title
         for title in CALLABLES
-        if "." not in title or (defaults(title) and not title.endswith((".from_state", ".has")))
+        if "." not in title or (defaults(title) and not title.endswith(".from_state"))
     }
     assert set(CALLS) == needed
 

@@ -59,20 +59,23 @@ def test_matches_a_plain_loop(channels, power, varied, record):
         assert np.array_equal(result.history.bits, signal <= result.history.thresholds)
 
 
-@pytest.mark.parametrize("shape", [(), (2100,), (2100, 1), (1, 16), (2100, 16)])
-def test_steps_and_quantiles_given_by_time(instruction_set, shape):
+@pytest.mark.parametrize(
+    ("channels", "shape"),
+    [(k, shape) for k in (5, 16) for shape in [(), (2100,), (2100, 1), (1, k), (2100, k)]],
+)
+def test_steps_and_quantiles_given_by_time(instruction_set, channels, shape):
     rng = np.random.default_rng(0)
-    signal = rng.normal(size=(2100, 16))
+    signal = rng.normal(size=(2100, channels))
     step, quantile = rng.uniform(0, 0.1, shape), rng.uniform(0.1, 0.9, shape)
     steps, quantiles = (
         np.broadcast_to(x[:, None] if x.ndim == 1 else x, signal.shape) for x in (step, quantile)
     )
     expected = plain_loop(signal, 0.0, steps, quantiles)[-1]
-    result = binid.RobbinsMonro(0, channels=16).run(
+    result = binid.RobbinsMonro(0, channels=channels).run(
         binid.RecordedSensor(signal), 2100, step=step, quantile=quantile
     )
     assert np.array_equal(result.value, expected)
-    many, one = binid.RobbinsMonro(0, channels=16), binid.RobbinsMonro(0)
+    many, one = binid.RobbinsMonro(0, channels=channels), binid.RobbinsMonro(0)
     for row, size, level in zip(signal, steps, quantiles, strict=True):
         many.tell(row <= many.ask(), step=size, quantile=level)
         one.tell(row[0] <= one.ask(), step=size[0], quantile=level[0])

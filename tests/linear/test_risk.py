@@ -30,7 +30,14 @@ def test_arrays_against_numpy(loss, instruction_set, plain_risk):
 
 @pytest.mark.parametrize(
     ("n", "taps", "poles", "k"),
-    [(3000, 37, 0, 1), (900, 5, 2, 50), (70_000, 250, 0, 1), (2500, 700, 3, 2), (310, 300, 0, 1)],
+    [
+        (3000, 37, 0, 1),
+        (900, 5, 2, 50),
+        (70_000, 150, 0, 1),
+        (70_000, 250, 0, 1),
+        (2500, 700, 3, 2),
+        (310, 300, 0, 1),
+    ],
 )
 def test_lagged_against_numpy(n, taps, poles, k, instruction_set, plain_risk, built):
     rng = np.random.default_rng(n)
