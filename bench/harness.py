@@ -92,7 +92,7 @@ def survey(case: Case) -> str:
         peaks.append(peak_memory(call))
         times.append(best_times([call], 0.05)[0])
     small, usual, large = times
-    steep = large > 30 * usual or peaks[2] > 11 * peaks[1] + 2**20
+    steep = large > 20 * usual or peaks[2] > 11 * peaks[1] + 2**20
     return (
         f"| {case.name} | {duration(small)} for {case.small:,}"
         f" | {duration(usual / case.usual)}/{case.unit} of {case.usual:,}"

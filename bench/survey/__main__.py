@@ -1,6 +1,6 @@
 """Time each way of calling binid at three sizes, with its peak memory, and print it as Markdown.
 
-A row is marked steep if ten times the size takes over thirty times as long, or over eleven times
+A row is marked steep if ten times the size takes over twenty times as long, or over eleven times
 the memory.
 """
 

@@ -40,6 +40,10 @@ def per_row(name, function, form="float64", taps=None):
     return Case(name, prepare, "row", 130, 17_000)
 
 
+def truncated_losses(count):
+    return [guarantees.truncated_loss(0.07, 2.5) for _ in range(count)]
+
+
 def generate(n, rng):
     X = rng.normal(size=(n, 5))
     return X, X.sum(axis=1) + rng.normal(size=n)
@@ -63,6 +67,7 @@ def cases():
             yield per_problem(f"{name}, {form}", bound, form)
     for name, formula in FORMULAS.items():
         yield per_problem(name, formula)
+    yield Case("truncated_loss", lambda n: lambda: truncated_losses(n), "call", 1, 230)
     for place, constraint in CONSTRAINTS.items():
         for function in (guarantees.dominating_function, guarantees.moment):
             name = f"{function.__name__}, {place}"

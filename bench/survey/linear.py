@@ -60,6 +60,10 @@ def predict(data, n):
     return lambda: X @ coef
 
 
+def build(data, n):
+    return functools.partial(np.asarray, data(n)[0])
+
+
 def to_ba(taps):
     X, _, coef = lagged_data(10, taps)
     return lambda: X.to_ba(coef)
@@ -113,6 +117,7 @@ def lagged(taps, **options):
 def predictions():
     yield Case("Lagged", lambda n: functools.partial(binid.Lagged, np.zeros(n), 7), "row", 50, 999)
     yield Case("to_ba", to_ba, "tap", 3, 999)
+    yield case("numpy.asarray of Lagged, 90 taps", build, lagged(90), 7001)
     for taps in (7, 90, 210, 700, 3000):
         yield case(f"Lagged @ coef, {taps} taps", predict, lagged(taps), 70_001)
     for form in SIGNAL_FORMS[1:]:
