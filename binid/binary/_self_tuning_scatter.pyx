@@ -125,8 +125,7 @@ cdef class Scatter:
         """`excess_of` each weight, whose covariance is factorᵀ factor."""
         cdef Py_ssize_t dim = self.dim, blocks = self.closed, i, j
         cdef cnp.ndarray found = np.empty(len(factor))
-        cdef double ceiling = self.ceiling()
-        usual = min(usual, ceiling)
+        cdef bint correlated = self.ceiling() > 1
         if dim == 0:
             found.fill(usual)
             return found
@@ -158,7 +157,7 @@ cdef class Scatter:
                 doubles(found)[j] = excess_of(
                     squares[j] / due[j], lagged[j] / squares[j],
                     min(3 * squares[j] / fourths[j] * squares[j], <double>blocks), usual,
-                    ceiling > 1 or still_pulls(moves + j, dim, blocks),
+                    correlated or still_pulls(moves + j, dim, blocks),
                 )
         return found
 

@@ -139,6 +139,15 @@ def test_standard_errors_hold_under_correlated_noise(rows, n):
     np.testing.assert_allclose(np.nanmean(np.square(found), axis=0) ** 0.5, 1, atol=0.25)
 
 
+def test_noise_as_slow_as_drift_seldom_misleads():
+    rng, misled = np.random.default_rng(9), 0
+    for _ in range(500):
+        u, noise = autoregression(rng, 0.999, 20_000, 2).T
+        found = fit(u[:, np.newaxis], u + 0.1 * noise)
+        misled += abs(found.coef[0] - 1) > 5 * found.stderr[0]
+    assert misled < 30
+
+
 def test_correlated_noise_is_averaged_and_not_followed():
     rng, X = np.random.default_rng(8), np.ones((20_000, 1))
     errors = [fit(X, autoregression(rng, 0.9, len(X)) / 10).coef for _ in range(60)]
