@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
 from binid._binomial import binomial_interval
@@ -163,6 +163,7 @@ def elimination(
         outlined.sticky_edges.x[:] = [0]
         ax.add_collection(outlined)
     ax.autoscale_view()
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))  # counts written in full run together
     ax.legend()
     return ax
 
