@@ -1,6 +1,6 @@
 """States saved earlier still open and go on, and wrong ones do no harm.
 
-`python tests/test_saved_states.py CLASS...` writes the files of tests/states. Users hold such files
+`python tests/test_saved_states.py CLASS...` writes the files of tests/released/states. Users hold such files
 too: if a released one stops opening, raise the state's format and say so in the changelog.
 """
 
@@ -23,7 +23,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 import binid
 from binid._state import FORMAT, pack_state
 
-FOLDER = Path(__file__).parent / "states"
+FOLDER = Path(__file__).parent / "released" / "states"
 VALUES, COEF, GRID = np.array([0.26, 0.74]), np.array([0.5, -0.3, 0.2]), np.linspace(0, 1, 5)
 # NumPy keeps this generator's stream fixed, so the signals go on from where the files stopped.
 U, NOISE = np.random.RandomState(0).standard_normal((2, 8000))
