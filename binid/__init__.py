@@ -1,30 +1,34 @@
 """Identify values and linear systems from one-bit observations."""
 
-from binid._cpu import instruction_set, instruction_sets, use_instruction_set
-from binid._include import get_include
-from binid._results import Estimate, History
-from binid._status import Status
-from binid.binary._curve import CurveFit, fit_curve
-from binid.binary._periodic import fit_periodic
-from binid.binary._periodic_input import PeriodicSensor, periodic_input
-from binid.binary._regression import BinaryFit, fit_binary
-from binid.binary._self_tuning_regression import SelfTuningRegression
-from binid.binary._system import SystemEstimate
-from binid.constant._fixed_threshold import cramer_rao, fixed_threshold
-from binid.constant._robbins_monro import RobbinsMonro
-from binid.constant._self_tuning import SelfTuning, estimate
+from binid._core.cpu import instruction_set, instruction_sets, use_instruction_set
+from binid._core.include import get_include
+from binid._core.public import publish as _publish
+from binid._core.results import Estimate, History
+from binid._core.status import Status
+from binid._released import admit_old_pickles as _admit_old_pickles
+from binid.curves._fit_curve import CurveFit, fit_curve
+from binid.curves._fixed_threshold import cramer_rao, fixed_threshold
 from binid.grid._median_elimination import MedianElimination
 from binid.grid._ordered_search import OrderedSearch
 from binid.grid._selection import Plan, Round, Selection
-from binid.linear._adaptive import LMS, NLMS
 from binid.linear._constraints import Ball, Box
+from binid.linear._empirical_risk import empirical_risk
 from binid.linear._lagged import Lagged
+from binid.linear._lms import LMS, NLMS
 from binid.linear._losses import Huber, Pinball, Truncated
-from binid.linear._minimize import RiskMinimum, minimize_risk
-from binid.linear._risk import empirical_risk
-from binid.sensors._recorded import RecordedSensor
-from binid.sensors._simulated import SimulatedSensor
+from binid.linear._minimize_risk import RiskMinimum, minimize_risk
+from binid.sensors._recorded_sensor import RecordedSensor
+from binid.sensors._sensor import Sensor
+from binid.sensors._simulated_sensor import SimulatedSensor
+from binid.sequential._robbins_monro import RobbinsMonro
+from binid.sequential._self_tuning import SelfTuning, estimate
+from binid.systems._system_estimate import SystemEstimate
+from binid.systems.online._self_tuning_regression import SelfTuningRegression
+from binid.systems.periodic._fit_periodic import fit_periodic
+from binid.systems.periodic._periodic_input import PeriodicSensor, periodic_input
+from binid.systems.recorded._fit_binary import BinaryFit, fit_binary
 
+__version__ = "0.2.0"
 __all__ = [
     "LMS",
     "NLMS",
@@ -48,6 +52,7 @@ __all__ = [
     "Selection",
     "SelfTuning",
     "SelfTuningRegression",
+    "Sensor",
     "SimulatedSensor",
     "Status",
     "SystemEstimate",
@@ -66,3 +71,6 @@ __all__ = [
     "periodic_input",
     "use_instruction_set",
 ]
+
+_publish(globals())
+_admit_old_pickles()

@@ -14,12 +14,13 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
-from binid._binomial import binomial_interval
-from binid._checks import as_count, as_float, as_floats, per_channel, require
-from binid._results import Estimate, History
-from binid._status import Status
-from binid._typing import FloatArray, IntArray, RealArray
-from binid.binary._curve import CurveFit
+from binid._core.channels import per_channel
+from binid._core.checks import as_count, as_float, as_floats, require
+from binid._core.results import Estimate, History
+from binid._core.status import Status
+from binid._core.types import FloatArray, IntArray, RealArray
+from binid._stats.binomial import binomial_interval
+from binid.curves._fit_curve import CurveFit
 from binid.grid._selection import Selection
 
 __all__ = ["curve", "elimination", "ensemble", "taps", "trajectory"]

@@ -3,14 +3,7 @@
 #define BINID_TILE_H
 
 #include "brackets.h"
-
-/* Rows of the history, one every `every` steps; 0 keeps none. `low` and `high` may be NULL. */
-typedef struct {
-    double *thresholds, *values, *low, *high;
-    int8_t *bits;
-    ptrdiff_t channels;
-    int64_t every;
-} history_rows;
+#include "history.h"
 
 /* Fields that every such estimator has, at the start of its own. */
 enum { THRESHOLD, COUNT, INVERTED, FINISHED, COMMON_FIELDS };

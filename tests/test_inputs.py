@@ -17,8 +17,8 @@ import scipy.stats
 
 import binid
 import binid.guarantees
-from binid._results import Frozen
-from binid._state import Resumable
+from binid._core.results import Frozen
+from binid._core.state import Resumable
 
 RNG = np.random.default_rng(0)
 NOISE = scipy.stats.norm(0, 2)
@@ -83,7 +83,7 @@ CALLS = {
     ),
     "SimulatedSensor.__call__": Call(threshold=VALUES),
     "SimulatedSensor.sample": Call(threshold=VALUES, count=9),
-    "RecordedSensor": Call({"signal": ["longer"]}, signal=X[:30]),
+    "RecordedSensor": Call({"signal": ["longer", "4-D"]}, signal=X[:30]),
     "RecordedSensor.__call__": Call(threshold=VALUES),
     "RecordedSensor.sample": Call(threshold=VALUES, count=9),
     "PeriodicSensor": Call({"u": ["longer"]}, rig=lambda u, level: u <= level, u=VALUES),
@@ -172,7 +172,7 @@ PUBLIC = {
     name: member
     for module in (binid, binid.guarantees)
     for name, member in vars(module).items()
-    if not name.startswith("_") and callable(member)
+    if not name.startswith("_") and callable(member) and member is not binid.Sensor
 }
 # The classes that only the library builds, each with a way to get one.
 RESULTS = {

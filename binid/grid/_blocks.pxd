@@ -1,7 +1,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from binid._guard cimport Guarded
+from binid._core.estimator cimport Estimator, Task
 from binid.grid._tally cimport tally
 from binid.sensors._source cimport Source
 
@@ -22,13 +22,11 @@ cdef struct Progress:
     int64_t reversed
 
 
-cdef class Blocks(Guarded):
-    cdef readonly cnp.ndarray _rows, _levels
+cdef class Blocks(Estimator):
+    cdef readonly cnp.ndarray _levels
     cdef int64_t *memory
     cdef const double *levels
-    cdef Py_ssize_t count, row_size, level_count
-    # None for scalars in and out.
-    cdef readonly object channels
+    cdef Py_ssize_t row_size, level_count
     # Bits are counted here first, so that a bad one changes nothing.
     cdef cnp.ndarray drafts_array
     cdef tally *drafts

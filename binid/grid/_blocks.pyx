@@ -7,11 +7,11 @@ sample of the sensor. So nothing depends on how time or channels are cut into pi
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN
 from libc.stdint cimport int8_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 import numpy as np
 
-from binid._checks import encode_bits, split_mask
+from binid._core.checks import encode_bits, split_mask
 from binid.grid._tally cimport add_bits
 from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport NO_ANSWER, TILE_LANES
@@ -34,24 +34,16 @@ cdef enum:
 MOST_ASKED = ASKED
 
 
-cdef class Blocks(Guarded):
+cdef class Blocks(Estimator):
     """A row of state per channel."""
 
     def _bind(self, cnp.ndarray rows not None, cnp.ndarray levels not None, channels):
-        self.begin()
-        self._rows, self._levels, self.channels = rows, levels, channels
-        self.count, self.row_size, self.level_count = rows.shape[0], rows.shape[1], len(levels)
+        self.bind(rows, channels, 1)
+        self._levels, self.row_size, self.level_count = levels, rows.shape[1], len(levels)
         self.drafts_array = np.empty((self.count, sizeof(tally)), np.uint8)
         self.drafts = <tally *>cnp.PyArray_DATA(self.drafts_array)
         self.levels = <const double *>cnp.PyArray_DATA(levels)
         self.memory = <int64_t *>cnp.PyArray_DATA(rows)
-
-    def _snapshot(self):
-        """A copy of the rows, made without letting another thread in."""
-        rows = np.empty((self.count, self.row_size), np.int64)
-        self.require_readable()
-        memcpy(cnp.PyArray_DATA(rows), self.memory, cnp.PyArray_NBYTES(rows))
-        return rows
 
     @property
     def done(self):
@@ -166,11 +158,9 @@ cdef class Blocks(Guarded):
                 self.end_block(channel)
                 progress.block = tally(0, 0, 0, NO_ANSWER)
 
-    def _run_piece(self, Source source not None, Py_ssize_t first, Py_ssize_t lanes, int64_t steps):
-        """Up to `steps` steps of some channels; returns how many before all had finished.
-
-        Leaves the cursor where it is, since other pieces run at the same time.
-        """
+    cdef int run_task(self, sensor, Task task, int64_t steps) except -1:
+        cdef Source source = sensor
+        cdef Py_ssize_t first = task.first, lanes = task.lanes
         cdef Py_ssize_t width = lanes, left = 0
         if source._replayable:  # a channel at a time, unless the samples lie in rows
             width = min(lanes, <Py_ssize_t>TILE_LANES) if source.tile_lanes > 64 else 1
@@ -186,9 +176,8 @@ cdef class Blocks(Guarded):
                 )
                 most = max(most, taken)
                 left += width
-        if taken < 0:
-            source.raise_error()
-        return most
+        task.taken = most
+        return source.raise_error() if taken < 0 else 0
 
     cdef int64_t run_lanes(
         self, Source source, Py_ssize_t first, Py_ssize_t lanes, int64_t steps,
@@ -215,12 +204,6 @@ cdef class Blocks(Guarded):
             if read < rows * lanes:
                 return -1
             taken += rows
-
-    def _move_on(self, Source source not None, int64_t steps, rows=None):
-        """Moves the cursor, and with it any `rows` that were advanced elsewhere."""
-        if rows is not None:
-            self._rows[:] = rows
-        source.cursor += steps
 
 
 cdef bint draft_bytes(Blocks search, cnp.ndarray block) except -1:

@@ -1,4 +1,4 @@
-from binid._typing import FloatArray, IntArray
+from binid._core.types import FloatArray, IntArray
 
 def select(
     rows: IntArray, balances: IntArray, levels: FloatArray, indices: IntArray

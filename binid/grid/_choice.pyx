@@ -6,8 +6,8 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
-from binid._status import Status
-from binid._vectors cimport doubles
+from binid._core.status import Status
+from binid._core.vectors cimport doubles
 from binid.grid._blocks cimport Progress
 
 cnp.import_array()

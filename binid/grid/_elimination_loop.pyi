@@ -1,6 +1,6 @@
 from typing_extensions import disjoint_base
 
-from binid._typing import FloatArray, IntArray
+from binid._core.types import FloatArray, IntArray
 from binid.grid._blocks import Blocks
 
 @disjoint_base

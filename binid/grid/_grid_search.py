@@ -1,26 +1,30 @@
 """What both searches of a grid share: their arguments, their result and their saved state."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import NO_ANSWER, as_channels, as_floats, as_polarity, per_channel
-from binid._memory import require_room
-from binid._results import by_field
-from binid._state import Resumable, SavedState, State, pack_state
-from binid._typing import FloatArray, IntArray
-from binid._workers import Workers, as_workers, progress_bar
-from binid.grid._blocks import PROGRESS_FIELDS, Blocks
+from binid._core.channels import as_polarity, by_field, per_channel
+from binid._core.checks import NO_ANSWER, as_count, as_floats
+from binid._core.driver import Driven
+from binid._core.estimator import Task
+from binid._core.memory import require_room
+from binid._core.state import SavedState, State, pack_state
+from binid._core.types import FloatArray, IntArray
+from binid._core.workers import Workers
+from binid.grid._blocks import MOST_ASKED, PROGRESS_FIELDS, Blocks
 from binid.grid._choice import select
-from binid.grid._driver import drive
 from binid.grid._selection import Round, Selection
-from binid.sensors._adapt import Sensor, as_source
+from binid.sensors._sensor import AnySensor, as_source
+from binid.sensors._source import Source
 
 # Counts stay below this, so that sums of a few of them fit in 64 bits.
 COUNT_LIMIT = 2**60
+# A run gives up after this many steps without an answer.
+_PATIENCE = 10_000
 
 
 def progress_of(rows: IntArray) -> dict[str, IntArray]:
@@ -28,10 +32,12 @@ def progress_of(rows: IntArray) -> dict[str, IntArray]:
     return dict(zip(PROGRESS_FIELDS, rows.T, strict=False))
 
 
-class GridSearch(Blocks, Resumable):
+class GridSearch(Blocks, Driven):
     """A search for the threshold whose chance of a 1 is nearest to ½."""
 
     _kind: ClassVar[str]
+    _task_channels = 512
+    _step_seconds = 100e-9
 
     def __init__(
         self,
@@ -42,7 +48,10 @@ class GridSearch(Blocks, Resumable):
         channels: int | None = None,
         inverted: ArrayLike = False,
     ) -> None:
-        channels, grid = as_channels(channels), as_floats("thresholds", thresholds)
+        channels, grid = (
+            None if channels is None else as_count("channels", channels, 1),
+            as_floats("thresholds", thresholds),
+        )
         if grid.ndim != 1 or not grid.size:
             raise ValueError(f"thresholds must be 1-D and not empty; got shape {grid.shape}")
         flipped = as_polarity(inverted, channels)
@@ -54,7 +63,7 @@ class GridSearch(Blocks, Resumable):
         # A run keeps a second copy, to fall back on.
         require_room(f"channels={channels}", 16 * math.prod(shape), "run the channels in batches")
         self._adopt(np.zeros(shape, np.int64), levels, indices, epsilon, delta, channels)
-        progress = progress_of(self._rows)
+        progress = progress_of(self._state)
         progress["inverted"][:] = flipped
         progress["unpaired"][:] = NO_ANSWER
         progress["low"][:], progress["high"][:] = -1, len(levels)
@@ -109,7 +118,7 @@ class GridSearch(Blocks, Resumable):
         """Hook: the finished rounds."""
         return ()
 
-    def run(self, sensor: Sensor, *, workers: Workers = 1, progress: bool = False) -> Selection:
+    def run(self, sensor: AnySensor, *, workers: Workers = 1, progress: bool = False) -> Selection:
         """Observe `sensor` until the search is done, and return the result.
 
         It returns early, with the status `UNFINISHED`, if a recording ends or if no unfinished
@@ -124,17 +133,18 @@ class GridSearch(Blocks, Resumable):
         progress
             Whether to show a progress bar, which needs tqdm.
         """
-        source, workers = as_source(sensor, self.channels), as_workers(workers)
+        source = as_source(sensor, self.channels)
         with self, source:
             needed = self._steps_needed()
             source._require_steps(needed or 0)
-            with progress_bar(progress, needed) as report:
-                drive(self, source, workers, report)
+            self._drive(
+                source, source.remaining, workers, progress, self._chunk_plan(source), needed
+            )
             return self.result()
 
     def result(self) -> Selection:
         """The choice so far. It keeps the promise unless its status is `UNFINISHED`."""
-        rows = self._snapshot()
+        rows = self._snapshot()[0]
         numbers, counts = select(rows, self._end_balances(rows), self._levels, self._indices)
         threshold, low, high = by_field(numbers, self.channels)
         index, n, status = by_field(counts, self.channels)
@@ -148,9 +158,26 @@ class GridSearch(Blocks, Resumable):
             rounds=self._rounds(rows),
         )
 
-    def _part(self, channels: slice) -> Self:
-        """A copy of some channels, as a search to send elsewhere."""
-        rows, part = self._rows[channels].copy(), type(self).__new__(type(self))
+    def _chunk_plan(self, source: Source) -> Callable[[int], int]:
+        answers = progress_of(self._state)["answers"]
+        heard, last_heard = answers.sum(), source.cursor
+
+        def plan(steps: int) -> int:
+            nonlocal heard, last_heard
+            # A recording may have longer gaps, but it has an end.
+            if source._replayable or answers.sum() > heard:
+                heard, last_heard = 0 if source._replayable else answers.sum(), source.cursor
+            if self.done or source.cursor - last_heard >= _PATIENCE:
+                return 0
+            if source._in_python:  # it feels Ctrl-C by itself, so its blocks can stay whole
+                return min(self.ask()[1], 1 + MOST_ASKED // len(answers))
+            return steps
+
+        return plan
+
+    def _copy(self, task: Task) -> Self:
+        channels = task.rows
+        rows, part = self._state[channels].copy(), type(self).__new__(type(self))
         epsilon, delta = self._promise[:, channels] if self._promise.ndim > 1 else self._promise
         part._adopt(rows, self._levels, self._indices, epsilon, delta, len(rows))
         return part
@@ -159,7 +186,7 @@ class GridSearch(Blocks, Resumable):
         """Everything needed to go on, as a flat dict fit for `numpy.savez`."""
         return pack_state(
             self._kind,
-            rows=self._snapshot(),
+            rows=self._snapshot()[0],
             channels=self.channels or 0,
             levels=self._levels,
             indices=self._indices,

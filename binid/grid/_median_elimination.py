@@ -8,8 +8,8 @@ from decimal import Decimal
 
 import numpy as np
 
-from binid._state import SavedState
-from binid._typing import FloatArray, IntArray
+from binid._core.state import SavedState
+from binid._core.types import FloatArray, IntArray
 from binid.grid._blocks import PROGRESS_FIELDS
 from binid.grid._elimination_loop import EliminationLoop
 from binid.grid._grid_search import COUNT_LIMIT, GridSearch, progress_of
@@ -102,20 +102,20 @@ class MedianElimination(EliminationLoop, GridSearch):
         return table[:, :seats], table[:, seats : 2 * seats]
 
     def _start(self) -> None:
-        self._seats(self._rows)[0][:, : len(self._levels)] = np.arange(len(self._levels))
-        progress_of(self._rows)["lacking"][:] = 2 * self._plan.repetitions[0]
+        self._seats(self._state)[0][:, : len(self._levels)] = np.arange(len(self._levels))
+        progress_of(self._state)["lacking"][:] = 2 * self._plan.repetitions[0]
 
     def _end_balances(self, rows: IntArray) -> IntArray:
         return rows[:, [-len(self._levels), -1]]
 
     def _check_rows(self, saved: SavedState) -> None:
-        seat, levels = self._rows[:, _SEAT], self._seats(self._rows)[0]
-        last = self._first_seats[-1] - (progress_of(self._rows)["lacking"] > 0)
+        seat, levels = self._state[:, _SEAT], self._seats(self._state)[0]
+        last = self._first_seats[-1] - (progress_of(self._state)["lacking"] > 0)
         saved.require((seat >= 0) & (seat <= last), "the round is out of range")
         saved.require((levels >= 0) & (levels < len(self._levels)), "a survivor is off the grid")
 
     def _steps_needed(self) -> int:
-        return int((self._plan.n - progress_of(self._rows)["answers"]).max())
+        return int((self._plan.n - progress_of(self._state)["answers"]).max())
 
     def _rounds(self, rows: IntArray) -> tuple[Round, ...]:
         (levels, rewards), rounds = self._seats(rows), []

@@ -1,6 +1,6 @@
 from typing_extensions import disjoint_base
 
-from binid._typing import FloatArray
+from binid._core.types import FloatArray
 from binid.grid._blocks import Blocks
 
 def path_room(levels: int) -> int: ...

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from binid._state import SavedState
-from binid._typing import IntArray
+from binid._core.state import SavedState
+from binid._core.types import IntArray
 from binid.grid._blocks import PROGRESS_FIELDS
 from binid.grid._grid_search import GridSearch, progress_of
 from binid.grid._ordered_loop import OrderedLoop, path_room
@@ -55,7 +55,7 @@ class OrderedSearch(OrderedLoop, GridSearch):
         return 2 * ends[..., 2] - ends[..., 1]
 
     def _check_rows(self, saved: SavedState) -> None:
-        rows = self._rows[progress_of(self._rows)["lacking"] > 0]
+        rows = self._state[progress_of(self._state)["lacking"] > 0]
         depth, active = rows[:, len(PROGRESS_FIELDS) : len(PROGRESS_FIELDS) + 2].T[..., None]
         level, answers, ones = (rows[:, _PATH_START + i :: _PROBE_SIZE] for i in range(3))
         place = np.arange(level.shape[1])

@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from binid._results import Frozen, Result
-from binid._typing import FloatArray, Floats, IntArray, Ints
+from binid._core.results import Frozen, Result
+from binid._core.types import FloatArray, Floats, IntArray, Ints
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -1,7 +1,7 @@
 # distutils: sources = csrc/tally/baseline.c
 """The reward accumulation: counts of answers, of ones and of pairs that differ."""
 
-from binid._cpu cimport chosen_set
+from binid._core.cpu cimport chosen_set
 
 cdef extern from "tally/kernels.h" nogil:
     ctypedef struct tally_kernels:

@@ -1,5 +1,6 @@
 """How many samples identify a system: worst-case bounds, an exact law and simulation."""
 
+from binid._core.public import publish as _publish
 from binid.guarantees._gaussian import gaussian_sample_size
 from binid.guarantees._moment import dominating_function, moment, truncated_loss
 from binid.guarantees._simulation import Simulation, simulate_failure
@@ -26,3 +27,5 @@ __all__ = [
     "truncated_loss",
     "xi",
 ]
+
+_publish(globals())

@@ -1,6 +1,6 @@
 from typing import TypeVar, final
 
-from binid._typing import FloatArray
+from binid._core.types import FloatArray
 
 _T = TypeVar("_T", float, FloatArray)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._typing import Floats
+from binid._core.types import Floats
 from binid.guarantees._operands import Counts, as_counts, as_operand, as_whole, elementwise
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from binid._checks import as_float
+from binid._core.checks import as_float
 from binid.guarantees._bounds import Bound
 
 Growth: TypeAlias = Callable[[Any], Any]

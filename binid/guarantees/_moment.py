@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from binid._checks import as_float, as_signal, require
-from binid._typing import FloatArray
+from binid._core.checks import as_float, as_signal, require
+from binid._core.types import FloatArray
 from binid.guarantees._operands import as_target
 from binid.linear._constraints import Ball, Box, as_region
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_data, row_spans

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from binid._checks import Ends, as_float, as_floats, common_shape, require
-from binid._typing import FloatArray, Floats, IntArray
+from binid._core.checks import Ends, as_float, as_floats, common_shape, require
+from binid._core.types import FloatArray, Floats, IntArray
 
 Counts: TypeAlias = int | float | IntArray | FloatArray
 
@@ -72,7 +72,7 @@ def elementwise(
         return blocks.operands[-1]
 
 
-def as_counts(counts: Floats) -> Counts:
+def as_counts(counts: float | FloatArray) -> Counts:
     """Integers, unless that would wrap: a scalar inf and an array past int64 stay floats."""
     if isinstance(counts, float):
         return int(counts) if counts < math.inf else counts

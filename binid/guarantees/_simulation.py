@@ -1,25 +1,23 @@
 """The probability of misidentification (6), by simulating the user's own problem."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
 import math
 import reprlib
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._binomial import binomial_interval
-from binid._checks import as_count, as_flag, as_float, common_shape, require
-from binid._results import Result
-from binid._seeds import Seed, draw_key
-from binid._status import Status
-from binid._typing import FloatArray, Floats, Ints
-from binid._workers import Workers, as_workers, map_tasks, open_pool, progress_bar
+from binid._core.checks import as_count, as_flag, as_float, common_shape, require
+from binid._core.results import Result
+from binid._core.seeds import Seed, draw_key
+from binid._core.status import Status
+from binid._core.types import FloatArray, Floats, Ints
+from binid._core.workers import Workers, as_workers, map_tasks, progress_bar
+from binid._stats.binomial import binomial_interval
 from binid.guarantees._operands import as_operand, as_whole
 from binid.guarantees._solution_set import Learner, Risk, SolutionSet
 from binid.linear._constraints import Constraint
@@ -82,10 +80,10 @@ def _fit_all(learner: Learner, samples: list[Sample]) -> list[SolutionSet]:
 
 
 def _fitted(
-    learner: Learner, samples: Iterator[Sample], pool: Executor | None
-) -> Generator[tuple[Sample, SolutionSet], None, None]:
+    learner: Learner, samples: Iterator[Sample], workers: Workers
+) -> Iterator[tuple[Sample, SolutionSet]]:
     """Each sample with its solution set, in order, drawing only a bounded number ahead."""
-    if pool is None:
+    if workers == 1:
         yield from ((sample, SolutionSet(learner, *sample)) for sample in samples)
         return
     first = next(samples)
@@ -95,7 +93,7 @@ def _fitted(
     at_once = min(max(_NUMBERS_IN_FLIGHT // numbers, 2), _MOST_TASKS)
     batches = iter(lambda: list(itertools.islice(samples, per_task)), [])
     while window := list(itertools.islice(batches, at_once)):
-        fits = map_tasks(pool, functools.partial(_fit_all, learner), zip(window))
+        fits = map_tasks(functools.partial(_fit_all, learner), zip(window), workers)
         for batch, sets in zip(window, fits, strict=True):
             yield from zip(batch, sets, strict=True)
 
@@ -171,25 +169,21 @@ def simulate_failure(
 
     found, ceiling = np.empty((2, *np.shape(n), trials))
     status = np.zeros(np.shape(n), dtype=np.int64)
-    with (
-        open_pool(1 if callable(plain_loss(loss)) else workers) as pool,
-        progress_bar(progress, found.size) as report,
-    ):
+    workers, done = 1 if callable(plain_loss(loss)) else workers, itertools.count(1)
+    with progress_bar(progress, found.size) as report:
         for index, size in np.ndenumerate(n):
             generator = np.random.default_rng([key, int(size)])
             samples = (_draw(generate, int(size), generator) for _ in range(trials))
-            # On an error or Ctrl-C, closing cancels the fits that the pool would wait for.
-            with contextlib.closing(_fitted(learner, samples, pool)) as fits:
-                for trial, (sample, solutions) in enumerate(fits):
-                    worst, ceiling[*index, trial] = solutions.worst_risk(*sample, risk)
-                    if worst < best_risk - 0.01 * finest:
-                        raise ValueError(
-                            f"best_risk must be the least value of risk; got {best_risk!r},"
-                            f" but a fit has {worst!r}"
-                        )
-                    found[*index, trial] = worst
-                    status[index] |= solutions.status
-                    report(1)
+            for trial, (sample, solutions) in enumerate(_fitted(learner, samples, workers)):
+                worst, ceiling[*index, trial] = solutions.worst_risk(*sample, risk)
+                if worst < best_risk - 0.01 * finest:
+                    raise ValueError(
+                        f"best_risk must be the least value of risk; got {best_risk!r},"
+                        f" but a fit has {worst!r}"
+                    )
+                found[*index, trial] = worst
+                status[index] |= solutions.status
+                report(next(done))
 
     excess, allowed = found - best_risk, np.expand_dims(epsilon, -1)
     failures = np.count_nonzero(excess > allowed, axis=-1)

@@ -11,8 +11,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_choice, as_flag
-from binid._typing import Floats
+from binid._core.checks import as_choice, as_flag
+from binid._core.types import Floats
 from binid.guarantees._bounds import METHODS, Bound
 from binid.guarantees._growth import Growth, at_double, last_crossing, limiting_slope
 from binid.guarantees._operands import (

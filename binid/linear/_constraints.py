@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_float, as_floats, require
-from binid._results import Frozen
-from binid._typing import Floats
-from binid.linear._region import BallRegion, BoxRegion, Region
+from binid._core.checks import as_float, as_floats, require
+from binid._core.results import Frozen
+from binid._core.types import Floats
+from binid.linear.solvers._region import BallRegion, BoxRegion, Region
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from binid._typing import FloatArray
+from binid._core.types import FloatArray
 
 def solve_upper(
     triangle: FloatArray, vector: FloatArray, transposed: bool = False

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memset
 
-from binid._vectors cimport as_matrix, as_vector, doubles, new_vector, zero_vector
+from binid._core.vectors cimport as_matrix, as_vector, doubles, new_vector, zero_vector
 from binid.linear._products cimport kernels
 
 cnp.import_array()

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import scipy
 
-from binid._pieces import spans
-from binid._typing import FloatArray
+from binid._core.ranges import blocks
+from binid._core.types import FloatArray
 from binid.linear._dense import one_norm
 
 EPS = float(np.finfo(np.float64).eps)
@@ -20,7 +20,7 @@ def upper_factor(matrix: FloatArray) -> FloatArray | None:
         whole, failed = scipy.linalg.lapack.dpotrf(matrix.T)
         return None if failed else whole
     factor = np.zeros(matrix.shape, order="F")
-    for start, stop in spans(0, len(matrix), 128):
+    for start, stop in blocks(0, len(matrix), 128):
         strip = matrix[start:stop, start:] - factor[:start, start:stop].T @ factor[:start, start:]
         if (corner := upper_factor(strip[:, : stop - start])) is None:
             return None

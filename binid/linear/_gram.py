@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from binid._typing import FloatArray
+from binid._core.types import FloatArray
 from binid.linear._precise import add_precise_sums, extend_diagonals
 from binid.linear._products import plain_gram
 from binid.linear._regressors import Regressors

@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 
-from binid._checks import as_flag, as_real, require_finite
-from binid._pieces import BLOCK, spans
-from binid._typing import RealArray
+from binid._core.checks import as_flag, as_real, require_finite
+from binid._core.ranges import BLOCK, blocks
+from binid._core.types import RealArray
 from binid.linear._lagged import Lagged
 from binid.linear._regressors import Regressors
 
@@ -31,7 +31,7 @@ def as_regressors(X: RegressorsLike, intercept: bool = False) -> Regressors:
 
 def row_spans(X: Regressors, doubles: int = BLOCK) -> Iterator[tuple[int, int]]:
     """The complete rows, as (start, stop) of blocks that hold about `doubles` numbers."""
-    return spans(X.first, X.samples, doubles // X.dim)
+    return blocks(X.first, X.samples, doubles // X.dim)
 
 
 def require_finite_rows(X: Regressors) -> None:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from binid._checks import as_count, as_floats, as_signal
-from binid._memory import require_room
-from binid._typing import FloatArray, RealArray
+from binid._core.checks import as_count, as_floats, as_signal
+from binid._core.memory import require_room
+from binid._core.types import FloatArray, RealArray
 from binid.linear._regressors import Regressors
 from binid.linear._rows import predict
 

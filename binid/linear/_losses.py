@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._checks import as_float, as_real
-from binid._typing import FloatArray
+from binid._core.checks import as_float, as_real
+from binid._core.types import FloatArray
 from binid.linear._sums import LossSums
 
 

@@ -1,4 +1,4 @@
-from binid._typing import FloatArray, RealArray
+from binid._core.types import FloatArray, RealArray
 from binid.linear._regressors import Regressors
 
 def add_precise_sums(

@@ -9,8 +9,8 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fma, sqrt
 from libc.string cimport memmove
 
-from binid._cpu cimport chosen_set
-from binid._vectors cimport (
+from binid._core.cpu cimport chosen_set
+from binid._core.vectors cimport (
     as_vector, copy, doubles, new_matrix, new_vector, zero_matrix, zero_vector
 )
 from binid.linear cimport _products

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from binid._typing import FloatArray
+from binid._core.types import FloatArray
 
 def weighted_gram(columns: FloatArray, weights: FloatArray) -> FloatArray: ...
 def plain_gram(block: FloatArray) -> FloatArray: ...

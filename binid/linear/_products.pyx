@@ -4,8 +4,8 @@
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 
-from binid._cpu cimport chosen_set
-from binid._vectors cimport as_matrix, as_vector, doubles, zero_matrix, zero_vector
+from binid._core.cpu cimport chosen_set
+from binid._core.vectors cimport as_matrix, as_vector, doubles, zero_matrix, zero_vector
 
 cnp.import_array()
 

@@ -1,6 +1,6 @@
 cimport cython
 
-from binid._matrix cimport Matrix
+from binid._core.matrix cimport Matrix
 
 
 # out[i] += X[i] · coef, for a C-ordered X

@@ -2,7 +2,7 @@ from typing import Any, Self, final
 
 from numpy.typing import ArrayLike
 
-from binid._typing import FloatArray, RealArray
+from binid._core.types import FloatArray, RealArray
 
 @final
 class Regressors:

@@ -5,8 +5,8 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy, memset
 
-from binid._matrix cimport Matrix
-from binid._vectors cimport as_vector, doubles, new_matrix, new_vector, zero_vector
+from binid._core.matrix cimport Matrix
+from binid._core.vectors cimport as_vector, doubles, new_matrix, new_vector, zero_vector
 from binid.linear._products cimport WORK_PER_CHECK, kernels
 
 cnp.import_array()

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from binid._pieces import BLOCK, spans
-from binid._typing import FloatArray, RealArray
+from binid._core.ranges import BLOCK, blocks
+from binid._core.types import FloatArray, RealArray
 from binid.linear._regressors import Regressors
 from binid.linear._spectra import Spectra, frame_length, is_long_filter
 
@@ -51,7 +51,7 @@ def predict(X: Regressors, coef: FloatArray) -> FloatArray:
     if not is_long_filter(X):
         return X.times(coef, 0, X.samples)
     predictions = np.empty(X.samples)
-    for start, stop in spans(0, X.samples, section_length(X)):
+    for start, stop in blocks(0, X.samples, section_length(X)):
         part = None
         with np.errstate(all="ignore"):
             if X.taps > _MOST_DIRECT or _is_even(X, start, stop):
@@ -72,7 +72,7 @@ def _is_even(X: Regressors, start: int, stop: int) -> bool:
 
 def sections(X: Regressors, y: RealArray) -> Iterator["Rows"]:
     """All complete rows, a section at a time."""
-    for start, stop in spans(X.first, X.samples, section_length(X)):
+    for start, stop in blocks(X.first, X.samples, section_length(X)):
         yield rows_of(*data_section(X, y, start, stop))
 
 
@@ -140,7 +140,7 @@ class Rows:
             yield slice(None), np.asarray(X.inputs.array, np.float64).reshape(self.count, -1)
             return
         count = self.count if index is None else len(index)
-        for start, stop in spans(0, count, max(2 * BLOCK // X.dim, 256)):
+        for start, stop in blocks(0, count, max(2 * BLOCK // X.dim, 256)):
             part = slice(start, stop)
             yield (
                 part,

@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from binid._cpu import instruction_set
-from binid._typing import FloatArray, RealArray
+from binid._core.cpu import instruction_set
+from binid._core.types import FloatArray, RealArray
 from binid.linear._products import cross_spectrum
 from binid.linear._regressors import Regressors
 

@@ -3,7 +3,7 @@ from typing import Self, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from binid._typing import FloatArray, RealArray
+from binid._core.types import FloatArray, RealArray
 from binid.linear._regressors import Regressors
 
 @final

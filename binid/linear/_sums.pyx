@@ -6,9 +6,9 @@ cimport numpy as cnp
 from libc.math cimport fabs, isfinite
 from libc.string cimport memset
 
-from binid._cpu cimport chosen_set
-from binid._matrix cimport Matrix
-from binid._vectors cimport aligned, as_matrix, as_vector, doubles, new_vector, zero_vector
+from binid._core.cpu cimport chosen_set
+from binid._core.matrix cimport Matrix
+from binid._core.vectors cimport aligned, as_matrix, as_vector, doubles, new_vector, zero_vector
 from binid.linear._regressors cimport Regressors, add_row_products
 
 cnp.import_array()

@@ -4,8 +4,8 @@ from libc.stdint cimport int8_t, uint8_t
 
 import numpy as np
 
-from binid._checks import as_bits, encode_bits, split_mask
-from binid._matrix cimport Matrix
+from binid._core.checks import as_bits, encode_bits, split_mask
+from binid._core.matrix cimport Matrix
 from binid.sensors._source cimport NO_ANSWER
 
 cnp.import_array()

@@ -8,6 +8,8 @@ from libc.string cimport memcpy
 
 import re
 
+from binid._core.channels import count_of, shape_of
+from binid._core.vectors cimport new_array
 from binid.sensors._answers cimport as_answer, as_answers
 from binid.sensors._source cimport NO_ANSWER, BuiltIn, Source
 
@@ -40,7 +42,7 @@ cdef class LowLevelSource(Source):
         self.begin()
         signature = sensor.signature
         forms = [form for pattern, form in FORMS.items() if re.fullmatch(pattern, signature)]
-        if not forms or (forms[0] < WITH_CHANNEL and (channels or 1) > 1):
+        if not forms or (forms[0] < WITH_CHANNEL and count_of(channels) > 1):
             raise ValueError(
                 "a low-level sensor must have the signature 'int (double, intptr_t, void *)', or "
                 f"for one channel 'int (double, void *)' or 'int (double)'; got {signature!r}"
@@ -81,7 +83,7 @@ cdef class PythonSource(Source):
         # The `sample` that a subclass of a built-in sensor inherits would bypass its `__call__`.
         if getattr(type(sensor), "sample", None) is not BuiltIn.sample:
             self.sample = getattr(sensor, "sample", None)
-        self.shape = () if channels is None else (channels,)
+        self.shape = shape_of(channels)
         self._in_python = True
 
     cdef Py_ssize_t read(
@@ -114,8 +116,7 @@ cdef class PythonSource(Source):
     cdef object levels(self, const double *thresholds, Py_ssize_t lanes):
         if not self.shape:
             return thresholds[0]
-        cdef cnp.npy_intp length = lanes
-        levels = cnp.PyArray_EMPTY(1, &length, cnp.NPY_DOUBLE, 0)
+        levels = new_array(self.shape)
         memcpy(cnp.PyArray_DATA(levels), thresholds, lanes * sizeof(double))
         return levels
 

@@ -8,8 +8,8 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from binid._noise import Noise
-from binid._typing import FloatArray, IntArray
+from binid._core.types import FloatArray, IntArray
+from binid._stats.noise import Noise
 from binid.sensors._simulator import CELL_COUNT
 
 # The share of comparisons that may still need SciPy, whose calls take tens of microseconds.

@@ -3,7 +3,10 @@
 from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int64_t
 
-from binid._matrix cimport Matrix
+import numpy as np
+
+from binid._core.channels import as_channels
+from binid._core.matrix cimport Matrix
 from binid.sensors._source cimport (
     BRACKET_SCRATCH, LANES, NO_ANSWER, TILE_LANES, BuiltIn, brackets, whole_groups
 )
@@ -23,10 +26,12 @@ cdef void open_gaps(double *samples, double *missing, Py_ssize_t count) noexcept
 cdef class Replay(BuiltIn):
     cdef Matrix samples, gaps
     cdef bint in_place
+    # The channels of the recording that this one is cut from.
+    cdef public tuple _whole_shape
 
     def __init__(self, signal, mask):
-        BuiltIn.__init__(self, signal.shape[1] if signal.ndim == 2 else None, False, len(signal))
-        self.samples = Matrix(signal)
+        BuiltIn.__init__(self, as_channels(signal.shape[1:]), False, len(signal))
+        self.samples, self._whole_shape = Matrix(signal), self.shape
         self.gaps = None if mask is None else Matrix(mask)
         self._has_gaps = mask is not None
         self.in_place = (
@@ -74,7 +79,9 @@ cdef class Replay(BuiltIn):
         return self.refuse_nan(time, channel) if isnan(sample) else sample <= threshold
 
     cdef int refuse_nan(self, int64_t time, Py_ssize_t channel) noexcept with gil:
-        index = f"{time}" if self.channels is None else f"({time}, {self.first_channel + channel})"
+        shape = self._whole_shape
+        index = (time, *map(int, np.unravel_index(self.first_channel + channel, shape or 1)))
+        index = index if shape else time
         return self.fail(ValueError(
             f"signal must be free of NaN (mask missing samples); got nan at index {index}"
         ))

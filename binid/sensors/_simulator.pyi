@@ -1,6 +1,7 @@
 from typing_extensions import disjoint_base
 
-from binid._typing import RealArray
+from binid._core.channels import Channels
+from binid._core.types import RealArray
 from binid.sensors._noise_table import NoiseTable
 from binid.sensors._source import BuiltIn
 
@@ -14,6 +15,6 @@ class Simulator(BuiltIn):
         scale: RealArray,
         table: NoiseTable,
         key: int,
-        channels: int | None,
+        channels: Channels,
         steps: int | None,
     ) -> None: ...

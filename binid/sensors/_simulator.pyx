@@ -6,9 +6,9 @@ from libc.math cimport isnan
 from libc.stdint cimport int8_t, int64_t, uint64_t
 from libc.string cimport memchr, memcpy, memset
 
-from binid._cpu cimport chosen_set
-from binid._matrix cimport Matrix
-from binid._vectors cimport doubles
+from binid._core.cpu cimport chosen_set
+from binid._core.matrix cimport Matrix
+from binid._core.vectors cimport doubles
 from binid.sensors._source cimport (
     BRACKET_SCRATCH, LANES, NO_ANSWER, SENSOR_ERROR, TILE_LANES, BuiltIn, Source, brackets,
     whole_groups,

@@ -1,6 +1,6 @@
 from libc.stdint cimport int8_t, int64_t
 
-from binid._guard cimport Guarded
+from binid._core.guard cimport Guarded
 
 
 cdef extern from "brackets.h" nogil:
@@ -24,7 +24,7 @@ cdef class Source(Guarded):
     cdef readonly int64_t cursor
     # The time at which the samples end.
     cdef int64_t end
-    # A part of a sensor has its arrays cut to the times and channels from these on.
+    # A copy for an executor has its arrays cut to the times and channels from these on.
     cdef int64_t origin
     cdef Py_ssize_t first_channel
     # A function of time and channel, so that it can `bracket`, and read a stretch again.
@@ -64,6 +64,7 @@ cdef class BuiltIn(Source):
     # None for a single channel. One that `_spreads` serves any number, each with its own noise.
     cdef readonly object channels
     cdef readonly bint _spreads
+    cdef tuple shape
 
     cdef object take(self, threshold, Py_ssize_t steps, bint stacked)
 

@@ -8,9 +8,10 @@ from libc.stdint cimport INT64_MAX
 
 import numpy as np
 
-from binid._checks import as_count, as_floats
-from binid._cpu cimport chosen_set
-from binid._vectors cimport doubles, spread_out
+from binid._core.channels import shape_of
+from binid._core.checks import as_count, as_floats
+from binid._core.cpu cimport chosen_set
+from binid._core.vectors cimport doubles, new_array, spread_out
 
 cnp.import_array()
 
@@ -57,7 +58,10 @@ cdef class Source(Guarded):
     def _placement(self):
         return self.cursor, self.origin, self.first_channel
 
-    def _part(self, channels, steps):
+    def _move(self, int64_t steps):
+        self.cursor += steps
+
+    def _copy(self, first, lanes, steps):
         raise TypeError(
             "workers must be a thread count for a sensor of your own, which cannot be sent to an "
             "executor"
@@ -141,7 +145,7 @@ cdef class BuiltIn(Source):
 
     def __init__(self, channels, bint _spreads, steps):
         self.begin()
-        self.channels = channels
+        self.channels, self.shape = channels, shape_of(channels)
         self._spreads = _spreads
         self._replayable = True
         if steps is not None:
@@ -162,22 +166,23 @@ cdef class BuiltIn(Source):
         return np.ma.masked if bit == NO_ANSWER else bit == 1
 
     def sample(self, threshold, count):
-        """The bits of `count` steps at `threshold`: (count,) or (count, channels)."""
+        """The bits of `count` steps at `threshold`: (count, *channels)."""
         return self.take(threshold, as_count("count", count), True)
 
     cdef object take(self, threshold, Py_ssize_t steps, bint stacked):
         """The bits of some steps, which have an axis for time if they are `stacked`."""
         cdef cnp.ndarray levels = as_floats("threshold", threshold, ends="[]")
-        cdef bint by_channel = self.channels is not None
-        cdef Py_ssize_t lanes = self.channels or 1, rows, start = 0
-        if self._spreads and levels.ndim == 1 and levels.shape[0]:
-            by_channel, lanes = True, levels.shape[0]
-        if levels.ndim and (levels.ndim != by_channel or levels.shape[0] != lanes):
-            shape = (lanes,) * by_channel
-            raise ValueError(f"threshold must have shape {shape}; got shape {np.shape(levels)}")
-        levels = spread_out(levels, lanes)
+        cdef tuple shape = self.shape
+        if levels.ndim:
+            given = (<object>levels).shape
+            if given != shape and not (self._spreads and cnp.PyArray_SIZE(levels)):
+                raise ValueError(f"threshold must have shape {shape}; got shape {given}")
+            shape = given
+        cdef Py_ssize_t lanes = 1, rows, start = 0
+        for rows in shape:
+            lanes *= rows
+        levels = spread_out(levels.ravel() if levels.ndim > 1 else levels, lanes)
         cdef const double *thresholds = doubles(levels)
-        cdef cnp.npy_intp[2] lengths = [steps, lanes]
         cdef cnp.ndarray bits
         cdef int8_t *codes
         cdef bint complete
@@ -185,7 +190,7 @@ cdef class BuiltIn(Source):
         try:
             if steps > self.end - self.cursor:
                 self._require_steps(steps)
-            bits = cnp.PyArray_EMPTY(stacked + by_channel, &lengths[not stacked], cnp.NPY_BOOL, 0)
+            bits = new_array((steps, *shape) if stacked else shape, cnp.NPY_BOOL)
             codes = <int8_t *>cnp.PyArray_DATA(bits)
             while start < steps:
                 rows = min(steps - start, 1 + BITS_PER_CHECK // lanes)

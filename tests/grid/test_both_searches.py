@@ -13,7 +13,7 @@ from scipy import stats
 
 import binid
 from binid import MedianElimination, OrderedSearch, Status
-from binid._state import pack_state
+from binid._core.state import pack_state
 
 GRID = np.array([0.9, -1.0, 0.2, 2.0, -0.3, 0.2, 1.4])
 VALUES = np.array([0.1, 0.5, 1.2, -0.8, 1.9])

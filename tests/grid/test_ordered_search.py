@@ -4,7 +4,7 @@ from scipy import stats
 
 import binid
 from binid import OrderedSearch, Status
-from binid._binomial import binomial_interval
+from binid._stats.binomial import binomial_interval
 
 WIDE = np.linspace(-10, 10, 4096)
 

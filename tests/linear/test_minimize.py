@@ -146,7 +146,7 @@ def test_lagged_equals_its_array(loss, built):
 def test_rows_too_many_to_hold_are_streamed(monkeypatch):
     X, y = regression(2000, 5)
     held = minimize_risk(X, y, loss="absolute")
-    monkeypatch.setattr("binid.linear._design.HELD_NUMBERS", 0)
+    monkeypatch.setattr("binid.linear.solvers._design.HELD_NUMBERS", 0)
     assert_allclose(minimize_risk(X, y, loss="absolute").coef, held.coef, rtol=1e-9)
 
 

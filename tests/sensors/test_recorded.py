@@ -69,7 +69,7 @@ def test_a_masked_sample_gives_no_answer():
 
 
 @pytest.mark.parametrize(
-    "signal", [[], 1.0, np.zeros((2, 2, 2)), ["1"], [1j], [None], [[1], [1, 2]]]
+    "signal", [[], 1.0, np.zeros((2, 0, 2)), ["1"], [1j], [None], [[1], [1, 2]]]
 )
 def test_bad_signals(signal):
     with pytest.raises((TypeError, ValueError), match="signal must"):

@@ -1,0 +1,28 @@
+"""Cutting ranges and matrices into blocks."""
+
+import itertools
+from collections.abc import Iterator
+
+# Doubles in a block that stays in the second-level cache.
+BLOCK = 2**15
+
+
+def blocks(start: int, stop: int, length: int) -> Iterator[tuple[int, int]]:
+    """A range in blocks of `length`, or of one if that is zero."""
+    length = max(length, 1)
+    return ((begin, min(begin + length, stop)) for begin in range(start, stop, length))
+
+
+def split(length: int, count: int) -> list[slice]:
+    """A range in at most `count` nearly equal slices, none empty."""
+    count = min(count, length)
+    edges = [length * i // count for i in range(count + 1)]
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+def tiles(rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
+    """A matrix in blocks that are quick to visit in either memory order."""
+    height = min(rows, max(256, 2 * BLOCK // max(columns, 1)))
+    for left, right in blocks(0, columns, 2 * BLOCK // height):
+        for top, bottom in blocks(0, rows, height):
+            yield slice(top, bottom), slice(left, right)

@@ -1,0 +1,1 @@
+cpdef list in_threads(function, list tasks, Py_ssize_t threads, report=*)

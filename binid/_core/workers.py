@@ -1,0 +1,106 @@
+"""Spreading tasks over threads or an executor, and showing progress."""
+
+import concurrent.futures
+import os
+import queue
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, TypeAlias, TypeVar
+
+from binid._core.checks import as_count, as_flag
+from binid._core.threads import in_threads
+
+Workers: TypeAlias = int | concurrent.futures.Executor
+# Takes the amount of work done so far.
+Report: TypeAlias = Callable[[int], object]
+
+T = TypeVar("T")
+
+
+def as_workers(workers: Any) -> Workers:
+    """A thread count or an executor."""
+    if type(workers) is not int and isinstance(workers, concurrent.futures.Executor):
+        return workers
+    return as_count("workers", workers, 1)
+
+
+def map_tasks(
+    function: Callable[..., T],
+    tasks: Iterable[tuple[Any, ...]],
+    workers: Workers,
+    progress: bool = False,
+) -> list[T]:
+    """`function(*task)` for each task, in order. An error cancels the tasks not yet started.
+
+    Ctrl-C is felt between tasks, so keep each to a few hundredths of a second. Other processes
+    need a module-level `function` and picklable tasks.
+    """
+    tasks = list(tasks)
+    with progress_bar(progress, len(tasks)) as report:
+        if isinstance(workers, int):
+            results = in_threads(function, tasks, workers, report)
+        else:
+            results = _on_executor(function, tasks, workers, report)
+        report(len(tasks))
+    return results
+
+
+def _on_executor(
+    function: Callable[..., T],
+    tasks: list[tuple[Any, ...]],
+    executor: concurrent.futures.Executor,
+    report: Report,
+) -> list[T]:
+    futures: list[concurrent.futures.Future[T]] = []
+    # Unlike a future, this queue can be waited on by a thread that may be interrupted.
+    finished: queue.SimpleQueue[concurrent.futures.Future[T]] = queue.SimpleQueue()
+    try:
+        for task in tasks:
+            with _interrupt_deferred():
+                futures.append(executor.submit(_call, function, task, os.urandom(16)))
+                futures[-1].add_done_callback(finished.put)
+        for count in range(len(tasks)):
+            if finished.get().exception():
+                break
+            report(count + 1)
+        return [future.result() for future in futures]
+    finally:
+        with _interrupt_deferred():
+            for future in futures:
+                future.cancel()
+
+
+def _call(function: Callable[..., T], task: tuple[Any, ...], _token: bytes) -> T:
+    """Dask merges calls with equal arguments, and cancels them together; a token parts them."""
+    return function(*task)
+
+
+@contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """Holds Ctrl-C back from an executor's own code, where it could leave a lock held."""
+    handler, noted = signal.getsignal(signal.SIGINT), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    try:
+        signal.signal(signal.SIGINT, lambda *arguments: noted.append(arguments))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if noted:
+            handler(*noted[0])
+
+
+def progress_bar(progress: bool, total: int | None) -> AbstractContextManager[Report]:
+    """A bar over `total` units of work, if `progress` asks for one."""
+    return _shown_bar(total) if as_flag("progress", progress) else nullcontext(int)
+
+
+@contextmanager
+def _shown_bar(total: int | None) -> Iterator[Report]:
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, unit_scale=True) as bar:
+        yield lambda done: bar.update(done - bar.n)

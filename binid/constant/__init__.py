@@ -1,1 +1,0 @@
-"""One value per channel: adjustable and fixed thresholds."""

@@ -1,0 +1,16 @@
+from typing import Self, final
+
+from binid._core.types import RealArray
+
+@final
+class Scan:
+    channels: int
+    def __new__(
+        cls,
+        thresholds: RealArray,
+        ones: RealArray,
+        trials: RealArray,
+        floors: RealArray,
+        lapses: RealArray,
+        logistic: bool,
+    ) -> Self: ...

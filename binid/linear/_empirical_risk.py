@@ -1,0 +1,207 @@
+"""The empirical risk: eq. (4) of Fozunbal, Hans and Schafer."""
+
+import itertools
+import math
+import sys
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from binid._core.checks import as_floats, as_signal
+from binid._core.matrix import first_outside
+from binid._core.ranges import blocks
+from binid._core.types import FloatArray, Floats, RealArray
+from binid._core.workers import Workers, as_workers, map_tasks
+from binid.linear._dense import equilibrate
+from binid.linear._gram import gram_matrix
+from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_data
+from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
+from binid.linear._regressors import Regressors
+from binid.linear._rows import Rows, data_section, rows_of, section_length, sections
+from binid.linear._spectra import is_long_filter, long_filter
+
+# One task takes a few hundredths of a second: this many multiplications, or numbers read.
+_TASK_WORK = 2**30
+_TASK_READS = 2**23
+# What a loss costs, in multiplications, and what a few dozen calls of NumPy do.
+_LOSS_WORK = 16
+_CALL_WORK = 2**20
+
+_Summer: TypeAlias = Callable[[Regressors, RealArray, FloatArray, Loss], FloatArray]
+# How to sum, and how many rows and candidates make one task.
+_Plan: TypeAlias = tuple[_Summer, int, int]
+
+
+def empirical_risk(
+    X: RegressorsLike,
+    y: ArrayLike,
+    coef: ArrayLike,
+    *,
+    loss: Loss = "squared",
+    intercept: ArrayLike = 0.0,
+    workers: Workers = 1,
+    progress: bool = False,
+) -> Floats:
+    """The mean loss of r = y − x·coef − intercept over the complete rows of X.
+
+    Parameters
+    ----------
+    X
+        An (n, dim) array, one column of shape (n,), or `Lagged`.
+    y
+        One target per sample.
+    coef
+        One candidate of shape (dim,), or k of them in shape (k, dim).
+    loss
+        "squared" (r²), "absolute" (|r|), `Huber`, `Pinball`, `Truncated`, or a function that maps
+        a vector of residuals to their losses. A function runs on the calling thread.
+    intercept
+        A number, or one per candidate.
+    workers
+        A thread count or an executor. The result does not depend on it.
+    progress
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    float or ndarray
+        The risk, or one per candidate.
+
+    Examples
+    --------
+    >>> empirical_risk([1, 2, 3], [2, 4, 9], [2], loss="absolute")
+    1.0
+    """
+    regressors, loss, workers = as_regressors(X), as_loss(loss), as_workers(workers)
+    y = as_signal("y", y, regressors.samples)
+    if intercept is True or intercept is np.True_:
+        raise TypeError("intercept must be its value here, such as fit.intercept; got True")
+    coef, intercept = as_floats("coef", coef), as_floats("intercept", intercept)
+    candidates = coef if coef.ndim > 1 else coef.reshape(1, -1)
+    if candidates.shape[1:] != (regressors.dim,):
+        dim = regressors.dim
+        raise ValueError(f"coef must have shape ({dim},) or (k, {dim}); got {coef.shape}")
+    if intercept.ndim and intercept.shape != coef.shape[:-1]:
+        raise ValueError(
+            f"intercept must be a number, or one per candidate; got shape {intercept.shape}"
+        )
+    if intercept.ndim or intercept:
+        regressors, weights = as_regressors(X, intercept=True), candidates
+        candidates = np.empty((len(weights), regressors.dim))
+        candidates[:, :-1], candidates[:, -1] = weights, intercept
+    risks = mean_losses(regressors, y, candidates, loss, workers, progress)
+    return risks if coef.ndim == 2 else float(risks[0])
+
+
+def mean_losses(
+    X: Regressors,
+    y: RealArray,
+    candidates: FloatArray,
+    loss: Loss,
+    workers: Workers = 1,
+    progress: bool = False,
+) -> FloatArray:
+    """`empirical_risk` of checked arguments."""
+    if callable(plain_loss(loss)):
+        require_finite_data(X, y)
+        workers = 1
+    if loss == "squared" and (plan := _plan_by_gram(X, len(candidates))):
+        sums = _sums(X, y, candidates, loss, plan, workers, progress)
+        if len(left := candidates[doubtful := np.isnan(sums)]):
+            sums[doubtful] = _sums(X, y, left, loss, _plan(X, len(left), loss), workers, progress)
+    else:
+        sums = _sums(X, y, candidates, loss, _plan(X, len(candidates), loss), workers, progress)
+    risks = sums / (X.samples - X.first)
+    if first_outside(risks, -sys.float_info.max, sys.float_info.max):
+        require_finite_data(X, y)
+        if np.isnan(risks).any():
+            raise ValueError("the residuals or their losses overflow; rescale X, y or coef")
+    return risks
+
+
+def _sums(
+    X: Regressors,
+    y: RealArray,
+    candidates: FloatArray,
+    loss: Loss,
+    plan: _Plan,
+    workers: Workers,
+    progress: bool,
+) -> FloatArray:
+    summer, length, group = plan
+    if length >= X.samples - X.first and group >= len(candidates) and progress is False:
+        return summer(X, y, candidates, loss)
+    groups = [slice(*ends) for ends in blocks(0, len(candidates), group)]
+    parts = list(itertools.product(groups, blocks(X.first, X.samples, length)))
+    tasks = ((*data_section(X, y, *ends), candidates[chosen], loss) for chosen, ends in parts)
+    # Extended precision, where there is any, keeps the sum over many tasks exact enough.
+    totals = np.zeros(len(candidates), np.longdouble)
+    for (chosen, _), sums in zip(parts, map_tasks(summer, tasks, workers, progress), strict=True):
+        totals[chosen] += sums
+    with np.errstate(over="ignore"):
+        return totals.astype(np.float64)
+
+
+def _plan(X: Regressors, candidates: int, loss: Loss) -> _Plan:
+    if callable(plain_loss(loss)) or is_long_filter(X):
+        return _sums_by_predictions, section_length(X), 16
+    group = min(max(candidates, 1), max(_TASK_WORK // 1024 // X.dim, 48))
+    work = group * (X.dim + _LOSS_WORK * (4 if isinstance(loss, Truncated) else 1))
+    length = min(_TASK_WORK // work, _TASK_READS // (1 if X.taps else X.dim))
+    return _fused_sums, length, group
+
+
+def _plan_by_gram(X: Regressors, candidates: int) -> _Plan | None:
+    """None unless XᵀX repays its making."""
+    if candidates <= 4 or X.dim > 1024:
+        return None
+    # The multiplications per row, of a prediction and of the Gram matrix with its residuals.
+    direct = min(X.dim, long_filter()) if X.taps else X.dim
+    by_gram = (4 + 2 * bool(X.poles)) * (direct + 8) if X.taps else X.dim * (X.dim + 24) * 2 // 3
+    length = min(_TASK_WORK // by_gram, _TASK_READS // (1 if X.taps else X.dim))
+    rows, group = min(length, X.samples - X.first), min(candidates, 2**20 // X.dim)
+    work = rows * by_gram + (group + 40) * X.dim * (X.dim + 100) + _CALL_WORK
+    return (_squares_by_gram, length, group) if work < rows * group * direct else None
+
+
+def _squares_by_gram(X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss) -> FloatArray:
+    """Expands the sum of squares around one candidate. Those that would cancel are NaN."""
+    centre, squares, pull = candidates[len(candidates) // 2], 0.0, np.zeros(X.dim)
+
+    def swept() -> Iterator[Rows]:
+        nonlocal squares, pull
+        for rows in sections(X, y):
+            more_squares, more_pull = rows.sweep(centre, True)
+            squares, pull = squares + more_squares, pull + more_pull
+            yield rows
+
+    with np.errstate(all="ignore"):
+        gram, moves = gram_matrix(X, swept()), centre - candidates
+        sums: FloatArray = squares + np.vecdot(moves @ gram + 2 * pull, moves)
+        # The lags of one signal share their rounding errors.
+        norms, scales = equilibrate(gram, (X.taps, X.taps + X.poles))
+        sizes = abs(moves) @ scales + math.sqrt(squares)
+        doubtful = ~(max(100, 4 * X.dim) * sums > sizes**2)
+        doubtful |= min(norms.min(), math.sqrt(squares)) < 1e-140
+    return np.where(doubtful, np.nan, sums)
+
+
+def _fused_sums(X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss) -> FloatArray:
+    return compiled(loss).of_candidates(X, y, candidates)
+
+
+def _sums_by_predictions(
+    X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss
+) -> FloatArray:
+    rows = rows_of(X, y)
+    return np.array([total_loss(loss, rows, coef) for coef in candidates])
+
+
+def total_loss(loss: Loss, rows: Rows, coef: FloatArray) -> float:
+    """The sum of the losses of one section."""
+    if callable(plain_loss(loss)):
+        return float(loss_values(loss, rows.residuals(coef)).sum())
+    with np.errstate(invalid="ignore", over="ignore"):
+        return compiled(loss).of_predictions(rows.y, rows.times(coef))

@@ -1,0 +1,6 @@
+from binid._core.types import FloatArray
+
+def least_squares_in_box(
+    model: FloatArray, target: FloatArray, coef: FloatArray, low: FloatArray, high: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]: ...
+def box_support(directions: FloatArray, low: FloatArray, high: FloatArray) -> FloatArray: ...

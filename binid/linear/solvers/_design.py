@@ -1,0 +1,95 @@
+"""The rows of a fit in orthonormal coordinates."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from binid._core.types import FloatArray
+from binid.linear._products import weighted_gram
+from binid.linear.solvers._task import Task
+
+# Rows are held in memory up to this many numbers.
+HELD_NUMBERS = 2**23
+
+
+class Design(Protocol):
+    """Some rows of Z, the orthonormal form of X."""
+
+    def residuals(self, coef: FloatArray) -> FloatArray:
+        """y − X @ coef."""
+
+    def times(self, z: FloatArray) -> FloatArray:
+        """Z @ z."""
+
+    def weighted_sum(self, weights: FloatArray) -> FloatArray:
+        """weights @ Z."""
+
+    def gram(self, weights: FloatArray) -> FloatArray:
+        """Zᵀ diag(weights) Z."""
+
+
+class HeldDesign:
+    """Rows in memory. Their `residuals` at `coef` stand for y."""
+
+    def __init__(self, task: Task, X: FloatArray, residuals: FloatArray, coef: FloatArray) -> None:
+        self._residuals, self._coef, self._factor = residuals, coef, task.basis.factor
+        self._columns = task.basis.inverse.T.dot(X.T)
+
+    def residuals(self, coef: FloatArray) -> FloatArray:
+        return self._residuals - self.times(self._factor.dot(coef - self._coef))
+
+    def times(self, z: FloatArray) -> FloatArray:
+        product: FloatArray = z.dot(self._columns)
+        return product
+
+    def weighted_sum(self, weights: FloatArray) -> FloatArray:
+        sums: FloatArray = self._columns.dot(weights)
+        return sums
+
+    def gram(self, weights: FloatArray) -> FloatArray:
+        return weighted_gram(self._columns, weights)
+
+
+class StreamedDesign:
+    """All rows, read anew for each product."""
+
+    def __init__(self, task: Task) -> None:
+        self._problem, self._basis = task.problem, task.basis
+
+    def residuals(self, coef: FloatArray) -> FloatArray:
+        return np.concatenate([rows.residuals(coef) for _, rows in self._problem])
+
+    def times(self, z: FloatArray) -> FloatArray:
+        coef = self._basis.weights(z)
+        return np.concatenate([rows.times(coef) for _, rows in self._problem])
+
+    def weighted_sum(self, weights: FloatArray) -> FloatArray:
+        sums = [rows.weighted_sum(weights[place]) for place, rows in self._problem]
+        return self._basis.whiten(np.sum(sums, axis=0))
+
+    def gram(self, weights: FloatArray) -> FloatArray:
+        return self._basis.gram(self._weighted_blocks(weights))
+
+    def _weighted_blocks(self, weights: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
+        for place, rows in self._problem:
+            yield from ((block, weights[place][part]) for part, block in rows.blocks())
+
+
+def whole_design(task: Task, coef: FloatArray) -> Design:
+    """All rows: in memory if they are few, and else streamed."""
+    problem, streamed = task.problem, StreamedDesign(task)
+    if problem.count * problem.dim > HELD_NUMBERS // 4:
+        return streamed
+    return HeldDesign(task, np.concatenate(list(problem.blocks())), streamed.residuals(coef), coef)
+
+
+def row_lengths(task: Task) -> NDArray[np.float32]:
+    """The length of each row of Z: the root of its leverage."""
+    lengths = np.empty(task.problem.count, np.float32)
+    for place, rows in task.problem:
+        for part, block in rows.blocks():
+            columns = task.basis.inverse.T @ block.T
+            lengths[place][part] = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+    return lengths

@@ -1,0 +1,113 @@
+"""An interior-point method for the absolute, pinball and Huber losses.
+
+The slopes of the loss are dual variables that stay feasible, so every iterate has a proven gap.
+The constraint needs no barrier: each Newton step is solved over the region exactly.
+"""
+
+import math
+
+import numpy as np
+
+from binid._core.types import FloatArray, Floats
+from binid.linear._dense import damp, length, solve_upper
+from binid.linear._factors import EPS, upper_factor
+from binid.linear.solvers._barrier import Barrier
+from binid.linear.solvers._design import Design
+from binid.linear.solvers._region import Step
+from binid.linear.solvers._task import Solution, Task
+from binid.linear.solvers._typical import typical_size
+
+
+def interior_point(
+    task: Task,
+    design: Design,
+    coef: FloatArray,
+    low: Floats,
+    high: Floats,
+    *,
+    curvature: float = 0.0,
+    precision: float = EPS,
+) -> Solution:
+    """Minimises the sum of losses whose slopes lie between `low` and `high`, from `coef`.
+
+    It stops at the task's deficiency, or at `precision` times the loss of a typical row.
+    """
+    basis, region, count = task.basis, task.region, task.problem.count
+    residuals = design.residuals(coef)
+    typical, widths = typical_size(residuals), np.atleast_1d(high - low)
+    spread = max(typical, 0.01 * float(abs(residuals).sum()) / len(residuals))
+    barrier = Barrier(residuals, low, high, curvature, 0.3 * spread * typical_size(widths))
+    width = float(widths.sum()) / len(widths) * len(residuals) / count
+    normal: FloatArray | None = None
+    best = Solution(coef, barrier.gap(residuals) / count)
+    # If y is mostly zero, residuals and weights can vanish together, and leave no scale to stop at.
+    least = 0.01 * typical_size(residuals[residuals != 0])
+    for _ in range(200):
+        scale = max(typical, least)
+        steepness = min(width, scale) if curvature else width
+        enough = steepness * (precision * scale + task.rounding(coef) / 4)
+        if best.gap <= max(task.deficiency, enough):
+            break
+        pulls = barrier.predict(residuals)
+        if not barrier.products / count > 1e-6 * max(enough, EPS * best.gap):
+            break
+        root = _damped_root(design.gram(barrier.weights))
+        if root is None:
+            break
+        _follow(task, design, barrier, coef, pulls, root)
+        step = _follow(task, design, barrier, coef, barrier.correct(residuals), root)
+        normal = _blend(normal, step.normal, barrier.advance(0.9995))
+        coef = step.coef
+        residuals = design.residuals(coef)
+        typical = typical_size(residuals)
+        gap, unbalanced = barrier.gap(residuals), design.weighted_sum(barrier.slopes)
+        if normal is not None:
+            balanced = basis.whiten(normal)
+            unbalanced -= balanced
+            gap += region.slack(normal, coef)
+            if basis.rank < len(coef):
+                gap += float(abs(normal - balanced @ basis.factor) @ abs(coef))
+        # The slopes balance the normal only up to rounding. Charge what is left over a move as
+        # large as the residuals.
+        gap = gap / count + length(unbalanced) * typical / math.sqrt(count)
+        if gap < best.gap:
+            best = Solution(coef, gap)
+    return best
+
+
+def _blend(old: FloatArray | None, new: FloatArray | None, share: float) -> FloatArray | None:
+    """`share` of the way from one normal to another. None is zero."""
+    if old is None:
+        return None if new is None else share * new
+    return old + share * (-old if new is None else new - old)
+
+
+def _follow(
+    task: Task,
+    design: Design,
+    barrier: Barrier,
+    coef: FloatArray,
+    pulls: FloatArray,
+    root: FloatArray,
+) -> Step:
+    """Takes Newton's step, and moves the slopes so that they balance its normal."""
+    pull = design.weighted_sum(pulls)
+    step = task.region.step(task.basis, coef, pull, root)
+    changes = design.times(step.move)
+    if step.normal is not None:
+        # The weights amplify the constrained solver's error, so refine until the slopes balance.
+        balanced = task.basis.whiten(step.normal)
+        for _ in range(2):
+            left = design.weighted_sum(pulls - barrier.weights * changes) - balanced
+            changes += design.times(solve_upper(root, solve_upper(root, left, True)))
+    barrier.follow(changes)
+    return step
+
+
+def _damped_root(gram: FloatArray) -> FloatArray | None:
+    """Cholesky's factor, with the least damping it needs. Ties make the last systems singular."""
+    for damping in (4 * EPS, 1e-13, 1e-10):
+        damp(gram, damping)
+        if (root := upper_factor(gram)) is not None:
+            return root
+    return None

@@ -1,0 +1,16 @@
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from binid._core.types import FloatArray
+from binid.sequential._stepper import Stepper
+
+FIELD_COUNT: int
+
+class SelfTuningLoop(Stepper):
+    @property
+    def done(self) -> bool: ...
+    def _start(self, options: FloatArray, key: int) -> None: ...
+    def _has_tolerance(self) -> bool: ...
+    def ask(self) -> Any: ...
+    def tell(self, bit: ArrayLike, *, threshold: ArrayLike | None = None) -> None: ...

@@ -1,0 +1,20 @@
+from typing import TypeVar
+
+from typing_extensions import disjoint_base
+
+from binid._core.channels import Channels
+from binid._core.estimator import Estimator
+from binid._core.types import FloatArray, IntArray, RealArray
+
+GROUP: int
+COMMON: dict[str, int]
+
+_T = TypeVar("_T")
+
+def own_methods(cls: type[_T]) -> type[_T]: ...
+
+@disjoint_base
+class Stepper(Estimator):
+    def _bind(self, state: FloatArray, channels: Channels) -> None: ...
+    def _fill(self, field: int, values: RealArray) -> None: ...
+    def _findings(self) -> tuple[FloatArray, IntArray, int]: ...

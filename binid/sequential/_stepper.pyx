@@ -1,0 +1,261 @@
+"""The loops of every estimator that moves one threshold per channel: ask, tell and run."""
+
+from cpython.object cimport PyTypeObject
+from libc.math cimport NAN
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from binid._core.channels import per_channel
+from binid._core.checks import as_floats
+from binid._core.vectors cimport aligned, doubles, new_array, spread_out
+from binid.sensors._answers cimport as_answer, as_answers
+from binid.sensors._source cimport BRACKET_SCRATCH, NO_ANSWER, TILE_SAMPLES, Source, whole_groups
+
+cnp.import_array()
+
+cdef extern from "Python.h":
+    ctypedef struct PyMethodDef
+    ctypedef struct PyMethodDescrObject:
+        PyMethodDef *d_method
+    object PyDescr_NewMethod(PyTypeObject *, PyMethodDef *)
+
+GROUP = LANES
+COMMON = {"threshold": THRESHOLD, "count": COUNT, "inverted": INVERTED, "finished": FINISHED}
+
+
+def own_methods(type cls not None):
+    """Makes the inherited `ask` and `tell` a class's own. CPython calls a compiled method by its
+    fast path only on instances of the very class that owns it."""
+    cdef PyMethodDef *method
+    for name in ("ask", "tell"):
+        inherited = getattr(cls, name)
+        method = (<PyMethodDescrObject *>inherited).d_method
+        setattr(cls, name, PyDescr_NewMethod(<PyTypeObject *>cls, method))
+    return cls
+
+
+cdef void *data(array) noexcept:
+    return NULL if array is None else cnp.PyArray_DATA(array)
+
+
+cdef class Stepper(Estimator):
+    """State in groups of channels."""
+
+    def __cinit__(self):
+        self.tile_lanes, self.tiled = 4096, True
+
+    def _bind(self, cnp.ndarray state not None, channels):
+        self.bind(state, channels, LANES)
+        self.memory, self.fields, self.single = doubles(state), state.shape[1], channels is None
+
+    def _fill(self, int field, values):
+        """Sets a field to one value, or to one per channel."""
+        cdef cnp.ndarray each = spread_out(np.asarray(values), self.count)
+        cdef Py_ssize_t lane
+        # Spare lanes copy a real one, so that their arithmetic stays tame.
+        for lane in range(whole_groups(self.count)):
+            self.cell(lane, field)[0] = doubles(each)[min(lane, self.count - 1)]
+
+    cdef estimate find(self, Py_ssize_t channel) noexcept:
+        return estimate(NAN, NAN, NAN, NAN, NAN, 0)
+
+    def _findings(self):
+        """Rows of value, low, high, stderr and confidence; rows of n and status; and the steps."""
+        numbers, counts = np.empty((5, self.count)), np.empty((2, self.count), np.int64)
+        cdef double *number = doubles(numbers)
+        cdef int64_t *count = <int64_t *>data(counts)
+        cdef Py_ssize_t channel, row = self.count
+        cdef estimate found
+        self.require_readable()
+        for channel in range(row):
+            found = self.find(channel)
+            number[channel], number[row + channel] = found.value, found.low
+            number[2 * row + channel], number[3 * row + channel] = found.high, found.error
+            number[4 * row + channel] = found.confidence
+            count[channel] = <int64_t>self.cell(channel, COUNT)[0]
+            count[row + channel] = found.status
+        return numbers, counts, self._ticks
+
+    cdef object thresholds(self):
+        self.require_free()
+        if self.single:
+            return self.memory[THRESHOLD * LANES]
+        thresholds = new_array(self._shape)
+        cdef double *out = doubles(thresholds)
+        self.read_thresholds(0, self.count, out)
+        return thresholds
+
+    cdef void read_thresholds(self, Py_ssize_t first, Py_ssize_t lanes, double *out) noexcept nogil:
+        """`first` is the start of a group."""
+        cdef const double *group = self.cell(first, THRESHOLD)
+        cdef Py_ssize_t stride = self.fields * LANES, whole = lanes // LANES, i
+        for i in range(whole):
+            memcpy(out + i * LANES, group + i * stride, LANES * sizeof(double))
+        for i in range(lanes % LANES):
+            out[whole * LANES + i] = group[whole * stride + i]
+
+    cdef bint all_finished(self, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil:
+        cdef Py_ssize_t lane
+        for lane in range(lanes):
+            if not self.cell(channel + lane, FINISHED)[0]:
+                return False
+        return True
+
+    cdef void prepare(self, int64_t tick, Py_ssize_t steps, prepared_steps *notes) noexcept nogil:
+        pass
+
+    cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
+        return 0
+
+    cdef void absorb(
+        self, Py_ssize_t channel, Py_ssize_t lanes, int64_t tick, const int8_t *bits,
+        const double *applied,
+    ) noexcept nogil:
+        """One step of answers."""
+        cdef prepared_steps notes
+        cdef tile work
+        cdef Py_ssize_t start = 0
+        cdef int64_t finish = 0
+        work.steps, work.tick, work.history, work.finish = 1, tick, self.history, &finish
+        while start < lanes:
+            work.channel, work.lanes = channel + start, min(lanes - start, <Py_ssize_t>PREPARED)
+            work.state = self.cell(work.channel, 0)
+            work.bits = bits + start
+            work.applied = NULL
+            if applied != NULL:
+                work.applied = applied + start
+            self.advance(&work, &notes)
+            start += PREPARED
+
+    cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
+        pass
+
+    cdef int take_answers(self, bit, threshold) except -1:
+        """`tell`, once the caller holds the estimator."""
+        cdef int8_t one
+        cdef const int8_t *bits = &one
+        if self.single:
+            one = as_answer("bit", bit)
+        else:
+            answers = as_answers("bit", bit, self._shape)
+            bits = <const int8_t *>data(answers)
+        applied = None
+        if threshold is not None:
+            levels = per_channel("threshold", as_floats("threshold", threshold), self.channels)
+            applied = spread_out(levels, self.count)
+        self._reserve(1)
+        self.absorb(0, self.count, self._ticks, bits, <const double *>data(applied))
+        self._ticks += 1
+        return 0
+
+    cdef int commit(self, source, list tasks, int64_t steps) except -1:
+        cdef Task task
+        cdef int64_t tick
+        # A task that stopped short takes steps without an answer, to leave no hole in the history.
+        for task in tasks if self.history.every else []:
+            silence = np.array(NO_ANSWER, np.int8).repeat(task.lanes)
+            for tick in range(self._ticks + task.taken, self._ticks + steps):
+                self.absorb(task.first, task.lanes, tick, <int8_t *>data(silence), NULL)
+        return Estimator.commit(self, source, tasks, steps)
+
+    cdef int run_task(self, sensor, Task task, int64_t steps) except -1:
+        cdef Source source = sensor
+        cdef bint complete
+        if source._replayable and self.tiled:
+            with nogil:
+                complete = run_by_tile(self, source, task.first, task.lanes, steps, &task.taken)
+        else:
+            complete = run_untiled(self, source, task.first, task.lanes, steps, &task.taken)
+        return 0 if complete else source.raise_error()
+
+
+cdef bint run_untiled(
+    Stepper estimator, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
+    int64_t *taken,
+) except -1:
+    thresholds, bits = np.empty(lanes), np.empty(lanes, np.int8)
+    cdef double *levels = doubles(thresholds)
+    cdef int8_t *answers = <int8_t *>data(bits)
+    if source._in_python:
+        return run_by_step(estimator, source, channel, lanes, steps, levels, answers, taken)
+    with nogil:
+        return run_by_step(estimator, source, channel, lanes, steps, levels, answers, taken)
+
+
+cdef bint run_by_step(
+    Stepper estimator, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
+    double *thresholds, int8_t *bits, int64_t *taken,
+) noexcept nogil:
+    cdef Py_ssize_t step, lane, answered
+    cdef bint alone = estimator.count == 1 and not estimator.history.every
+    for step in range(steps):
+        if estimator.all_finished(channel, lanes):
+            break
+        estimator.read_thresholds(channel, lanes, thresholds)
+        for lane in range(0 if source._in_python else lanes):
+            if estimator.cell(channel + lane, FINISHED)[0]:
+                thresholds[lane] = NAN
+        answered = source.read(source.cursor + step, 1, channel, lanes, thresholds, bits)
+        if answered == 0:
+            return False
+        if alone:
+            estimator.absorb_alone(estimator._ticks + step, bits[0])
+        else:
+            memset(bits + answered, NO_ANSWER, lanes - answered)
+            estimator.absorb(channel, lanes, estimator._ticks + step, bits, NULL)
+        taken[0] = step + 1
+        if answered < lanes:
+            return False
+    return True
+
+
+cdef bint run_by_tile(
+    Stepper estimator, Source source, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps,
+    int64_t *taken,
+) noexcept nogil:
+    cdef double unaligned[BRACKET_SCRATCH]
+    cdef double *scratch = aligned(unaligned)
+    cdef prepared_steps notes
+    cdef tile work
+    cdef Py_ssize_t width = min(lanes, source.tile_lanes, estimator.tile_lanes)
+    cdef Py_ssize_t samples = TILE_SAMPLES if source.tile_lanes > 64 else TILE_SAMPLES // 2
+    cdef Py_ssize_t height = max(8, samples // (1 if width == 1 else whole_groups(width)))
+    # A recording in rows is read in its own order, unless the state is the larger thing to fetch.
+    cdef bint by_rows = width > 64
+    cdef Py_ssize_t first = 0, length, top, left
+    cdef int64_t finish = estimator._ticks
+    work.bits, work.applied, work.history, work.finish = NULL, NULL, estimator.history, &finish
+    while first < steps:
+        length = min(steps - first, <Py_ssize_t>PREPARED)
+        notes.tick = estimator._ticks + first
+        estimator.prepare(notes.tick, length, &notes)
+        top = left = 0
+        while top < length and left < lanes:
+            work.channel, work.lanes = channel + left, min(width, lanes - left)
+            work.tick, work.steps = notes.tick + top, min(height, length - top)
+            work.state = estimator.cell(work.channel, 0)
+            if work.history.every or not estimator.all_finished(work.channel, work.lanes):
+                if not advance_on(estimator, source, &work, &notes, scratch):
+                    return False
+            if by_rows:
+                left += width
+                if left >= lanes:
+                    top, left = top + height, 0
+            else:
+                top += height
+                if top >= length:
+                    top, left = 0, left + width
+        first += length
+    taken[0] = finish - estimator._ticks if estimator.all_finished(channel, lanes) else steps
+    return True
+
+
+cdef bint advance_on(
+    Stepper estimator, Source source, tile *work, prepared_steps *notes, double *scratch
+) noexcept nogil:
+    source.bracket(
+        source.cursor + work.tick - estimator._ticks, work.steps, work.channel, work.lanes,
+        &work.signal, scratch,
+    )
+    return not estimator.advance(work, notes)

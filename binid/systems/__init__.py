@@ -1,0 +1,1 @@
+"""Dynamic systems seen through a comparator."""

@@ -1,0 +1,1 @@
+"""Systems identified sample by sample."""

@@ -1,0 +1,90 @@
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+
+from binid.systems.online._scatter cimport Scatter
+
+
+cdef extern from "belief/kernels.h" nogil:
+    enum: PADDING, VIEWS, MOST_ROWS
+
+    ctypedef struct forecast:
+        double mean, shift, variance
+
+    ctypedef struct row_terms:
+        double roots[MOST_ROWS]
+        double pulls[MOST_ROWS]
+        double shifts[MOST_ROWS]
+        double stretches[MOST_ROWS]
+
+
+cdef extern from "random.h" nogil:
+    uint64_t channel_stream(uint64_t key, uint64_t channel)
+    uint64_t random_word(uint64_t stream, uint64_t counter)
+
+
+cdef enum:
+    # With more weights, a merge would keep Ctrl-C waiting.
+    MOST_BATCHED = 512
+
+
+# How hard a batch pulled on the weights, and that pull's mean and variance if all is well.
+cdef struct surprise:
+    double seen, mean, variance
+
+
+# Rows come in the user's units, padded with zeros to `width`.
+@cython.final
+cdef class Belief:
+    cdef Py_ssize_t dim, width
+    # The standard deviation of a weight that nothing is known about.
+    cdef double vague
+    cdef readonly Scatter scatter
+    # The pointers below lead into this. The state is the first `cell_count` doubles from `units`.
+    cdef cnp.ndarray memory
+    cdef Py_ssize_t cell_count
+    # What each column is multiplied by to be of order 1; 0 until it has had a value.
+    cdef double *units
+    cdef double *mean
+    # The covariance is factorᵀ factor, which stays positive over any range of scales.
+    cdef double *factor
+    # A few draws of the error, which give a row's variance roughly in O(dim).
+    cdef double *draws
+    # The diagonal of the information taken in.
+    cdef double *energy
+    # The evidence on the scale from each column's rows: its sum, its slope and its variance.
+    cdef double *response
+    # The batch that waits to be merged: its information, and its gradient at `anchor`.
+    cdef double *gram
+    cdef double *gradient
+    cdef double *anchor
+
+    # Working space.
+    cdef double *lens
+    cdef double *row
+    cdef double *whitened
+    cdef double *gain
+    cdef double *lower
+
+    cdef cnp.ndarray lines(self, const double *first, Py_ssize_t count)
+    cdef Belief copy(self)
+    cdef void look(self, const double *rows, Py_ssize_t count, forecast *out) noexcept nogil
+    cdef void gather(
+        self, double *rows, Py_ssize_t count, const row_terms *terms, Py_ssize_t first
+    ) noexcept nogil
+    cdef surprise merge(self, bint narrow) noexcept nogil
+    cdef void redraw(self, uint64_t stream) noexcept nogil
+    cdef bint outgrown_by(self, const double *row) noexcept nogil
+    cdef void fit_units(self, const double *row) noexcept nogil
+    cdef double select(self, const double *row) noexcept nogil
+    cdef void update(self, double variance, double step, double kept) noexcept nogil
+    cdef void add_energy(self, double weight) noexcept nogil
+    cdef void widen(self, double ratio) noexcept nogil
+    cdef double select_size(self) noexcept nogil
+    cdef const double *variances(self) noexcept nogil
+    cdef double collinearity(self) noexcept nogil
+    cdef double variance_of(self, Py_ssize_t column) noexcept nogil
+    cdef void focus(self) noexcept nogil
+
+
+cdef void normal(double z, double *pdf, double *cdf) noexcept nogil

@@ -1,0 +1,5 @@
+from binid._core.status import Status
+from binid._core.types import FloatArray
+from binid.systems.online._rule import Rule
+
+def conclude(running: Rule) -> tuple[Status, FloatArray, FloatArray, int]: ...

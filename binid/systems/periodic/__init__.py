@@ -1,0 +1,1 @@
+"""Systems identified from their steady output under a periodic input."""

@@ -1,0 +1,260 @@
+"""From the output levels of a periodic input to the weights of the system."""
+
+import math
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from binid._core.checks import as_count, as_flag
+from binid._core.memory import require_room
+from binid._core.ranges import blocks
+from binid._core.results import Estimate
+from binid._core.status import Status
+from binid._core.types import FloatArray
+from binid.systems._system_estimate import SystemEstimate
+from binid.systems.periodic._levels import Levels
+from binid.systems.periodic._misfit import errors_refute, intervals_refute
+from binid.systems.periodic._periodic_input import as_period
+
+# A spectral line or a singular value below this share of the largest is rounding.
+_NEGLIGIBLE = 1e-12
+# The normal equations serve while they keep this reciprocal condition number.
+_WELL_CONDITIONED = 1e-6
+
+
+def fit_periodic(
+    u: ArrayLike,
+    levels: Estimate | ArrayLike,
+    taps: int,
+    *,
+    poles: int = 0,
+    delay: int = 0,
+    intercept: bool = False,
+) -> SystemEstimate:
+    """Fit an FIR or rational model to the steady output at each phase of a periodic input.
+
+    The fit is by least squares on the levels. Their standard errors carry over to the weights;
+    where they have none, the scatter about the fit stands in. Without `poles` their intervals
+    carry over too. A failed phase is left out, with the status `PARTIAL`; if the rest cannot
+    tell the weights, these are NaN and the status is `UNIDENTIFIED` as well. If the levels'
+    standard errors or intervals refute the model, as when it has too few taps, the status is
+    `UNSTEADY`, which voids those of the weights.
+
+    Parameters
+    ----------
+    u
+        One period of the input, such as `periodic_input(taps)`.
+    levels
+        An `Estimate` with one channel per sample of `u`, or an array of the values. A phase has
+        failed if it is NaN, masked or `AT_BOUND`.
+    taps, poles, delay
+        The model, as in `Lagged`.
+    intercept
+        Whether to fit a constant in the levels too, such as the comparator's offset.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> u = binid.periodic_input(2)
+    >>> binid.fit_periodic(u, 0.5 * u - 0.3 * np.roll(u, 1), 2).coef.round(9)
+    array([ 0.5, -0.3])
+    """
+    taps, poles, delay = (
+        as_count("taps", taps, 1),
+        as_count("poles", poles),
+        as_count("delay", delay),
+    )
+    intercept, u = as_flag("intercept", intercept), as_period(u)
+    known, dim = Levels.parse(levels, len(u)), taps + poles
+    input_unit = float(np.abs(u).max()) or 1.0
+    u = np.roll(u, delay % len(u)) / input_unit
+    _require_excitation(u, dim, intercept)
+
+    spare, status = int(np.count_nonzero(known.weight)) - dim - intercept, known.status
+    solution = None
+    if spare >= 0 and poles:
+        solution, residual, flags = _fit_rational(u, known, taps, poles, intercept)
+        status |= flags
+    elif spare >= 0 and (solution := _fit_taps(u, known, taps, intercept)) is not None:
+        offset = solution[0, -1] if intercept else 0.0
+        residual = known.value - _convolve(solution[0, :taps], u) - offset
+    if solution is None:
+        if not status & Status.PARTIAL:
+            raise ValueError(
+                f"u must excite {taps} taps; its frequencies are too weak or too close together "
+                "to tell them apart. Use fewer, or periodic_input(taps)"
+            )
+        solution, status = np.full((4, dim + intercept), math.nan), status | Status.UNIDENTIFIED
+    elif errors_refute(known, residual, u, spare) or (
+        not poles and intervals_refute(known, residual)
+    ):
+        status |= Status.UNSTEADY
+    elif known.stderr is None:
+        solution[1] *= np.sum((known.weight * residual) ** 2) / spare if spare else math.nan
+
+    units = np.r_[np.full(taps, known.unit / input_unit), np.ones(poles), [known.unit] * intercept]
+    solution[1] = math.nan if status & Status.UNSTEADY else np.sqrt(np.maximum(solution[1], 0))
+    coef, stderr, centre, radius = solution * units
+    proven = not (
+        known.interval is None or poles or status & (Status.UNIDENTIFIED | Status.UNSTEADY)
+    )
+    return SystemEstimate(
+        coef=coef[:dim],
+        stderr=stderr[:dim],
+        low=(centre - radius)[:dim] if proven else np.full(dim, -math.inf),
+        high=(centre + radius)[:dim] if proven else np.full(dim, math.inf),
+        confidence=known.confidence if proven else 1.0,
+        intercept=coef[-1] if intercept else 0.0,
+        intercept_stderr=stderr[-1] if intercept else 0.0,
+        delay=delay,
+        poles=poles,
+        n=known.n,
+        status=status,
+    )
+
+
+def _require_excitation(u: FloatArray, dim: int, intercept: bool) -> None:
+    """Each line of the input's spectrum, on either side of zero, can tell one weight."""
+    if len(u) < dim + intercept:
+        raise ValueError(
+            f"u must have a period of at least {dim + intercept} samples to excite that many "
+            f"weights; got {len(u)}"
+        )
+    spectrum = np.abs(np.fft.fft(u))
+    present = spectrum > _NEGLIGIBLE * spectrum.max()
+    if (lines := np.count_nonzero(present[intercept:])) < dim:
+        cause = f"it has no power at {len(u) - np.count_nonzero(present)} of {len(u)} frequencies"
+        if not present[0] and not intercept:
+            cause += ", and its mean is zero"
+        raise ValueError(
+            f"u must excite {dim} weights, and excites {lines}: {cause}. Use fewer, or "
+            f"periodic_input({dim})"
+        )
+
+
+def _convolve(kernels: FloatArray, period: FloatArray) -> FloatArray:
+    """The circular convolution of each kernel with one period."""
+    # Periods such as 2ᵏ − 1 are slow lengths for an FFT, so wrap by hand and pad.
+    history = kernels.shape[-1] - 1
+    wrapped = np.r_[period[len(period) - history :], period]
+    size = scipy.fft.next_fast_len(len(wrapped), real=True)
+    product = np.fft.rfft(kernels, size) * np.fft.rfft(wrapped, size)
+    return np.fft.irfft(product, size)[..., history : len(wrapped)]
+
+
+def _lags(period: FloatArray, first: int, count: int) -> FloatArray:
+    """A view whose row t is period[t − first], period[t − first − 1], and so on."""
+    extended = np.take(period, np.arange(1 - first - count, len(period) - first), mode="wrap")
+    return np.lib.stride_tricks.sliding_window_view(extended, count)[:, ::-1]
+
+
+def _design(blocks: list[FloatArray], intercept: bool) -> FloatArray:
+    phases, columns = len(blocks[0]), sum(block.shape[1] for block in blocks)
+    require_room(f"{columns} weights on {phases} phases", 40.0 * phases * columns, "use fewer")
+    return np.hstack([*blocks, np.ones((phases, int(intercept)))])
+
+
+def _left_inverse(design: FloatArray, weight: FloatArray) -> tuple[FloatArray, bool]:
+    """The matrix from levels to their weighted least-squares fit, and whether that is unique."""
+    sizes = np.linalg.norm(design, axis=0)
+    sizes[sizes == 0] = 1
+    inverse, rank = scipy.linalg.pinv(
+        design * weight[:, None] / sizes, rtol=_NEGLIGIBLE, return_rank=True
+    )
+    return inverse * weight / sizes[:, None], rank == len(sizes)
+
+
+def _fit_taps(u: FloatArray, known: Levels, taps: int, intercept: bool) -> FloatArray | None:
+    """What `Levels.carry` gives for the taps, or None if they are not unique."""
+    if taps == len(u):
+        return known.carry(np.fft.irfft(1 / np.fft.rfft(u), taps), _convolve)
+    solution = _fit_by_correlation(u, known, taps, intercept)
+    if solution is None:
+        inverse, unique = _left_inverse(_design([_lags(u, 0, taps)], intercept), known.weight)
+        solution = known.carry(inverse) if unique else None
+    return solution
+
+
+def _fit_by_correlation(
+    u: FloatArray, known: Levels, taps: int, intercept: bool
+) -> FloatArray | None:
+    """Solves the normal equations without building the regressors; None if they are too poor."""
+    phases, dim, squares = len(u), taps + intercept, known.weight**2
+    require_room(f"taps={taps}", 32.0 * dim * dim, "use fewer taps")
+    gram = np.full((dim, dim), u.sum())
+    gram[-1, -1] = phases
+    gram[:taps, :taps] = scipy.linalg.toeplitz(
+        np.fft.irfft(abs(np.fft.rfft(u)) ** 2, phases)[:taps]
+    )
+    norm, lags, lowered = np.linalg.norm(gram, 1), _lags(u, 0, taps), np.flatnonzero(squares < 1)
+    for start, stop in blocks(0, len(lowered), 2**20 // dim):
+        rows = _design([lags[lowered[start:stop]]], intercept)
+        gram -= rows.T * (1 - squares[lowered[start:stop]]) @ rows
+    factor, failed = scipy.linalg.lapack.dpotrf(gram.T, overwrite_a=True)
+    if failed or scipy.linalg.lapack.dpocon(factor, norm)[0] < _WELL_CONDITIONED:
+        return None
+    upper = scipy.linalg.lapack.dpotri(factor, overwrite_c=True)[0]
+    inverse, parts = upper + np.triu(upper, 1).T, []
+    for start, stop in blocks(0, dim, 2**17 // phases):
+        rows = inverse[start:stop]
+        matrix = _convolve(rows[:, :taps], u) + rows[:, taps:].sum(axis=1, keepdims=True)
+        parts.append(known.carry(matrix * squares))
+    return np.hstack(parts)
+
+
+def _fit_rational(
+    u: FloatArray, known: Levels, taps: int, poles: int, intercept: bool
+) -> tuple[FloatArray, FloatArray, Status]:
+    """Minimises the output error. Returns what `Levels.carry` does, the residual and a status."""
+    phases, used = len(u), known.weight > 0
+
+    def feed_back(coef: FloatArray, period: FloatArray) -> FloatArray:
+        denominator = np.fft.rfft(np.r_[1, -coef[taps : taps + poles]], phases)
+        denominator[abs(denominator) < _NEGLIGIBLE] = _NEGLIGIBLE
+        return np.fft.irfft(np.fft.rfft(period) / denominator, phases)
+
+    def response(coef: FloatArray) -> FloatArray:
+        return feed_back(coef, _convolve(coef[:taps], u))
+
+    def residual(coef: FloatArray) -> FloatArray:
+        return known.value - response(coef) - (coef[-1] if intercept else 0.0)
+
+    def regressors(coef: FloatArray, output: FloatArray) -> FloatArray:
+        lags = [_lags(feed_back(coef, u), 0, taps), _lags(feed_back(coef, output), 1, poles)]
+        return _design(lags, intercept)
+
+    def misfit(coef: FloatArray) -> FloatArray:
+        return known.weight * residual(coef)
+
+    def slopes(coef: FloatArray) -> FloatArray:
+        return -known.weight[:, None] * regressors(coef, response(coef))
+
+    # Steiglitz and McBride's iteration finds starts; each model fills in the failed phases.
+    coef: FloatArray = np.zeros(taps + poles + intercept)
+    starts = []
+    output = np.interp(np.arange(phases), np.flatnonzero(used), known.value[used], period=phases)
+    for _ in range(20):
+        fitted = np.linalg.lstsq(regressors(coef, output), feed_back(coef, output))
+        coef = fitted[0].astype(np.float64)
+        if intercept:
+            coef[-1] += residual(coef)[used].mean()
+        output = np.where(used, known.value, known.value - residual(coef))
+        starts.append(coef)
+    found = scipy.optimize.least_squares(
+        misfit,
+        min(starts, key=lambda coef: np.linalg.norm(misfit(coef))),
+        slopes,
+        method="lm",
+        x_scale="jac",
+        ftol=1e-12,
+        xtol=1e-12,
+        gtol=1e-12,
+    )
+    inverse, unique = _left_inverse(regressors(found.x, response(found.x)), known.weight)
+    solution = known.carry(inverse)
+    solution[0] = found.x
+    status = Status.OK if found.success else Status.UNFINISHED
+    if not unique:
+        solution[1], status = math.nan, status | Status.NOT_UNIQUE
+    return solution, residual(found.x), status

@@ -1,0 +1,1 @@
+"""Systems fitted to a finished record."""

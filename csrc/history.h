@@ -1,0 +1,16 @@
+/* Where a run writes its history. */
+#ifndef BINID_HISTORY_H
+#define BINID_HISTORY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A row for every `every` steps; 0 keeps none. `low` and `high` may be NULL. */
+typedef struct {
+    double *thresholds, *values, *low, *high;
+    int8_t *bits;
+    ptrdiff_t channels;
+    int64_t every;
+} history_rows;
+
+#endif
