@@ -1,0 +1,60 @@
+"""Triangular factors of dense matrices, and solving with them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import scipy
+
+from binid._core.ranges import blocks
+from binid._core.types import FloatArray
+
+EPS = float(np.finfo(np.float64).eps)
+# One call of LAPACK for more rows than this would keep Ctrl-C waiting.
+_MOST_AT_ONCE = 1536
+
+
+def length(vector: FloatArray) -> float:
+    """The norm, even where its square would overflow or vanish."""
+    norm: float = scipy.linalg.blas.dnrm2(vector) if len(vector) else 0.0
+    return norm
+
+
+def solve_upper(triangle: FloatArray, vector: FloatArray, transposed: bool = False) -> FloatArray:
+    """Solves with an upper triangle, or its transpose. Fortran order spares a copy."""
+    solution: FloatArray = scipy.linalg.blas.dtrsv(triangle, vector, 1, 0, 0, transposed)
+    return solution
+
+
+def upper_factor(matrix: FloatArray) -> FloatArray | None:
+    """Cholesky's factor, if there is one."""
+    if len(matrix) <= _MOST_AT_ONCE:
+        whole, failed = scipy.linalg.lapack.dpotrf(matrix.T)
+        return None if failed else whole
+    factor = np.zeros(matrix.shape, order="F")
+    for start, stop in blocks(0, len(matrix), 128):
+        strip = matrix[start:stop, start:] - factor[:start, start:stop].T @ factor[:start, start:]
+        if (corner := upper_factor(strip[:, : stop - start])) is None:
+            return None
+        factor[start:stop, start:stop] = corner
+        factor[start:stop, stop:] = scipy.linalg.blas.dtrsm(
+            1, corner, strip[:, stop - start :], trans_a=1
+        )
+    return factor
+
+
+def cholesky(matrix: FloatArray, condition: float) -> tuple[FloatArray, float] | None:
+    """The upper factor of a symmetric matrix and its condition, unless worse than `condition`."""
+    if (factor := upper_factor(matrix)) is None:
+        return None
+    lapack: Any = scipy.linalg.lapack  # its stub of dlange lacks the matrix
+    reciprocal = lapack.dpocon(factor, lapack.dlange("1", matrix.T))[0]
+    return (factor, reciprocal**-0.5) if reciprocal * condition**2 > 1 else None
+
+
+def qr_triangle(blocks: Iterable[FloatArray], dim: int) -> FloatArray:
+    """The R of the QR factorisation of the blocks, stacked."""
+    triangle = np.zeros((dim, dim), order="F")
+    for block in filter(len, blocks):
+        triangle = scipy.linalg.lapack.dtpqrt(0, min(dim, 32), triangle, block, overwrite_a=1)[0]
+    return triangle
