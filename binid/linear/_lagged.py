@@ -1,6 +1,7 @@
 """The regressors of FIR and ARX models."""
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -11,6 +12,9 @@ from binid._core.types import FloatArray, RealArray
 from binid.linear._regressors import Regressors
 from binid.linear._rows import predict
 
+# A number for one input, and a tuple for several.
+Lags: TypeAlias = int | tuple[int, ...]
+
 _MOST_LAGS = 2**60
 
 
@@ -19,6 +23,18 @@ def _as_lags(name: str, value: int, minimum: int) -> int:
     if lags > _MOST_LAGS:
         raise ValueError(f"{name} must be at most 2**60; got {value!r}")
     return lags
+
+
+def transfer_function(coef: FloatArray, taps: Lags, delay: Lags) -> tuple[FloatArray, FloatArray]:
+    """`Lagged.to_ba`, of weights whose poles are those that follow the taps."""
+    counts, delays = np.atleast_1d(taps), np.atleast_1d(delay)
+    *numerators, feedback = np.split(coef, counts.cumsum())
+    b = np.zeros((len(counts), max(*(delays + counts), len(feedback) + 1)))
+    for row, start, weights in zip(b, delays, numerators, strict=True):
+        row[start : start + len(weights)] = weights
+    a = np.zeros(b.shape[1])
+    a[0], a[1 : len(feedback) + 1] = 1, -feedback
+    return b if len(b) > 1 else b[0], a
 
 
 class Lagged:
@@ -122,13 +138,14 @@ class Lagged:
         return predict(self._regressors, self._as_coef(coef))
 
     def to_ba(self, coef: ArrayLike) -> tuple[FloatArray, FloatArray]:
-        """The model's numerator and denominator, as `scipy.signal.lfilter` takes them.
+        """The model's numerator and denominator, for `scipy.signal` and python-control.
+
+        They have one length, so they mean the same in powers of 1/z, as `lfilter` reads them, and
+        of z, as `dlsim` and `control.tf` do. Several inputs give a row of the numerator each.
 
         Parameters
         ----------
         coef
             The input weights, then the output weights.
         """
-        coef = self._as_coef(coef)
-        numerator = np.concatenate([np.zeros(self.delay), coef[: self.taps]])
-        return numerator, np.concatenate([[1.0], -coef[self.taps :]])
+        return transfer_function(self._as_coef(coef), self.taps, self.delay)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from binid._core.checks import as_float, as_floats, as_signal
-from binid._core.results import Result
 from binid._core.status import Status
 from binid._core.types import BoolArray, FloatArray
 from binid.linear._constraints import Constraint, as_region
@@ -15,6 +14,7 @@ from binid.linear._empirical_risk import empirical_risk, mean_losses
 from binid.linear._factors import EPS, GRAM_CONDITION
 from binid.linear._inputs import RegressorsLike, as_regressors
 from binid.linear._losses import Huber, Loss, Truncated, as_loss, plain_loss, slope_range
+from binid.linear._weights import Weights, lags_of
 from binid.linear.solvers._basis import find_basis
 from binid.linear.solvers._descent import Descent
 from binid.linear.solvers._huber import fit_huber
@@ -32,13 +32,15 @@ _FAR = 100
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class RiskMinimum(Result):
+class RiskMinimum(Weights):
     """The weights that `minimize_risk` found, and how close to the minimum they provably are.
 
     Attributes
     ----------
     coef, intercept
         The weights, and the constant term: 0 unless one was fitted.
+    stderr, cov, low, high
+        NaN and ±inf: a minimum says nothing of the noise. See `guarantees.confidence_region`.
     risk
         Their empirical risk.
     gap
@@ -56,18 +58,15 @@ class RiskMinimum(Result):
     """
 
     _summary = ("coef", "intercept", "risk", "gap", "status")
+    _columns = (*Weights._columns, "risk", "gap")
 
-    coef: FloatArray
-    intercept: float
     risk: float
     gap: float
     rounding: float
     rank: int
-    n: int
     loss: Loss
     constraint: Constraint
     deficiency: float
-    fitted_intercept: bool
 
     def contains(
         self,
@@ -183,6 +182,7 @@ def minimize_risk(
         deficiency=deficiency,
         fitted_intercept=regressors.intercept,
         status=Status(Status.UNFINISHED * unfinished | Status.NOT_UNIQUE * deficient),
+        **lags_of(X),
     )
 
 

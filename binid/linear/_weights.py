@@ -1,0 +1,138 @@
+"""The base of every result that holds the weights of a linear model."""
+
+# ruff: noqa: RUF009  (the defaults are immutable)
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from binid._core.results import Result
+from binid._core.status import ERROR, HIGH, LOW, VALUE, Role
+from binid._core.types import FloatArray
+from binid.linear._inputs import RegressorsLike, as_regressors
+from binid.linear._lagged import Lagged, Lags, transfer_function
+from binid.linear._rows import predict
+
+
+@dataclasses.dataclass(frozen=True)
+class _Derived:
+    """The default of a field that follows from the others. It takes no room in a pickle."""
+
+    derive: Callable[[Any], Any]
+
+    def __get__(self, result: Any, owner: type) -> Any:
+        return self if result is None else self.derive(result)
+
+
+def _derived(derive: Callable[[Any], Any]) -> Any:
+    return _Derived(derive)
+
+
+def _unknown(fill: float, axes: int = 1) -> Any:
+    return _Derived(lambda fit: np.broadcast_to(fill, fit.coef.shape * axes))
+
+
+def lags_of(X: RegressorsLike) -> dict[str, Any]:
+    """The fields of `Weights` that say what the columns of X are."""
+    return {"taps": X.taps, "delay": X.delay, "poles": X.poles} if isinstance(X, Lagged) else {}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Weights(Result):
+    """The weights of a linear model, and how far to trust them.
+
+    Attributes
+    ----------
+    coef, intercept
+        The weights, in the order of the columns of X, and the constant: 0 unless one was fitted.
+    stderr, intercept_stderr, cov
+        Large-sample standard errors, and the covariance of `coef`. NaN where not calibrated.
+    low, high
+        Intervals for `coef` that all hold together with probability `confidence`; ±inf where
+        nothing is proven.
+    taps, delay, poles
+        Those of the `Lagged` that was fitted. `taps` and `delay` are None for an array.
+    n
+        The observations used.
+    """
+
+    _summary: ClassVar[tuple[str, ...]] = (
+        "coef",
+        "intercept",
+        "stderr",
+        "confidence",
+        "n",
+        "status",
+    )
+    _roles: ClassVar[Mapping[str, Role]] = {
+        "coef": VALUE,
+        "intercept": VALUE,
+        "stderr": ERROR,
+        "intercept_stderr": ERROR,
+        "cov": ERROR,
+        "low": LOW,
+        "high": HIGH,
+    }
+    _columns: ClassVar[tuple[str, ...]] = (
+        "coef",
+        "stderr",
+        "low",
+        "high",
+        "confidence",
+        "intercept",
+        "n",
+    )
+
+    coef: FloatArray
+    n: int
+    intercept: float = 0.0
+    fitted_intercept: bool = _derived(lambda fit: fit.intercept != 0)
+    cov: FloatArray = _unknown(np.nan, 2)
+    stderr: FloatArray = _derived(lambda fit: np.sqrt(fit.cov.diagonal()))
+    intercept_stderr: float = _derived(lambda fit: np.nan if fit.fitted_intercept else 0.0)
+    low: FloatArray = _unknown(-np.inf)
+    high: FloatArray = _unknown(np.inf)
+    confidence: float = 1.0
+    taps: Lags | None = _derived(
+        lambda fit: None if fit.delay is None else len(fit.coef) - fit.poles
+    )
+    delay: Lags | None = None
+    poles: int = 0
+
+    def __post_init__(self) -> None:
+        fields = vars(self)
+        absent = [name for name, value in fields.items() if type(value) is _Derived]
+        fitted = self.intercept != 0 or self.fitted_intercept is True
+        super().__post_init__()
+        for name in absent:
+            del fields[name]
+        if not fitted:
+            fields.update(intercept=0.0, intercept_stderr=0.0)
+
+    def predict(self, X: RegressorsLike) -> FloatArray:
+        """x·coef + intercept for every sample.
+
+        Parameters
+        ----------
+        X
+            An (n, dim) array, or a `Lagged` with the lags that were fitted.
+        """
+        regressors, lags = as_regressors(X), lags_of(X)
+        fitted = {name: getattr(self, name) for name in lags}
+        if regressors.dim != len(self.coef):
+            raise ValueError(f"X must have {len(self.coef)} columns; got {regressors.dim}")
+        if self.delay is not None and lags != fitted:
+            raise ValueError(f"X must have the lags that were fitted, {fitted}; got {X!r}")
+        predictions = predict(regressors, self.coef)
+        predictions += self.intercept
+        return predictions
+
+    def to_ba(self) -> tuple[FloatArray, FloatArray]:
+        """The numerator and the denominator, as `Lagged.to_ba` gives them."""
+        if self.taps is None or self.delay is None:
+            raise ValueError("the lags are not known, as X was an array; use Lagged.to_ba(coef)")
+        if np.isnan(self.coef).any():
+            raise ValueError(f"the weights are not known; got {self!r}")
+        return transfer_function(self.coef, self.taps, self.delay)
