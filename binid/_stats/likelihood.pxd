@@ -10,7 +10,8 @@ cdef extern from "likelihood/kernels.h" nogil:
         double *ones
         double *zeros
         Py_ssize_t count
-        bint logistic
+        int link
+        double certain[2]
         double floor, lapse
         double far_below[2]
         double far_above[2]
@@ -29,7 +30,7 @@ cdef extern from "likelihood/kernels.h" nogil:
             const response_data *, const response_line *, bint, response_sums *
         ) noexcept nogil
         double (*score_bits)(
-            bint, const double *, const double *, Py_ssize_t, double *, double *
+            int, const double *, const double *, Py_ssize_t, double *, double *
         ) noexcept nogil
 
 

@@ -12,6 +12,7 @@ from binid._core.checks import as_choice, as_count, as_flag, as_floats, require
 from binid._core.results import Estimate, Result
 from binid._core.status import Status
 from binid._core.types import FloatArray, Floats, RealArray
+from binid._stats.links import LINKS
 from binid.curves._counts import pool_counts
 from binid.curves._isotonic import isotonic_intervals, isotonic_levels, isotonic_rates
 from binid.curves._maximum import fit_channels
@@ -110,7 +111,7 @@ class CurveFit(Result):
         return Estimate(**_shaped(shape, status=status, **fields), confidence=confidence.copy())
 
     def _profile_quantile(self, scan: Scan, q: FloatArray, risk: FloatArray) -> _Quantile:
-        z = scipy.special.ndtri(q) if self.model == "normal" else scipy.special.logit(q)
+        z = LINKS[self.model].quantile(q)
         value = self.location + np.where(z == 0, 0, z * self.scale)
         scale = np.where(self.status & _STEP, 0, self.scale)
         criticals = -scipy.special.ndtri(risk), np.sqrt(-2 * np.log(risk))
@@ -148,9 +149,8 @@ class CurveFit(Result):
             rates = isotonic_rates(scan, np.broadcast_to(levels, (len(levels), scan.channels)))
             rates = np.where(self.status & (_NO_CURVE | Status.STUCK), np.nan, rates)
         else:
-            cdf = scipy.special.ndtr if self.model == "normal" else scipy.special.expit
             with np.errstate(over="ignore"):
-                shares = cdf((levels - self.location) / self.scale)
+                shares = LINKS[self.model].cdf((levels - self.location) / self.scale)
             shares[levels <= self.gap_low] = 0
             shares[levels >= self.gap_high] = 1
             rates = self._rate(shares)
@@ -217,7 +217,7 @@ def _scan(
 ) -> Scan:
     # The logistic fit also screens the channels of an isotonic one.
     floors, lapses = np.array(floor, ndmin=2), np.array(lapse, ndmin=2)
-    return Scan(levels, ones, trials, floors, lapses, model != "normal")
+    return Scan(levels, ones, trials, floors, lapses, LINKS.get(model, LINKS["logistic"]))
 
 
 def fit_curve(

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, log, sqrt
 
 from binid._stats.likelihood cimport PADDING, response_line, response_sums
 from binid._core.vectors cimport doubles
-from binid.curves._scan cimport Scan, StepCurve, normal_scales, slope_information
+from binid.curves._scan cimport Scan, StepCurve, slope_information
 
 import numpy as np
 
@@ -133,7 +133,7 @@ cdef bint start_from_overlap(Scan scan, response_line *line) noexcept nogil:
         return False
     first /= total
     line.pivot, line.height = origin + first, 0
-    line.slope = 0.913 * normal_scales(scan) / sqrt(second / total - first * first)
+    line.slope = 0.913 * scan.deviation / sqrt(second / total - first * first)
     return True
 
 
@@ -153,8 +153,8 @@ cdef response_line start_from_step(Scan scan, StepCurve step) noexcept nogil:
         if distance:
             width = min(width, distance)
     return response_line(
-        pivot, normal_scales(scan) / 1.7 * log(share / (1 - share)),
-        2 * normal_scales(scan) / max(width, 1e-12 * scan.span),
+        pivot, scan.deviation / 1.7 * log(share / (1 - share)),
+        2 * scan.deviation / max(width, 1e-12 * scan.span),
     )
 
 
@@ -182,7 +182,7 @@ cdef int fit_plain(Scan scan, Fit *fit) except -1 nogil:
 
     cdef double slope = fit.line.slope
     # A slope that is both doubtful and too small to matter over the levels is no response.
-    if evidence(fit) < 5 and evidence(fit) * fabs(slope) * scan.span < normal_scales(scan):
+    if evidence(fit) < 5 and evidence(fit) * fabs(slope) * scan.span < scan.deviation:
         return UNIDENTIFIED
     if slope < 0:
         return REVERSED
@@ -210,7 +210,7 @@ cdef bint challenge(Scan scan, response_line start, Fit *best) except -1 nogil:
 cdef int ease_step(Scan scan, StepCurve step, Fit *best) except -1 nogil:
     """Climbs from ever flatter versions of a step."""
     cdef response_line start = start_from_step(scan, step)
-    while start.slope * scan.span > normal_scales(scan) / 2:
+    while start.slope * scan.span > scan.deviation / 2:
         # Where a flat and a steep start reach the same sharp peak, those between them would too.
         if challenge(scan, start, best) and evidence(best) > 5:
             break

@@ -7,7 +7,7 @@ from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 from binid._stats.likelihood cimport response_line, response_sums
 from binid._core.matrix cimport Matrix
 from binid._core.vectors cimport doubles
-from binid.curves._scan cimport Scan, StepCurve, normal_scales, slope_information
+from binid.curves._scan cimport Scan, StepCurve, slope_information
 
 import numpy as np
 
@@ -92,7 +92,7 @@ cdef inline void widen(Scan scan, Question *question, double information) noexce
     by simulation. Without any, bits are unanimous, and the likelihood ratio is the exact p-value.
     """
     cdef double excess = max(question.unanimous**2 - question.critical**2, 0)
-    information *= normal_scales(scan) ** 2
+    information *= scan.deviation ** 2
     question.critical = sqrt(question.critical**2 + excess * 2.5 / (2.5 + information))
 
 

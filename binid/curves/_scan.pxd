@@ -14,6 +14,7 @@ cdef struct StepCurve:
 cdef class Scan:
     cdef readonly Py_ssize_t channels
     cdef Matrix thresholds, ones, trials, floors, lapses
+    cdef double deviation
     cdef object buffers
     cdef Py_ssize_t work
 
@@ -32,11 +33,6 @@ cdef class Scan:
     cdef double flat_likelihood(self, double lowest, double highest) noexcept nogil
     cdef StepCurve best_step(self, double margin) noexcept nogil
     cdef StepCurve next_step(self) noexcept nogil
-
-
-cdef inline double normal_scales(Scan scan) noexcept nogil:
-    """The z of the model that matches one standard deviation."""
-    return 1.7 if scan.data.logistic else 1
 
 
 cdef inline double slope_information(const double *matrix) noexcept nogil:

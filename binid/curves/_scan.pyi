@@ -1,6 +1,7 @@
 from typing import Self, final
 
 from binid._core.types import RealArray
+from binid._stats.links import Link
 
 @final
 class Scan:
@@ -12,5 +13,5 @@ class Scan:
         trials: RealArray,
         floors: RealArray,
         lapses: RealArray,
-        logistic: bool,
+        link: Link,
     ) -> Self: ...

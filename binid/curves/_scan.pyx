@@ -36,7 +36,7 @@ cdef class Scan:
     and `lapses` have one row.
     """
 
-    def __cinit__(self, thresholds, ones, trials, floors, lapses, bint logistic):
+    def __cinit__(self, thresholds, ones, trials, floors, lapses, link):
         self.thresholds, self.ones, self.trials = Matrix(thresholds), Matrix(ones), Matrix(trials)
         self.floors, self.lapses = Matrix(floors), Matrix(lapses)
         self.channels = self.ones.layout.columns
@@ -46,7 +46,8 @@ cdef class Scan:
         self.data.ones = self.data.levels + length
         self.data.zeros = self.data.ones + length
         self.steps = self.data.zeros + length
-        self.data.logistic = logistic
+        self.data.link, self.deviation = link.code, link.deviation
+        self.data.certain = link.certain
         self.data.floor = self.data.lapse = NAN
 
     cdef int load(self, Py_ssize_t channel) except -1 nogil:

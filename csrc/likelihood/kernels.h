@@ -1,4 +1,4 @@
-/* Log-likelihoods of bits with P(1) = F(z), for a standard normal or logistic F. */
+/* Log-likelihoods of bits with P(1) = F(z), for an F of links.h. */
 #ifndef BINID_LIKELIHOOD_H
 #define BINID_LIKELIHOOD_H
 
@@ -14,7 +14,9 @@ enum { PADDING = 8 };
 typedef struct {
     double *levels, *ones, *zeros;
     ptrdiff_t count;
-    int logistic;
+    int link;
+    /* Outside this range of z the rare outcome is too rare to count. */
+    double certain[2];
     double floor, lapse;
     /* The log-probabilities of a zero and of a one where F is 0, and where it is 1. */
     double far_below[2], far_above[2];
@@ -37,7 +39,7 @@ typedef struct {
                          response_sums *sums);
     /* The log-likelihood of single bits, and its slope and downward curvature in each z.
      * signs[i] is 1 for a one, -1 for a zero and 0 for no answer. */
-    double (*score_bits)(int logistic, const double *z, const double *signs, ptrdiff_t count,
+    double (*score_bits)(int link, const double *z, const double *signs, ptrdiff_t count,
                          double *slopes, double *curvatures);
 } likelihood_kernels;
 

@@ -102,13 +102,13 @@ def test_peak_and_interval_against_brute_force(model, floor, lapse, trials, q):
     fits = fit_curve(levels, ones, trials, model=model, floor=floor, lapse=lapse)
     usable = np.flatnonzero(np.isfinite(fits.location))
     assert len(usable)
-    slopes, z = np.logspace(-3, 6, 1000)[:, None], SHAPES[model].ppf(q)
+    slopes, z = np.logspace(-3, 6, 2000)[:, None], SHAPES[model].ppf(q)
     for channel in usable:
         fit, k = fits.channel(channel), ones[:, channel]
         rates = fit.probability(levels)
         rates = np.where(np.isnan(rates), k / trials, rates)
         peak = np.sum(special.xlogy(k, rates) + special.xlogy(trials - k, 1 - rates))
-        grid = (levels - np.linspace(-3, 3, 40)[:, None, None]) * slopes[200:600:20]
+        grid = (levels - np.linspace(-3, 3, 40)[:, None, None]) * slopes[400:1200:40]
         assert log_likelihood(grid, k, trials, model, floor, lapse).max() <= peak + 1e-7
         found = fit.quantile(q)
         assert found.low <= found.value <= found.high or not fit.ok
@@ -116,7 +116,7 @@ def test_peak_and_interval_against_brute_force(model, floor, lapse, trials, q):
         if fit.ok:
             slope = SHAPES[model].pdf((levels - fit.location) / fit.scale) * (1 - floor - lapse)
             weights = trials * slope**2 / np.maximum(rates * (1 - rates), 1e-15)
-            information = weights.sum() * (1 if model == "normal" else 1.7**2)
+            information = weights.sum() * SHAPES[model].var()
         critical = CRITICAL + (2 * np.log(40) - CRITICAL) / (1 + information / 2.5)
         for end, side in ((found.low, -1), (found.high, 1)):
             if np.isfinite(end):

@@ -1,0 +1,69 @@
+"""The shapes that a response curve, or the noise's distribution, may have; see `csrc/links.h`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from binid._core.checks import as_choice
+from binid._core.types import FloatArray
+
+
+class Link(NamedTuple):
+    """A standard distribution F. Compiled code knows it by its `code`."""
+
+    name: str
+    code: int
+    cdf: Callable[[Any], FloatArray]
+    quantile: Callable[[Any], FloatArray]
+    mean: float
+    deviation: float
+    symmetric: bool
+    # Outside this range of z the rarer outcome has a probability below 1e-18.
+    certain: tuple[float, float]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_link, (self.name,)
+
+
+# The lambdas put off the import of `scipy.special` until it is needed.
+_TABLE = (
+    Link(
+        "normal",
+        code=0,
+        cdf=lambda z: scipy.special.ndtr(z),
+        quantile=lambda p: scipy.special.ndtri(p),
+        mean=0.0,
+        deviation=1.0,
+        certain=(-9, 9),
+        symmetric=True,
+    ),
+    Link(
+        "logistic",
+        code=1,
+        cdf=lambda z: scipy.special.expit(z),
+        quantile=lambda p: scipy.special.logit(p),
+        mean=0.0,
+        deviation=math.pi / math.sqrt(3),
+        certain=(-42, 42),
+        symmetric=True,
+    ),
+    Link(
+        "gumbel",
+        code=2,
+        cdf=lambda z: -np.expm1(-np.exp(np.minimum(z, 700))),
+        quantile=lambda p: np.log(-np.log1p(np.negative(p))),
+        mean=-np.euler_gamma,
+        deviation=math.pi / math.sqrt(6),
+        certain=(-42, 3.75),
+        symmetric=False,
+    ),
+)
+LINKS = {link.name: link for link in _TABLE}
+
+
+def as_link(model: Any) -> Link:
+    """The link that a `model` argument names."""
+    return LINKS[as_choice("model", model, LINKS)]
