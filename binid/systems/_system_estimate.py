@@ -2,15 +2,11 @@
 
 import dataclasses
 
-import numpy as np
-
-from binid._core.results import Result
-from binid._core.types import FloatArray
-from binid.linear._lagged import Lagged
+from binid.linear._weights import Weights
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class SystemEstimate(Result):
+class SystemEstimate(Weights):
     """The weights of a linear system, and how far to trust them.
 
     Attributes
@@ -28,23 +24,3 @@ class SystemEstimate(Result):
     n
         The observations used, or 0 if that is not known.
     """
-
-    _summary = ("coef", "intercept", "stderr", "confidence", "n", "status")
-
-    coef: FloatArray
-    stderr: FloatArray
-    low: FloatArray
-    high: FloatArray
-    confidence: float
-    intercept: float
-    intercept_stderr: float
-    delay: int
-    poles: int
-    n: int
-
-    def to_ba(self) -> tuple[FloatArray, FloatArray]:
-        """The numerator and the denominator, as `scipy.signal.lfilter` takes them."""
-        if np.isnan(self.coef).any():
-            raise ValueError(f"the weights are not known; got {self!r}")
-        taps = len(self.coef) - self.poles
-        return Lagged([], taps, delay=self.delay, output=[], poles=self.poles).to_ba(self.coef)

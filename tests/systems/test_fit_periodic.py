@@ -102,7 +102,7 @@ def test_too_few_taps_are_flagged(lacking):
         levels = dataclasses.replace(levels, **voided.get(lacking, {}))
         short = fit_periodic(u, levels, 3)
         assert fit_periodic(u, levels, 4).ok
-        assert short.status == Status.UNSTEADY
+        assert short.status == Status.MISFIT
         assert np.isfinite(short.coef).all()
         assert np.isnan(short.stderr).all()
         assert np.isinf(short.low).all()
@@ -113,14 +113,14 @@ def test_one_faint_echo_beyond_the_taps_is_flagged():
     levels = np.random.default_rng(7).normal(design(u, 4) @ TAPS, 0.1)
     assert fit_periodic(u, estimate(levels, 0.1), 4).ok
     echo = 0.04 * np.roll(u, 300)
-    assert fit_periodic(u, estimate(levels + echo, 0.1), 4).status == Status.UNSTEADY
+    assert fit_periodic(u, estimate(levels + echo, 0.1), 4).status == Status.MISFIT
 
 
 def test_an_offset_does_not_hide_too_few_taps():
     u = periodic_input(4)
     levels = estimate(1e9 + design(u, 4) @ TAPS, 0.003)
     assert fit_periodic(u, levels, 4, intercept=True).ok
-    assert fit_periodic(u, levels, 3, intercept=True).status == Status.UNSTEADY
+    assert fit_periodic(u, levels, 3, intercept=True).status == Status.MISFIT
 
 
 def test_columns_serve_as_periods():
@@ -132,7 +132,7 @@ def test_too_few_poles_are_flagged():
     u = periodic_input(16)
     levels = estimate(steady([0.2, 0.1], [1, -1.2, 0.6], u), 0.01)
     assert fit_periodic(u, levels, 2, poles=2).ok
-    assert fit_periodic(u, levels, 2, poles=1).status == Status.UNSTEADY
+    assert fit_periodic(u, levels, 2, poles=1).status == Status.MISFIT
 
 
 def test_failed_phases():
@@ -182,7 +182,7 @@ def test_a_rational_model_is_recovered(order, offset):
     levels[[5, 20, 21]] = np.nan
     fit = fit_periodic(u, levels, order + 1, poles=order, delay=1, intercept=bool(offset))
     assert fit.status == Status.PARTIAL
-    np.testing.assert_allclose(np.r_[*fit.to_ba(), fit.intercept], np.r_[b, a, offset], atol=1e-8)
+    np.testing.assert_allclose(np.r_[*fit.to_ba(), fit.intercept], np.r_[b, a, 0, offset], atol=1e-8)
 
 
 def test_a_rational_fit_matches_curve_fit():

@@ -21,6 +21,12 @@ from binid.systems.periodic._periodic_input import as_period
 _NEGLIGIBLE = 1e-12
 # The normal equations serve while they keep this reciprocal condition number.
 _WELL_CONDITIONED = 1e-6
+_CAUSES = {
+    Status.MISFIT: "the levels refute the model: add taps or poles, change the delay, or pass "
+    "intercept=True",
+    Status.UNIDENTIFIED: "too few phases are left to tell the weights: fit fewer",
+    Status.PARTIAL: "some phases failed, and are left out",
+}
 
 
 def fit_periodic(
@@ -39,7 +45,7 @@ def fit_periodic(
     carry over too. A failed phase is left out, with the status `PARTIAL`; if the rest cannot
     tell the weights, these are NaN and the status is `UNIDENTIFIED` as well. If the levels'
     standard errors or intervals refute the model, as when it has too few taps, the status is
-    `UNSTEADY`, which voids those of the weights.
+    `MISFIT`, which voids those of the weights.
 
     Parameters
     ----------
@@ -89,16 +95,15 @@ def fit_periodic(
     elif errors_refute(known, residual, u, spare) or (
         not poles and intervals_refute(known, residual)
     ):
-        status |= Status.UNSTEADY
+        status |= Status.MISFIT
     elif known.stderr is None:
         solution[1] *= np.sum((known.weight * residual) ** 2) / spare if spare else math.nan
 
     units = np.r_[np.full(taps, known.unit / input_unit), np.ones(poles), [known.unit] * intercept]
-    solution[1] = math.nan if status & Status.UNSTEADY else np.sqrt(np.maximum(solution[1], 0))
+    solution[1] = np.sqrt(np.maximum(solution[1], 0))
     coef, stderr, centre, radius = solution * units
-    proven = not (
-        known.interval is None or poles or status & (Status.UNIDENTIFIED | Status.UNSTEADY)
-    )
+    unproven = Status.UNIDENTIFIED | Status.UNSTEADY | Status.MISFIT
+    proven = not (known.interval is None or poles or status & unproven)
     return SystemEstimate(
         coef=coef[:dim],
         stderr=stderr[:dim],
@@ -111,6 +116,7 @@ def fit_periodic(
         poles=poles,
         n=known.n,
         status=status,
+        _causes=_CAUSES,
     )
 
 
