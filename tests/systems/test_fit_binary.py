@@ -288,7 +288,7 @@ def test_a_forgotten_intercept_is_named_and_skewed_noise_is_not(n):
     X, codes = rng.normal(size=(n, 2)), rng.integers(1300, 2800, n)
     signal = X @ [400, -200] + 100 * (rng.exponential(size=n) - np.log(2))
     forgot = fit_binary(X, codes, 2048 + signal <= codes)
-    assert forgot.status == Status.UNSTEADY
+    assert forgot.status == Status.MISFIT
     assert "intercept=True" in forgot.reason
     assert np.isnan(forgot.stderr).all()
     assert fit_binary(X, codes - 2048, 2048 + signal <= codes).ok

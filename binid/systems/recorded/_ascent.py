@@ -9,7 +9,7 @@ import scipy
 from binid._core.status import Status
 from binid._core.types import FloatArray
 from binid.systems.recorded._model import BitModel
-from binid.systems.recorded._whitening import Stretches
+from binid.systems.recorded._rows import Stretches
 
 # The last Newton step, as the RMS change of z. The estimate is then off by about its square.
 _TOLERANCE = 1e-4

@@ -19,13 +19,14 @@ from binid._core.checks import (
     as_signal,
     require_finite,
 )
-from binid._core.results import Result
 from binid._core.status import Status
 from binid._core.types import FloatArray, RealArray
-from binid.linear._dense import length
+from binid._stats.factors import length
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
 from binid.linear._regressors import Regressors
+from binid.linear._weights import lags_of
 from binid.systems.recorded._ascent import Peak, maximize, newton_step, ridged_factor
+from binid.systems.recorded._binary_fit import BinaryFit
 from binid.systems.recorded._model import BitModel
 from binid.systems.recorded._offset import lacks_intercept
 from binid.systems.recorded._outliers import huge_rows, margins
@@ -54,46 +55,9 @@ _UNBOUNDED = (
 _REASONS = {
     Status.OK: "",
     Status.SEPARATED: "coef explains every bit without noise, and so do weights near it",
-    Status.UNSTEADY: "the bits show an offset that the model lacks: pass intercept=True",
+    Status.MISFIT: "the bits show an offset that the model lacks: pass intercept=True",
     Status.UNFINISHED: "the ascent stopped short of the maximum",
 }
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class BinaryFit(Result):
-    """The model bit = 1[x · coef + intercept + scale · noise ≤ threshold].
-
-    Attributes
-    ----------
-    coef, stderr
-        The weights, in the order that `Lagged.to_ba` takes, and their standard errors from the
-        observed information: infinite for a weight that the input does not excite.
-    intercept, intercept_stderr
-        Both 0 unless an intercept is fitted.
-    scale, scale_stderr
-        The noise's scale. A given one has a standard error of 0.
-    direction
-        `coef` at unit length. Thresholds of zero identify it even where they void `coef`.
-    log_likelihood
-        Of the fit.
-    n
-        The bits used.
-    """
-
-    coef: FloatArray
-    stderr: FloatArray
-    intercept: float
-    intercept_stderr: float
-    scale: float
-    scale_stderr: float
-    direction: FloatArray
-    log_likelihood: float
-    n: int
-
-    _summary = ("coef", "intercept", "scale", "stderr", "n", "status")
-
-    def __repr__(self) -> str:
-        return super().__repr__() + (f": {self.reason}" if self.reason else "")
 
 
 def _as_signs(bits: ArrayLike, X: Regressors, inverted: bool) -> NDArray[np.int8]:
@@ -114,16 +78,11 @@ def _unit(vector: FloatArray) -> FloatArray:
 
 
 def _void(X: Regressors, n: int, verdict: tuple[Status, str]) -> BinaryFit:
-    nothing, level = np.full(X.dim - X.intercept, np.nan), np.nan if X.intercept else 0.0
+    nothing = np.full(X.dim - X.intercept, np.nan)
     return BinaryFit(
         coef=nothing,
-        stderr=nothing,
         direction=nothing,
-        intercept=level,
-        intercept_stderr=level,
-        scale=np.nan,
-        scale_stderr=np.nan,
-        log_likelihood=np.nan,
+        fitted_intercept=X.intercept,
         n=n,
         status=verdict[0],
         _causes=dict.fromkeys(verdict[0], verdict[1]),
@@ -173,10 +132,6 @@ def _report(model: BitModel, peak: Peak, given: float | None, n: int) -> BinaryF
     whitened = scipy.linalg.lapack.dtrtrs(factor, jacobian[:, :free].T, trans=1)[0]
     errors = scale * np.hypot.reduce(whitened, axis=0, initial=0)
     errors[:-1][whitening.free] = np.inf
-    if peak.status == Status.SEPARATED:
-        scale = given or np.nan
-    if peak.status & (Status.SEPARATED | Status.UNSTEADY):
-        errors[:] = np.nan
     taps = len(coef) - model.X.intercept
     return BinaryFit(
         coef=coef[:taps],
@@ -202,7 +157,7 @@ def _fit(model: BitModel, scale: float | None) -> BinaryFit:
         fault = _doubt_scale(model, peak, n)
         # Without a constant, the scale would grow to take up an offset.
         if not (fault or peak.status or X.intercept) and lacks_intercept(model, peak.point):
-            peak = peak._replace(status=Status.UNSTEADY)
+            peak = peak._replace(status=Status.MISFIT)
     else:
         precision = model.spread / (scale or 1)
         if precision > 1e15:
@@ -227,7 +182,7 @@ def _agree(signs: NDArray[np.int8]) -> bool:
 
 def _is_settled(fit: BinaryFit) -> bool:
     """Whether the fit is at a maximum, or truly explains every bit."""
-    return fit.status in (Status.OK, Status.UNSTEADY) or (
+    return fit.status in (Status.OK, Status.MISFIT) or (
         fit.status == Status.SEPARATED and fit.log_likelihood > -0.5
     )
 
@@ -323,4 +278,5 @@ def fit_binary(
         return _void(regressors, n, _STUCK if n else _NO_BITS)
     # Overflow and NaN are looked for where they matter, to name their cause.
     with np.errstate(all="ignore"):
-        return _fit_around_huge_rows(regressors, thresholds, signs, logistic, scale)
+        fit = _fit_around_huge_rows(regressors, thresholds, signs, logistic, scale)
+    return dataclasses.replace(fit, **lags_of(X)) if regressors.taps else fit

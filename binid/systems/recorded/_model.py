@@ -11,8 +11,8 @@ from binid.linear._inputs import require_finite_rows
 from binid.linear._products import plain_gram
 from binid.linear._regressors import Regressors
 from binid.systems.recorded._outliers import HUGE, huge_rows
+from binid.systems.recorded._rows import Stretches, WhiteRows, block_height, blocks_of
 from binid.systems.recorded._sums import add_bit_sums
-from binid.systems.recorded._whitening import Stretches, block_height, find_whitening, pieces_of
 
 # A sample has this share of the rows above it, in this many stretches.
 _THINNING, _STRETCHES = 16, 32
@@ -52,12 +52,12 @@ class BitModel:
     ) -> None:
         self.X, self.signs, self.logistic = X, signs, logistic
         self.samples = _samples(X)
-        self.whitening = find_whitening(
-            X, signs, self.samples[0] if len(self.samples) > 1 else None
-        )
+        self.whitening = WhiteRows(X, signs, self.samples[0])
+        if self.whitening.delicate and len(self.samples) > 1:
+            self.whitening = WhiteRows(X, signs, self.samples[-1])
         self.size = self.whitening.matrix.shape[1] + 1
         # Whether each row is transformed before it is summed, which is slower and more accurate.
-        self.delicate = self.whitening.condition == np.inf
+        self.delicate = self.whitening.delicate
         self.offset = np.zeros(X.dim)
         self.dither = np.zeros(X.samples)
         self.spread = self._split(thresholds)
@@ -70,7 +70,7 @@ class BitModel:
         # Without thresholds the pass only inspects the rows, for which any weights serve.
         weights = self.offset if varied else 1 / whitening.sizes
         sizes = []
-        for start, stop in pieces_of(self.samples[-1], 4 * block_height(X)):
+        for start, stop in blocks_of(self.samples[-1], 4 * block_height(X)):
             rest = self._rest(thresholds, weights, start, stop)
             if varied:
                 self.dither[start:stop] = rest
@@ -100,7 +100,7 @@ class BitModel:
 
     def _projection(self, thresholds: RealArray) -> FloatArray:
         total, matrix = np.zeros(self.size - 1), self.whitening.matrix
-        for start, stop in pieces_of(self.whitening.rows, block_height(self.X)):
+        for start, stop in blocks_of(self.whitening.rows, block_height(self.X)):
             rest = self._rest(thresholds, self.offset, start, stop) / self.whitening.count
             if self.delicate:
                 total += rest @ (self.X.block(start, stop) @ matrix)
@@ -116,7 +116,7 @@ class BitModel:
         likelihood, score = 0.0, np.zeros(len(weights))
         gram = np.zeros((len(weights),) * 2) if with_information else None
         roots = np.empty((min(height, self.X.samples), len(weights))) if with_information else None
-        for start, stop in pieces_of(rows, height):
+        for start, stop in blocks_of(rows, height):
             X, row = self.X, start
             if delicate:
                 X, row = Regressors(X.block(start, stop) @ matrix), 0

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from binid._core.ranges import blocks
 from binid._core.types import FloatArray, IntArray, RealArray
 from binid.linear._regressors import Regressors
-from binid.systems.recorded._whitening import Stretches, block_height, pieces_of
+from binid.systems.recorded._rows import Stretches, block_height, blocks_of
 
 # An entry is huge at this multiple of what nine tenths of its column's nonzero entries stay under.
 HUGE = 1e5
@@ -23,7 +23,7 @@ def huge_rows(
     typical = sizes[np.maximum(ranks, 0), np.arange(X.dim + 1)]
     limits = np.where(typical > 0, HUGE * typical, np.inf)
     found = []
-    for start, stop in pieces_of(rows, block_height(X)):
+    for start, stop in blocks_of(rows, block_height(X)):
         huge = np.abs(thresholds[start:stop], dtype=np.float64) > limits[-1]
         huge[np.flatnonzero(np.abs(X.block(start, stop)) > limits[:-1]) // X.dim] = True
         found.append(start + np.flatnonzero(huge & (signs[start:stop] != 0)))
