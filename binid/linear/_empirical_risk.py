@@ -14,7 +14,7 @@ from binid._core.matrix import first_outside
 from binid._core.ranges import blocks
 from binid._core.types import FloatArray, Floats, RealArray
 from binid._core.workers import Workers, as_workers, map_tasks
-from binid.linear._dense import equilibrate
+from binid._stats.whitening import shared_scales
 from binid.linear._gram import gram_matrix
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_data
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
@@ -180,8 +180,8 @@ def _squares_by_gram(X: Regressors, y: RealArray, candidates: FloatArray, loss: 
     with np.errstate(all="ignore"):
         gram, moves = gram_matrix(X, swept()), centre - candidates
         sums: FloatArray = squares + np.vecdot(moves @ gram + 2 * pull, moves)
-        # The lags of one signal share their rounding errors.
-        norms, scales = equilibrate(gram, (X.taps, X.taps + X.poles))
+        norms = np.sqrt(abs(gram.diagonal()))
+        scales = shared_scales(norms, sorted({0, X.taps, X.taps + X.poles}))
         sizes = abs(moves) @ scales + math.sqrt(squares)
         doubtful = ~(max(100, 4 * X.dim) * sums > sizes**2)
         doubtful |= min(norms.min(), math.sqrt(squares)) < 1e-140

@@ -5,7 +5,6 @@ cdef extern from "products/kernels.h" nogil:
     ctypedef struct products_kernels:
         line_product *dot
         line_product *combine
-        line_product *gram
         void (*square)(const double *, Py_ssize_t, Py_ssize_t, double *) noexcept nogil
         void (*spread)(
             const double *, Py_ssize_t, Py_ssize_t, double *, Py_ssize_t

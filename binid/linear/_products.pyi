@@ -3,7 +3,6 @@ from numpy.typing import NDArray
 
 from binid._core.types import FloatArray
 
-def weighted_gram(columns: FloatArray, weights: FloatArray) -> FloatArray: ...
 def plain_gram(block: FloatArray) -> FloatArray: ...
 def cross_spectrum(
     leading: NDArray[np.complex128], lagging: NDArray[np.complex128]

@@ -28,7 +28,7 @@ def _power_of_two(least: int) -> int:
 
 def frame_length(taps: int) -> int:
     """Longer frames waste less on their overlap, but each sample costs more."""
-    return max(1024, _power_of_two((4 if taps < 4096 else 3) * taps))
+    return max(4096, _power_of_two(3 * taps))
 
 
 class Spectra:

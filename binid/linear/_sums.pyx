@@ -14,7 +14,6 @@ from binid.linear._regressors cimport Regressors, add_row_products
 cnp.import_array()
 
 cdef extern from "risk/kernels.h" nogil:
-    enum: WIDEST_PANEL
     ctypedef struct risk_kernels:
         void (*values)(const loss_function *, const double *, Py_ssize_t, double *) noexcept nogil
         double (*sum)(
@@ -33,6 +32,10 @@ cdef extern from * nogil:
 cdef enum:
     # Rows summed plainly. Their sums are then added with compensation.
     ROWS = 1024
+    # From so many candidates it pays to build the rows, and to score panels of them side by side.
+    # A convolution is quick by itself, so lagged rows repay their building later.
+    PANELS_FROM = 3
+    LAGGED_PANELS_FROM = 48
 
 cdef dict KINDS = {
     "squared": LOSS_SQUARED, "absolute": LOSS_ABSOLUTE, "huber": LOSS_HUBER,
@@ -79,6 +82,20 @@ cdef inline const double *read_targets(
     return buffer
 
 
+cdef inline Py_ssize_t panel_height(Py_ssize_t dim) noexcept:
+    """Rows that stay in the cache while all panels pass, in fours."""
+    return min(max(2**14 // dim // 4 * 4, 32), 256)
+
+
+cdef void interleave_negated(
+    const double *coefs, Py_ssize_t count, Py_ssize_t dim, Py_ssize_t panel, double *panels
+) noexcept nogil:
+    cdef Py_ssize_t c, j
+    for c in range(count):
+        for j in range(dim):
+            panels[(c // panel * dim + j) * panel + c % panel] = -coefs[c * dim + j]
+
+
 @cython.final
 cdef class LossSums:
     """One loss, summed over residuals or over the complete rows of X."""
@@ -108,69 +125,43 @@ cdef class LossSums:
 
     def of_candidates(self, Regressors X not None, cnp.ndarray y not None, candidates):
         """The sum of loss(y - X @ coef) for each row `coef` of `candidates`."""
-        cdef cnp.ndarray coefs = as_matrix(candidates)
-        cdef Py_ssize_t count = coefs.shape[0]
-        if y.ndim != 1 or y.shape[0] != X.samples or coefs.shape[1] != X.dim:
-            raise ValueError(f"y must have {X.samples} entries, and each candidate {X.dim}")
-        # A convolution is quick by itself, so lagged rows repay their building later.
-        if count >= (48 if X.taps else 3):
-            return self.side_by_side(X, Matrix(y), coefs, count)
-        return self.one_by_one(X, Matrix(y), coefs, count)
-
-    cdef one_by_one(self, Regressors X, Matrix y, cnp.ndarray coefs, Py_ssize_t count):
-        cdef cnp.ndarray totals = zero_vector(2 * count)
-        cdef double *total = doubles(totals)
-        cdef const double *coef = doubles(coefs)
-        cdef const double *targets
-        cdef double buffer[ROWS]
-        cdef double predictions[ROWS]
-        cdef Py_ssize_t height = min(X.tile_height(), ROWS), row = X.first, rows, c
-        with nogil:
-            while row < X.samples:
-                rows = min(height, X.samples - row)
-                targets = read_targets(y, row, rows, buffer)
-                for c in range(count):
-                    X.multiply(row, rows, coef + c * X.dim, predictions)
-                    add_compensated(
-                        total + c, total + count + c,
-                        kernels().sum(&self.loss, targets, predictions, rows),
-                    )
-                row += rows
-        return totals[:count]
-
-    cdef side_by_side(self, Regressors X, Matrix y, cnp.ndarray coefs, Py_ssize_t count):
         cdef const risk_kernels *risk = kernels()
-        cdef Py_ssize_t dim = X.dim, panel = risk.panel, panels = (count + panel - 1) // panel
-        cdef Py_ssize_t padded = panels * panel
-        cdef Py_ssize_t height = min(max(2**14 // dim // 4 * 4, 32), 256)
-        cdef cnp.ndarray totals = zero_vector(2 * padded)
-        cdef cnp.ndarray scratch = zero_vector((padded + height) * dim + 8)
+        cdef cnp.ndarray coefs = as_matrix(candidates)
+        cdef Py_ssize_t count = coefs.shape[0], dim = X.dim, row = X.first, rows, c
+        if y.ndim != 1 or y.shape[0] != X.samples or coefs.shape[1] != dim:
+            raise ValueError(f"y must have {X.samples} entries, and each candidate {dim}")
+        cdef bint in_panels = count >= (LAGGED_PANELS_FROM if X.taps else PANELS_FROM)
+        cdef Py_ssize_t padded = (count + risk.panel - 1) // risk.panel * risk.panel
+        cdef Py_ssize_t height = panel_height(dim) if in_panels else X.tile_height()
+        cdef cnp.ndarray totals = zero_vector(3 * padded)
+        cdef cnp.ndarray scratch = zero_vector(in_panels * (padded + height) * dim + 8)
         cdef double *total = doubles(totals)
-        cdef double *negated = aligned(doubles(scratch))
-        cdef double *block = negated + padded * dim
+        cdef double *sums = total + 2 * padded
+        cdef double *panels = aligned(doubles(scratch))
         cdef const double *coef = doubles(coefs)
-        cdef const double *targets
-        cdef double buffer[ROWS]
-        cdef double sums[WIDEST_PANEL]
-        cdef const double *x = block
-        cdef bint in_place = not (X.taps or X.intercept) and X.inputs.doubles_per_row == dim
-        cdef Py_ssize_t row = X.first, rows, first, p, c, j
+        cdef Matrix outputs = Matrix(y)
+        cdef double targets[ROWS]
+        cdef double predictions[ROWS]
         with nogil:
-            for c in range(count):
-                for j in range(dim):
-                    negated[(c // panel * dim + j) * panel + c % panel] = -coef[c * dim + j]
+            if in_panels:
+                interleave_negated(coef, count, dim, risk.panel, panels)
             while row < X.samples:
                 rows = min(height, X.samples - row)
-                targets = read_targets(y, row, rows, buffer)
-                if in_place:
-                    x = X.inputs.doubles + row * dim
+                wanted = read_targets(outputs, row, rows, targets)
+                if in_panels:
+                    tile = panels + padded * dim
+                    X.read(row, rows, tile, dim)
+                    for c in range(padded // risk.panel):
+                        risk.panel_sums(
+                            &self.loss, tile, wanted, rows, dim, panels + c * risk.panel * dim,
+                            sums + c * risk.panel,
+                        )
                 else:
-                    X.read(row, rows, block, dim)
-                for p in range(panels):
-                    first = p * panel
-                    risk.panel_sums(&self.loss, x, targets, rows, dim, negated + first * dim, sums)
-                    for c in range(first, first + panel):
-                        add_compensated(total + c, total + padded + c, sums[c - first])
+                    for c in range(count):
+                        X.multiply(row, rows, coef + c * dim, predictions)
+                        sums[c] = risk.sum(&self.loss, wanted, predictions, rows)
+                for c in range(count):
+                    add_compensated(total + c, total + padded + c, sums[c])
                 row += rows
         return totals[:count]
 

@@ -108,42 +108,6 @@ static void combine(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrd
     }
 }
 
-static void gram(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_t length,
-                 const double *vector, double *out)
-{
-    enum { CHUNK = 512 };
-    double weighted[2][CHUNK];
-    for (ptrdiff_t start = 0; start < length; start += CHUNK) {
-        ptrdiff_t size = length - start < CHUNK ? length - start : CHUNK,
-                  whole = size - size % WIDTH;
-        for (ptrdiff_t i = 0; i < count; i += 2) {
-            /* A tile that overhangs the matrix repeats the last line, and drops those sums. */
-            for (int a = 0; a < 2; a++) {
-                const double *line = lines + (i + a < count ? i + a : i) * stride + start;
-                for (ptrdiff_t j = 0; j < size; j++) weighted[a][j] = line[j] * vector[start + j];
-            }
-            for (ptrdiff_t k = i; k < count; k += 4) {
-                const double *others[4];
-                vdouble sums[2][4] = {0};
-                for (int b = 0; b < 4; b++)
-                    others[b] = lines + (k + b < count ? k + b : k) * stride + start;
-                for (ptrdiff_t j = 0; j < whole; j += WIDTH)
-                    for (int a = 0; a < 2; a++)
-                        for (int b = 0; b < 4; b++)
-                            sums[a][b] =
-                                vfma(vload(weighted[a] + j), vload(others[b] + j), sums[a][b]);
-                for (int a = 0; a < 2; a++)
-                    for (int b = 0; b < 4; b++) {
-                        double sum = vsum(sums[a][b]);
-                        for (ptrdiff_t j = whole; j < size; j++)
-                            sum += weighted[a][j] * others[b][j];
-                        if (i + a < count && k + b < count) out[(i + a) * count + k + b] += sum;
-                    }
-            }
-        }
-    }
-}
-
 enum { DOWN = 4 };
 
 /* A tile that overhangs the matrix reads on into the next lines, and drops those sums. */
@@ -208,4 +172,4 @@ static void cross(const double *restrict a, const double *restrict b, ptrdiff_t 
     }
 }
 
-const products_kernels KERNEL_TABLE(products) = {dot, combine, gram, square, spread, cross};
+const products_kernels KERNEL_TABLE(products) = {dot, combine, square, spread, cross};

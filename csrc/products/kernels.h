@@ -17,9 +17,6 @@ typedef struct {
     line_product *dot;
     /* out[j] += sum over i of lines[i * stride + j] * vector[i] */
     line_product *combine;
-    /* out[i * count + k] += sum over j of lines[i * stride + j] * lines[k * stride + j] *
-     * vector[j], at least for k >= i */
-    line_product *gram;
     /* out[j * length + k] += sum over i of lines[i * length + j] * lines[i * length + k], at least
      * for k >= j */
     void (*square)(const double *lines, ptrdiff_t count, ptrdiff_t length, double *out);

@@ -15,8 +15,6 @@ typedef struct {
     double lam;       /* the truncation, or 0 for none */
 } loss_function;
 
-enum { WIDEST_PANEL = 24 };
-
 typedef struct {
     /* out[i] = loss(residuals[i]) */
     void (*values)(const loss_function *loss, const double *residuals, ptrdiff_t count,

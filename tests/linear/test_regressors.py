@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from binid import Lagged
 from binid.linear._inputs import as_regressors, require_finite_rows
-from binid.linear._products import plain_gram, weighted_gram
+from binid.linear._products import plain_gram
 
 FORMS = {
     "double": lambda a: a,
@@ -53,9 +53,8 @@ def test_lagged(form, instruction_set):
 
 @pytest.mark.parametrize("dim", [1, 7, 8, 9, 14, 19, 32, 33])
 def test_gram_matrices(dim, instruction_set):
-    block, weights = whole_numbers(651, dim), whole_numbers(651)
+    block = whole_numbers(651, dim)
     assert_array_equal(plain_gram(block), block.T @ block)
-    assert_array_equal(weighted_gram(block.T, weights), (block.T * weights) @ block)
 
 
 def test_every_small_shape(instruction_set):

@@ -7,12 +7,11 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 
 from binid._core.vectors cimport as_matrix, as_vector, doubles, new_vector, zero_matrix, zero_vector
-from binid.linear._dense cimport column_norms, norm, solve, subtract_product, sum_rows
+from binid.linear.solvers._dense cimport column_norms, norm, solve, subtract_product, sum_rows
 
 import scipy
 
-from binid.linear import _factors
-from binid.linear._dense import equilibrate
+from binid._stats import factors, whitening
 
 cnp.import_array()
 
@@ -52,8 +51,8 @@ cdef class Ridge:
         cdef Py_ssize_t j
         for j in range(self.held):
             doubles(hessian)[j * (self.dim + 1)] += penalty
-        scales = equilibrate(hessian)[1]
-        found = _factors.cholesky(hessian, _factors.GRAM_CONDITION)
+        scales = hessian.diagonal() ** 0.5
+        found = factors.cholesky(hessian / scales / scales[:, None], whitening.GRAM_CONDITION)
         if not found:
             return False
         self.root = cnp.PyArray_FROM_OF(found[0] * scales, cnp.NPY_ARRAY_IN_FARRAY)

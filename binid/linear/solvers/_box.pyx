@@ -7,7 +7,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 
 from binid._core.vectors cimport as_matrix, as_vector, doubles, new_vector, zero_matrix, zero_vector
-from binid.linear._dense cimport column_norms, dot, subtract_product, sum_rows
+from binid.linear.solvers._dense cimport column_norms, dot, subtract_product, sum_rows
 
 import scipy
 

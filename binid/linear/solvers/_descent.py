@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from binid._core.types import FloatArray
+from binid._stats.factors import EPS, cholesky
 from binid.linear._empirical_risk import total_loss
-from binid.linear._factors import EPS, cholesky
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, plain_loss
 from binid.linear.solvers._region import Step
-from binid.linear.solvers._task import Task
-from binid.linear.solvers._typical import typical_size
+from binid.linear.solvers._task import Task, typical_size
 
 
 def derivatives(loss: Loss, residuals: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -55,7 +54,7 @@ class Descent:
         self, coef: FloatArray, newton: bool = False, weights: FloatArray | None = None
     ) -> Step | None:
         """One step for the sum of weights × loss, or None if its model has no minimum."""
-        basis, pull = self.task.basis, np.zeros(len(coef))
+        whitening, pull = self.task.whitening, np.zeros(len(coef))
 
         def weighted_blocks() -> Iterator[tuple[FloatArray, FloatArray]]:
             for place, rows in self.task.problem:
@@ -65,11 +64,15 @@ class Descent:
                 bend = (curvature if newton else bound) * share
                 yield from ((block, bend[part]) for part, block in rows.blocks())
 
-        hessian = basis.gram(weighted_blocks())
+        hessian = self.task.gram(weighted_blocks())
         if not newton:
-            hessian += 1e-14 * hessian.trace() * np.eye(basis.rank)
+            hessian += 1e-14 * hessian.trace() * np.eye(whitening.rank)
         found = cholesky(hessian, 1e8)
-        return self.task.region.step(basis, coef, basis.whiten(pull), found[0]) if found else None
+        return (
+            self.task.region.step(whitening, coef, whitening.whiten(pull), found[0])
+            if found
+            else None
+        )
 
     def run(self, coef: FloatArray) -> FloatArray:
         """Descends from `coef` until no step gains more than rounding."""

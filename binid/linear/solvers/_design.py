@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from binid._core.types import FloatArray
-from binid.linear._products import weighted_gram
 from binid.linear.solvers._task import Task
 
 # Rows are held in memory up to this many numbers.
@@ -34,8 +33,8 @@ class HeldDesign:
     """Rows in memory. Their `residuals` at `coef` stand for y."""
 
     def __init__(self, task: Task, X: FloatArray, residuals: FloatArray, coef: FloatArray) -> None:
-        self._residuals, self._coef, self._factor = residuals, coef, task.basis.factor
-        self._columns = task.basis.inverse.T.dot(X.T)
+        self._residuals, self._coef, self._factor = residuals, coef, task.whitening.factor
+        self._columns = task.whitening.inverse.T.dot(X.T)
 
     def residuals(self, coef: FloatArray) -> FloatArray:
         return self._residuals - self.times(self._factor.dot(coef - self._coef))
@@ -49,28 +48,29 @@ class HeldDesign:
         return sums
 
     def gram(self, weights: FloatArray) -> FloatArray:
-        return weighted_gram(self._columns, weights)
+        gram: FloatArray = (self._columns * weights).dot(self._columns.T)
+        return gram
 
 
 class StreamedDesign:
     """All rows, read anew for each product."""
 
     def __init__(self, task: Task) -> None:
-        self._problem, self._basis = task.problem, task.basis
+        self._task, self._problem, self._whitening = task, task.problem, task.whitening
 
     def residuals(self, coef: FloatArray) -> FloatArray:
         return np.concatenate([rows.residuals(coef) for _, rows in self._problem])
 
     def times(self, z: FloatArray) -> FloatArray:
-        coef = self._basis.weights(z)
+        coef = self._whitening.weights(z)
         return np.concatenate([rows.times(coef) for _, rows in self._problem])
 
     def weighted_sum(self, weights: FloatArray) -> FloatArray:
         sums = [rows.weighted_sum(weights[place]) for place, rows in self._problem]
-        return self._basis.whiten(np.sum(sums, axis=0))
+        return self._whitening.whiten(np.sum(sums, axis=0))
 
     def gram(self, weights: FloatArray) -> FloatArray:
-        return self._basis.gram(self._weighted_blocks(weights))
+        return self._task.gram(self._weighted_blocks(weights))
 
     def _weighted_blocks(self, weights: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
         for place, rows in self._problem:
@@ -90,6 +90,6 @@ def row_lengths(task: Task) -> NDArray[np.float32]:
     lengths = np.empty(task.problem.count, np.float32)
     for place, rows in task.problem:
         for part, block in rows.blocks():
-            columns = task.basis.inverse.T @ block.T
+            columns = task.whitening.inverse.T @ block.T
             lengths[place][part] = np.sqrt(np.einsum("ij,ij->j", columns, columns))
     return lengths

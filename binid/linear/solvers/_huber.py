@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from binid._core.types import FloatArray
-from binid.linear._factors import EPS, cholesky
+from binid._stats.factors import EPS, cholesky
 from binid.linear._losses import Huber, compiled
 from binid.linear._sums import huber_slopes
 from binid.linear.solvers._design import whole_design
@@ -35,9 +35,9 @@ class _Point:
 
 def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
     """Minimises from `coef`. A k so small that few rows lie within it takes the interior path."""
-    basis, region, count = task.basis, task.region, task.problem.count
+    whitening, region, count = task.whitening, task.region, task.problem.count
     # With every row inside, the Hessian is the identity.
-    hessian, inside = np.eye(basis.rank), np.ones(count, bool)
+    hessian, inside = np.eye(whitening.rank), np.ones(count, bool)
     point, detours = _visit(task, loss, coef), 0
     for _ in range(40):
         was_inside, inside = inside, point.sides == 0
@@ -45,24 +45,24 @@ def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
         diagonal = hessian.diagonal().tolist()
         found = cholesky(hessian, 1e4) if min(diagonal) > 1e-8 else None
         if found:
-            step = region.step(basis, point.coef, point.pull, found[0])
+            step = region.step(whitening, point.coef, point.pull, found[0])
             slope = min(loss.k, math.sqrt(point.total / count))
-            noise = count * (task.rounding(point.coef) + EPS * basis.condition * slope) ** 2
+            noise = count * (task.rounding(point.coef) + EPS * whitening.condition * slope) ** 2
             if max(point.gap, step.size) <= 16 * noise:
                 gap = point.gap + step.size + step.imbalance
                 return Solution(point.coef, gap / count, point.total / count)
             if trial := _search(task, loss, point, step.coef, noise):
-                inexact = 16 * basis.error * found[1] ** 2 / max(diagonal)
+                inexact = 16 * whitening.error * found[1] ** 2 / max(diagonal)
                 point, gap = trial, trial.gap + step.imbalance + inexact**2 * step.size
                 if gap < task.deficiency * count:
                     return Solution(point.coef, gap / count, point.total / count)
                 continue
         # Newton's step is of no use here. That of reweighted least squares always descends.
         detours += 1
-        found = cholesky(basis.gram(_reweighted(task, loss, point.coef)), 1e6)
+        found = cholesky(task.gram(_reweighted(task, loss, point.coef)), 1e6)
         if detours > 4 or not found:
             break
-        point = _visit(task, loss, region.step(basis, point.coef, point.pull, found[0]).coef)
+        point = _visit(task, loss, region.step(whitening, point.coef, point.pull, found[0]).coef)
     design = whole_design(task, point.coef)
     return interior_point(task, design, point.coef, -loss.k, loss.k, curvature=1.0)
 
@@ -94,7 +94,7 @@ def _visit(
         gap, slope = huber_slopes(y, predictions, k, point.sides[place], assumed)
         misfit, steepest = misfit + gap, max(steepest, slope)
         point.pull += rows.weighted_sum(predictions)
-    point.pull = task.basis.whiten(point.pull)
+    point.pull = task.whitening.whiten(point.pull)
     if last is not None:
         point.gap = abs(k / steepest * misfit + (1 - k / steepest) * point.total)
     return point
@@ -108,9 +108,9 @@ def _hessian(
     if not changes:
         return last
     terms = [(inside > was_inside, 1.0), (inside < was_inside, -1.0)]
-    if changes > np.count_nonzero(inside) or task.basis.error > 1e-9:
+    if changes > np.count_nonzero(inside) or task.whitening.error > 1e-9:
         terms, last = [(inside, 1.0)], np.zeros_like(last)
-    return last + task.basis.gram(
+    return last + task.gram(
         (block, sign)
         for place, rows in task.problem
         for chosen, sign in terms

@@ -9,13 +9,11 @@ import math
 import numpy as np
 
 from binid._core.types import FloatArray, Floats
-from binid.linear._dense import damp, length, solve_upper
-from binid.linear._factors import EPS, upper_factor
+from binid._stats.factors import EPS, length, solve_upper, upper_factor
 from binid.linear.solvers._barrier import Barrier
 from binid.linear.solvers._design import Design
 from binid.linear.solvers._region import Step
-from binid.linear.solvers._task import Solution, Task
-from binid.linear.solvers._typical import typical_size
+from binid.linear.solvers._task import Solution, Task, typical_size
 
 
 def interior_point(
@@ -32,7 +30,7 @@ def interior_point(
 
     It stops at the task's deficiency, or at `precision` times the loss of a typical row.
     """
-    basis, region, count = task.basis, task.region, task.problem.count
+    whitening, region, count = task.whitening, task.region, task.problem.count
     residuals = design.residuals(coef)
     typical, widths = typical_size(residuals), np.atleast_1d(high - low)
     spread = max(typical, 0.01 * float(abs(residuals).sum()) / len(residuals))
@@ -62,11 +60,11 @@ def interior_point(
         typical = typical_size(residuals)
         gap, unbalanced = barrier.gap(residuals), design.weighted_sum(barrier.slopes)
         if normal is not None:
-            balanced = basis.whiten(normal)
+            balanced = whitening.whiten(normal)
             unbalanced -= balanced
             gap += region.slack(normal, coef)
-            if basis.rank < len(coef):
-                gap += float(abs(normal - balanced @ basis.factor) @ abs(coef))
+            if whitening.rank < len(coef):
+                gap += float(abs(normal - balanced @ whitening.factor) @ abs(coef))
         # The slopes balance the normal only up to rounding. Charge what is left over a move as
         # large as the residuals.
         gap = gap / count + length(unbalanced) * typical / math.sqrt(count)
@@ -92,11 +90,11 @@ def _follow(
 ) -> Step:
     """Takes Newton's step, and moves the slopes so that they balance its normal."""
     pull = design.weighted_sum(pulls)
-    step = task.region.step(task.basis, coef, pull, root)
+    step = task.region.step(task.whitening, coef, pull, root)
     changes = design.times(step.move)
     if step.normal is not None:
         # The weights amplify the constrained solver's error, so refine until the slopes balance.
-        balanced = task.basis.whiten(step.normal)
+        balanced = task.whitening.whiten(step.normal)
         for _ in range(2):
             left = design.weighted_sum(pulls - barrier.weights * changes) - balanced
             changes += design.times(solve_upper(root, solve_upper(root, left, True)))
@@ -106,8 +104,9 @@ def _follow(
 
 def _damped_root(gram: FloatArray) -> FloatArray | None:
     """Cholesky's factor, with the least damping it needs. Ties make the last systems singular."""
+    diagonal = gram.ravel("K")[:: len(gram) + 1]
     for damping in (4 * EPS, 1e-13, 1e-10):
-        damp(gram, damping)
+        diagonal += damping * max(diagonal.tolist())
         if (root := upper_factor(gram)) is not None:
             return root
     return None

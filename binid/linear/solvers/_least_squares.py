@@ -5,12 +5,11 @@ import math
 import numpy as np
 
 from binid._core.types import FloatArray
-from binid.linear._dense import length
-from binid.linear._factors import EPS, GRAM_CONDITION
+from binid._stats.factors import EPS, length
+from binid._stats.whitening import GRAM_CONDITION, LARGEST, SMALLEST
 from binid.linear._inputs import require_finite_data
 from binid.linear._precise import add_precise_sums
-from binid.linear.solvers._basis import LARGEST, SMALLEST, require_usable_size
-from binid.linear.solvers._problem import Problem
+from binid.linear.solvers._problem import Problem, require_usable_size
 from binid.linear.solvers._task import Solution, Task
 
 
@@ -20,35 +19,35 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
     The risk is quadratic, so the step's imbalance is the gap. A `rough` solution is a start for
     another solver.
     """
-    problem, basis, count = task.problem, task.basis, task.problem.count
+    problem, whitening, count = task.problem, task.whitening, task.problem.count
     coef, last_size = task.region.project(np.zeros(problem.dim)), math.inf
     # With long lagged signals a further pass costs as much as the fit, for the last digits only.
     accuracy = 1e-10 if problem.X.taps * count > 2**24 else EPS / 2
     # Twice the precision recovers what conditioning costs, and is cheap beside a QR or a small fit.
-    precise = basis.condition > (30 if count * problem.dim < 2**14 else GRAM_CONDITION)
+    precise = whitening.condition > (30 if count * problem.dim < 2**14 else GRAM_CONDITION)
     for sweep in range(12):
         squares, sums = (_precise_sweep if precise and sweep else _sweep)(problem, coef)
         if sweep == 0 and not SMALLEST**2 < squares < LARGEST**2:
             require_finite_data(problem.X, problem.y)
             require_usable_size("y", np.max([abs(rows.y).max() for _, rows in problem])[None])
-        if basis.rank == 0:
+        if whitening.rank == 0:
             return Solution(coef, 0.0, squares / count)
-        pull = basis.whiten(sums)
-        step = task.region.step(basis, coef, pull)
+        pull = whitening.whiten(sums)
+        step = task.region.step(whitening, coef, pull)
         change, coef = step.coef - coef, step.coef
         left = squares - (2 * float(pull.dot(step.move)) - step.size)
-        # An inexact basis leaves part of a step undone. Steps that stop shrinking are noise.
+        # An inexact whitening leaves part of a step undone. Steps that stop shrinking are noise.
         stalled, last_size = step.size > last_size / 4, step.size
-        gap = step.imbalance + step.size * (1 if stalled else min(16 * basis.error, 1) ** 2)
-        error = basis.error * length(change * basis.norms)
+        gap = step.imbalance + step.size * (1 if stalled else min(16 * whitening.error, 1) ** 2)
+        error = whitening.error * length(change * whitening.norms)
         if (
             rough
             or stalled
             or gap < task.deficiency * count
-            or error <= accuracy * length(coef * basis.norms)
+            or error <= accuracy * length(coef * whitening.norms)
         ):
             break
-    if not rough and EPS * squares + basis.error * step.size > 1e-12 * left:
+    if not rough and EPS * squares + whitening.error * step.size > 1e-12 * left:
         left = _sweep(problem, coef, with_sums=False)[0]
     return Solution(coef, gap / count, left / count)
 

@@ -7,16 +7,30 @@ import numpy as np
 
 from binid._core.ranges import blocks
 from binid._core.types import BoolArray, FloatArray, RealArray
+from binid._stats.factors import EPS
+from binid._stats.whitening import LARGEST, SMALLEST, TallMatrix, shared_scales
+from binid.linear._gram import gram_matrix, lagged_gram
+from binid.linear._inputs import require_finite_data
+from binid.linear._precise import precise_factor
 from binid.linear._regressors import Regressors
 from binid.linear._rows import Rows, data_section, rows_of, section_length
 from binid.linear._spectra import is_long_filter
-from binid.linear.solvers._typical import large_offsets
+from binid.linear.solvers._offsets import large_offsets
 
 # Sections keep their spectra or centred copies between passes, up to this many numbers in all.
 _KEPT_NUMBERS = 2**21
 
 
-class Problem:
+def require_usable_size(name: str, sizes: FloatArray) -> None:
+    """Refuse columns whose squares would overflow or vanish."""
+    if (unusable := (sizes > LARGEST) | ((sizes > 0) & (sizes < SMALLEST))).any():
+        raise ValueError(
+            f"{name} must be rescaled, so that the largest entry of each column is between"
+            f" {SMALLEST:g} and {LARGEST:g}; got {sizes[unusable][0]:g}"
+        )
+
+
+class Problem(TallMatrix):
     """X and y. If a constant column has a free weight, it absorbs the offsets of the others.
 
     Solvers see the centred data, and `restore` turns their weights into those of X.
@@ -25,6 +39,7 @@ class Problem:
     def __init__(self, X: Regressors, y: RealArray, free: BoolArray) -> None:
         self.X, self.y = X, y
         self.count, self.dim = X.samples - X.first, X.dim
+        self.edges = sorted({0, X.taps, X.taps + X.poles}) if X.taps else ()
         self._offsets: FloatArray | None = None
         self._anchor, self._anchor_value, self._level = 0, 1.0, 0.0
         self._spans = list(blocks(X.first, X.samples, section_length(X)))
@@ -104,3 +119,25 @@ class Problem:
     def blocks(self) -> Iterator[FloatArray]:
         """All of X, in parts that must not be written to."""
         return (block for _, rows in self for _, block in rows.blocks())
+
+    def require_usable(self) -> None:
+        require_finite_data(self.X, self.y)
+        require_usable_size(
+            "X", np.max([abs(block).max(axis=0) for block in self.blocks()], axis=0)
+        )
+
+    def gram(self) -> FloatArray:
+        return gram_matrix(self.X, self.sections())
+
+    def squares(self, coef: FloatArray) -> float:
+        return sum(float(np.square(rows.times(coef)).sum()) for _, rows in self)
+
+    def triangle(self, norms: FloatArray, tolerance: float) -> FloatArray:
+        # The QR takes n × dim² steps. A precise XᵀX of lags takes n × dim, and its factor dim³.
+        long = self.X.taps >= 8 and self.count >= max(4 * self.dim, 1024)
+        if long and (2 * norms > shared_scales(norms, self.edges)).all():
+            # This damping moves the least singular value that counts no more than a QR would.
+            gram = lagged_gram(self.X, self.sections(), precise=True)
+            if (triangle := precise_factor(gram, EPS * tolerance)) is not None:
+                return triangle
+        return super().triangle(norms, tolerance)

@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from binid._core.types import FloatArray
-from binid.linear._factors import EPS
+from binid._stats.factors import EPS
 from binid.linear.solvers._design import HELD_NUMBERS, HeldDesign, row_lengths, whole_design
 from binid.linear.solvers._interior import interior_point
-from binid.linear.solvers._task import Solution, Task
-from binid.linear.solvers._typical import typical_size
+from binid.linear.solvers._task import Solution, Task, typical_size
 
 # Rows within this many standard errors of the sample's fit stay apart.
 _BAND = 4.0
@@ -26,7 +25,7 @@ def fit_quantile(
     task: Task, coef: FloatArray, low: float, high: float, weights: FloatArray | None = None
 ) -> Solution:
     """Minimises the mean of weights × loss, for the loss with slopes `low` < 0 and `high` > 0."""
-    problem, rank = task.problem, task.basis.rank
+    problem, rank = task.problem, task.whitening.rank
     count = problem.count
     balance = math.sqrt(-low * high) / (high - low)
     sample_size = max((count * count * rank) ** (1 / 3) * 1.5, 5 * rank / balance**2)
@@ -61,7 +60,7 @@ def _fit_sample(
     blocks, targets, shares = [], [], []
     for place, rows in task.problem:
         leverages = np.square(lengths[place])
-        chances = (leverages / task.basis.rank + 1 / task.problem.count) * (size / 2)
+        chances = (leverages / task.whitening.rank + 1 / task.problem.count) * (size / 2)
         index = np.flatnonzero(rng.random(rows.count, np.float32) < chances)
         blocks.append(rows.take(index))
         targets.append(rows.y[index])
@@ -69,7 +68,7 @@ def _fit_sample(
     X, y, share = np.vstack(blocks), np.concatenate(targets), np.concatenate(shares)
     design = HeldDesign(task, X, y - X @ coef, coef)
     # Sampling alone costs about rank / size of the risk, so more precision would be wasted.
-    precision = 0.2 * task.basis.rank / size * min(-low, high) / (high - low)
+    precision = 0.2 * task.whitening.rank / size * min(-low, high) / (high - low)
     rough = dataclasses.replace(task, deficiency=0.0)
     return interior_point(rough, design, coef, low * share, high * share, precision=precision).coef
 

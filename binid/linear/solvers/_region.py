@@ -6,10 +6,9 @@ import numpy as np
 import scipy
 
 from binid._core.types import BoolArray, FloatArray, RealArray
-from binid.linear._dense import length, lengths, solve_upper
-from binid.linear._factors import EPS
+from binid._stats.factors import EPS, length, solve_upper
+from binid._stats.whitening import LARGEST, SMALLEST, Whitening
 from binid.linear.solvers._ball import least_squares_in_ball
-from binid.linear.solvers._basis import Basis
 from binid.linear.solvers._box import box_support, least_squares_in_box
 
 
@@ -35,6 +34,14 @@ class Step:
     normal: FloatArray | None
     size: float
     imbalance: float = 0.0
+
+
+def _lengths(rows: FloatArray) -> FloatArray:
+    """The norm of each row, even where its square would overflow or vanish."""
+    norms: FloatArray = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    extreme = ~((norms > SMALLEST) & (norms < LARGEST))
+    norms[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0)
+    return norms
 
 
 class Region:
@@ -65,20 +72,24 @@ class Region:
         return 0.0
 
     def step(
-        self, basis: Basis, coef: FloatArray, pull: FloatArray, root: FloatArray | None = None
+        self,
+        whitening: Whitening,
+        coef: FloatArray,
+        pull: FloatArray,
+        root: FloatArray | None = None,
     ) -> Step:
         """Newton's step from `coef`. H is rootᵀ root, or the identity."""
         target = pull if root is None else solve_upper(root, pull, True)
         move = target if root is None else solve_upper(root, target)
-        new = coef + basis.weights(move)
+        new = coef + whitening.weights(move)
         if self._has_inside(new):
             return Step(new, move, None, float(target.dot(target)))
-        model = basis.factor if root is None else root.dot(basis.factor)
+        model = whitening.factor if root is None else root.dot(whitening.factor)
         new, change, normal = self._least_squares(model, target, coef)
-        fitted, balanced = model.dot(change), basis.whiten(normal)
+        fitted, balanced = model.dot(change), whitening.whiten(normal)
         left = target - fitted - (balanced if root is None else solve_upper(root, balanced, True))
         imbalance = float(left.dot(left)) + 2 * self.slack(normal, new)
-        return Step(new, basis.factor.dot(change), normal, float(fitted.dot(fitted)), imbalance)
+        return Step(new, whitening.factor.dot(change), normal, float(fitted.dot(fitted)), imbalance)
 
     def _has_inside(self, coef: FloatArray) -> bool:
         return True
@@ -106,10 +117,10 @@ class BallRegion(Region):
         return coefs
 
     def holds(self, coefs: FloatArray) -> BoolArray:
-        return lengths(coefs[:, : self._held]) <= self._radius * (1 + 4 * EPS)
+        return _lengths(coefs[:, : self._held]) <= self._radius * (1 + 4 * EPS)
 
     def support(self, directions: FloatArray) -> FloatArray:
-        return self._radius * lengths(directions[:, : self._held])
+        return self._radius * _lengths(directions[:, : self._held])
 
     def slack(self, normal: FloatArray, coef: FloatArray) -> float:
         return max(self._radius * length(normal[: self._held]) - float(normal.dot(coef)), 0.0)

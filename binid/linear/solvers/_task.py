@@ -2,16 +2,24 @@
 
 import dataclasses
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from binid._core.types import FloatArray
-from binid.linear._dense import scaled_size
-from binid.linear._factors import EPS
+from binid._core.types import FloatArray, Floats
+from binid._stats.factors import EPS
+from binid._stats.whitening import Whitening, shared_scales
+from binid.linear._products import plain_gram
 from binid.linear._spectra import is_long_filter
-from binid.linear.solvers._basis import Basis
 from binid.linear.solvers._problem import Problem
 from binid.linear.solvers._region import Region
+
+
+def typical_size(values: FloatArray) -> float:
+    """The median size of a few evenly spaced values, or 0 if there are none."""
+    sizes = abs(values[:: len(values) // 64 + 1])
+    sizes.sort()
+    return sizes.item(len(sizes) // 2) if len(sizes) else 0.0
 
 
 @dataclasses.dataclass(slots=True)
@@ -19,17 +27,30 @@ class Task:
     """Minimise over `region`, until the gap is within `deficiency`."""
 
     problem: Problem
-    basis: Basis
+    whitening: Whitening
     region: Region
     deficiency: float
 
     def rounding(self, coef: FloatArray) -> float:
         """The rounding error of a typical prediction."""
-        X, norms = self.problem.X, self.basis.norms
-        if is_long_filter(X):
+        problem, norms = self.problem, self.whitening.norms
+        if is_long_filter(problem.X):
             # In an FFT every weight meets every sample, even one at the record's very edge.
-            norms = np.concatenate([np.full(X.taps, norms[: X.taps].max()), norms[X.taps :]])
-        return EPS * scaled_size(coef, norms) / math.sqrt(self.problem.count)
+            norms = shared_scales(norms, problem.edges)
+        return EPS * float(abs(coef).dot(norms)) / math.sqrt(problem.count)
+
+    def gram(self, blocks: Iterable[tuple[FloatArray, Floats]]) -> FloatArray:
+        """Zᵀ diag(w) Z, from blocks of X and their w."""
+        # Changing coordinates after the sum is cheaper, but squares the condition number.
+        inverse, afterwards = self.whitening.inverse, self.whitening.condition < 100
+        total = np.zeros((inverse.shape[0 if afterwards else 1],) * 2)
+        for block, weights in blocks:
+            columns = block if afterwards else block @ inverse
+            if isinstance(weights, float):
+                total += weights * plain_gram(columns)
+            else:
+                total += (columns.T * weights) @ columns
+        return inverse.T.dot(total).dot(inverse) if afterwards else total
 
 
 @dataclasses.dataclass(slots=True)

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from binid._core.types import FloatArray
-from binid.linear._factors import EPS
+from binid._stats.factors import EPS
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, slope_range
 from binid.linear.solvers._descent import Descent, derivatives, truncation_weights
 from binid.linear.solvers._design import StreamedDesign, row_lengths
 from binid.linear.solvers._quantile import fit_quantile
-from binid.linear.solvers._task import Solution, Task
-from binid.linear.solvers._typical import typical_size
+from binid.linear.solvers._task import Solution, Task, typical_size
 
 # A row is suspect if it is this many times as long as the median row of Z.
 _OUTLYING = 5

@@ -1,7 +1,6 @@
 from binid._core.types import BoolArray, FloatArray, RealArray
 from binid.linear._regressors import Regressors
 
-def typical_size(residuals: FloatArray) -> float: ...
 def large_offsets(
     X: Regressors, y: RealArray, free: BoolArray
 ) -> tuple[int, FloatArray] | None: ...

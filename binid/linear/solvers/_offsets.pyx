@@ -1,10 +1,10 @@
-"""What a few evenly spaced rows tell about all of them, whatever outliers there are."""
+"""The offsets that a constant column can absorb, judged from a few evenly spaced rows."""
 
 cimport numpy as cnp
 from libc.math cimport fabs, isfinite
 
 from binid._core.matrix cimport Matrix
-from binid._core.vectors cimport as_vector, doubles, new_vector
+from binid._core.vectors cimport doubles, new_vector
 from binid.linear._regressors cimport Regressors
 
 cnp.import_array()
@@ -13,18 +13,6 @@ cdef enum:
     PICKS = 33
     # An offset is large from this many times the spread.
     LARGE_OFFSET = 30
-
-
-def typical_size(residuals):
-    """The median size of a few residuals, or 0 if there are none."""
-    cdef cnp.ndarray given = as_vector(residuals, -1)
-    cdef Py_ssize_t stride = given.shape[0] // 64 + 1, i
-    cdef Py_ssize_t count = (given.shape[0] + stride - 1) // stride
-    cdef cnp.ndarray sizes = new_vector(count)
-    for i in range(count):
-        doubles(sizes)[i] = fabs(doubles(given)[i * stride])
-    cnp.PyArray_Sort(sizes, 0, cnp.NPY_QUICKSORT)
-    return doubles(sizes)[count // 2] if count else 0.0
 
 
 def large_offsets(Regressors X not None, cnp.ndarray y not None, free):

@@ -1,0 +1,230 @@
+"""Minimising the empirical risk, with a proof of membership in the set (5) of Fozunbal et al."""
+
+import dataclasses
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from binid._core.checks import as_float, as_floats, as_signal
+from binid._core.status import Status
+from binid._core.types import BoolArray, FloatArray
+from binid._stats.factors import EPS
+from binid._stats.whitening import GRAM_CONDITION, find_whitening
+from binid.linear._empirical_risk import empirical_risk, mean_losses
+from binid.linear._inputs import RegressorsLike, as_regressors
+from binid.linear._losses import Huber, Loss, Truncated, as_loss, plain_loss, slope_range
+from binid.linear._weights import Weights, lags_of
+from binid.linear.solvers._constraints import Constraint, as_region
+from binid.linear.solvers._descent import Descent
+from binid.linear.solvers._huber import fit_huber
+from binid.linear.solvers._least_squares import least_squares
+from binid.linear.solvers._problem import Problem
+from binid.linear.solvers._quantile import fit_quantile
+from binid.linear.solvers._task import Solution, Task, typical_size
+from binid.linear.solvers._truncated import fit_truncated
+
+# The solvers hold a few dim × dim matrices.
+MOST_WEIGHTS = 10_000
+# A start this many times the size of the solution costs it too many digits.
+_FAR = 100
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class RiskMinimum(Weights):
+    """The weights that `minimize_risk` found, and how close to the minimum they provably are.
+
+    Attributes
+    ----------
+    coef, intercept
+        The weights, and the constant term: 0 unless one was fitted.
+    stderr, cov, low, high
+        NaN and ±inf: a minimum says nothing of the noise. See `guarantees.confidence_region`.
+    risk
+        Their empirical risk.
+    gap
+        A bound on `risk` minus the lowest risk under the constraint, up to rounding and on the
+        numerical rank. It is infinite for the user's own loss.
+    rounding
+        How far rounding may move `risk` and `gap`.
+    rank, n
+        The numerical rank of X, with the intercept's column, and the number of rows used.
+    loss, constraint, deficiency, fitted_intercept
+        The problem that was solved.
+    status
+        `Status.UNFINISHED` if `gap` exceeds `deficiency` by more than `rounding`, and
+        `Status.NOT_UNIQUE` if the rank is short.
+    """
+
+    _summary = ("coef", "intercept", "risk", "gap", "status")
+    _columns = (*Weights._columns, "risk", "gap")
+
+    risk: float
+    gap: float
+    rounding: float
+    rank: int
+    loss: Loss
+    constraint: Constraint
+    deficiency: float
+
+    def contains(
+        self,
+        X: RegressorsLike,
+        y: ArrayLike,
+        coef: ArrayLike,
+        *,
+        intercept: ArrayLike | None = None,
+    ) -> bool | BoolArray:
+        """Whether `coef` meets the constraint, and is proven within `deficiency` of the minimum.
+
+        That is, whether its risk is at most ``risk - gap + deficiency``, up to `rounding`.
+
+        Parameters
+        ----------
+        X, y
+            The data that was fitted.
+        coef
+            One candidate of shape (dim,), or k of them in shape (k, dim).
+        intercept
+            A number, or one per candidate. By default the fitted one.
+        """
+        regressors, dim = as_regressors(X), len(self.coef)
+        if (shape := (regressors.samples - regressors.first, regressors.dim)) != (self.n, dim):
+            raise ValueError(f"X must be the data that was fitted, {(self.n, dim)}; got {shape}")
+        levels = as_floats("intercept", self.intercept if intercept is None else intercept)
+        risks = empirical_risk(X, y, coef, loss=self.loss, intercept=levels)
+        members = as_region(self.constraint, dim, False).holds(
+            as_floats("coef", coef).reshape(-1, dim)
+        )
+        if not self.fitted_intercept:
+            members &= levels == 0
+        members &= risks <= self.risk - self.gap + self.deficiency + 2 * self.rounding
+        return bool(members[0]) if isinstance(risks, float) else members
+
+
+def minimize_risk(
+    X: RegressorsLike,
+    y: ArrayLike,
+    *,
+    loss: Loss = "squared",
+    constraint: Constraint = None,
+    deficiency: float = 0.0,
+    intercept: bool = False,
+) -> RiskMinimum:
+    """The weights with the lowest `empirical_risk`, and a proven bound on what is left to gain.
+
+    The solver stops once that bound, the duality gap, is within `deficiency`. A truncated loss is
+    not convex, so its gap may stay open. The user's own loss gets a local minimum and no bound.
+
+    Parameters
+    ----------
+    X
+        An (n, dim) array, one column of shape (n,), or `Lagged`; at most 10,000 weights.
+    y
+        One target per sample.
+    loss
+        "squared", "absolute", `Huber`, `Pinball`, `Truncated`, or a function that maps a vector of
+        residuals to their losses.
+    constraint
+        None, or a `Ball` or `Box` that holds the weights. It leaves the intercept free.
+    deficiency
+        How far above the minimum the risk may stay. 0 means working precision.
+    intercept
+        Whether to fit a constant term too.
+
+    Returns
+    -------
+    RiskMinimum
+
+    Examples
+    --------
+    >>> fit = minimize_risk([0, 1, 2, 3, 4], [1, 3, 5, 7, 99], loss="absolute", intercept=True)
+    >>> fit.coef.round(9), round(fit.intercept, 9)
+    (array([2.]), 1.0)
+    """
+    regressors, loss = as_regressors(X, intercept), as_loss(loss)
+    y = as_signal("y", y, regressors.samples)
+    deficiency = as_float("deficiency", deficiency, 0, ends="[)")
+    dim = regressors.dim - regressors.intercept
+    if dim > MOST_WEIGHTS:
+        raise ValueError(f"X must have at most {MOST_WEIGHTS} columns; got {dim}")
+    region = as_region(constraint, regressors.dim, regressors.intercept)
+    # Bad numbers show in the first sums and get their own message there.
+    with np.errstate(all="ignore"):
+        problem = Problem(regressors, y, region.free)
+        task = Task(problem, find_whitening(problem), region, deficiency)
+        solution = _solve(task, loss)
+    coef, risk, gap = problem.restore(solution.coef), solution.risk, solution.gap
+    if risk is None or problem.centred:
+        risk = float(mean_losses(regressors, y, coef[None], loss)[0])
+    if not math.isfinite(risk):
+        raise ValueError(
+            f"the risk must be finite; got {risk} with loss={loss!r} and constraint={constraint!r}"
+        )
+    if math.isfinite(gap):
+        gap = min(gap, abs(risk))
+    # Ties under a constraint can stall an interior-point method a little short of rounding.
+    stall = gap - deficiency if gap - deficiency < 1e-9 * risk else 0.0
+    error = task.rounding(solution.coef)
+    unfinished = not gap - deficiency <= max(_rounding(task, loss, risk, error), stall)
+    deficient = task.whitening.rank < problem.dim
+    return RiskMinimum(
+        coef=coef[:dim],
+        intercept=coef[-1] if regressors.intercept else 0.0,
+        risk=risk,
+        gap=gap,
+        rounding=max(_rounding(task, loss, risk, error + problem.offset_rounding(coef)), stall),
+        rank=task.whitening.rank,
+        n=problem.count,
+        loss=loss,
+        constraint=constraint,
+        deficiency=deficiency,
+        fitted_intercept=regressors.intercept,
+        status=Status(Status.UNFINISHED * unfinished | Status.NOT_UNIQUE * deficient),
+        **lags_of(X),
+    )
+
+
+def _solve(task: Task, loss: Loss) -> Solution:
+    if loss == "squared":
+        return least_squares(task)
+    if isinstance(loss, Truncated) and task.whitening.rank:
+        return fit_truncated(task, loss, lambda plain: _solve(task, plain).coef)
+    # A long move in ill-conditioned coordinates would leave an error that no gap shows.
+    start = least_squares(task, rough=task.whitening.condition < GRAM_CONDITION).coef
+    if task.whitening.rank == 0:
+        return Solution(start, 0.0)
+    # A wild y drags least squares far away, and a solver is only as exact as its start allows.
+    if callable(loss) and _dwarfs_targets(task, start):
+        robust, total = _solve(task, "absolute").coef, Descent(task, loss).total
+        start = min(robust, start, key=total)
+    solution = _solve_from(task, start, loss)
+    while task.rounding(start) > _FAR * task.rounding(solution.coef) and _dwarfs_targets(
+        task, start
+    ):
+        start, solution = solution.coef, _solve_from(task, solution.coef, loss)
+    return solution
+
+
+def _solve_from(task: Task, start: FloatArray, loss: Loss) -> Solution:
+    if isinstance(loss, Huber):
+        return fit_huber(task, start, loss)
+    if slopes := slope_range(loss):
+        return fit_quantile(task, start, *slopes)
+    return Solution(Descent(task, loss).run(start), math.inf)
+
+
+def _dwarfs_targets(task: Task, coef: FloatArray) -> bool:
+    """Whether the terms of a prediction are far larger than the typical y that is not zero."""
+    sizes = [size for _, rows in task.problem if (size := typical_size(rows.y[rows.y != 0]))]
+    return task.rounding(coef) > _FAR * EPS * min(sizes, default=math.inf)
+
+
+def _rounding(task: Task, loss: Loss, risk: float, error: float) -> float:
+    """How far the risk moves if each prediction is off by about `error`."""
+    plain, error = plain_loss(loss), 4 * error
+    kinked, share = plain != "squared", 16 * EPS * task.whitening.condition
+    slope = 1.0 if slope_range(plain) else 2 * math.sqrt(abs(risk)) + error
+    if isinstance(plain, Huber):
+        slope = min(slope, plain.k)
+    return slope * error + (2e-12 + (share if kinked else share**2)) * abs(risk)
