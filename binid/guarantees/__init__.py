@@ -1,17 +1,12 @@
 """How many samples identify a system: worst-case bounds, an exact law and simulation."""
 
 from binid._core.public import publish as _publish
-from binid.guarantees._gaussian import gaussian_sample_size
+from binid.guarantees._convergence_rate import convergence_rate, xi
+from binid.guarantees._gaussian_sample_size import gaussian_sample_size
+from binid.guarantees._growth_bound import growth_bound
 from binid.guarantees._moment import dominating_function, moment, truncated_loss
+from binid.guarantees._sample_complexity import accuracy, failure_probability, sample_complexity
 from binid.guarantees._simulation import Simulation, simulate_failure
-from binid.guarantees._worst_case import (
-    accuracy,
-    convergence_rate,
-    failure_probability,
-    growth_bound,
-    sample_complexity,
-    xi,
-)
 
 __all__ = [
     "Simulation",

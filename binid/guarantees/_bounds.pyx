@@ -18,6 +18,14 @@ cdef enum Method:
 
 cdef enum:
     MOST_OPERANDS = 5
+    # Caps on searches that converge in a few steps; `first_passing` finishes a rough one.
+    NEWTON_STEPS = 60
+    SECANT_STEPS = 12
+
+# Fritsch's iteration has order four, so a step this small leaves only rounding.
+cdef double LAST_STEP = 2e-4
+# The error allowed in a real n: less takes more steps, and more takes more exact tests.
+cdef double ROOT_TOLERANCE = 1e-3
 
 cdef struct Problem:
     Method method
@@ -29,7 +37,7 @@ cdef struct Problem:
     # a = (ε − δ) / 2ρ, then 4ξ² and the rate α = a² / 4ξ².
     double a, four_xi_squared, rate
 
-ctypedef double (*Formula)(Problem *problem, const double *operands) noexcept nogil
+ctypedef double (*Function)(Problem *problem, const double *operands) noexcept nogil
 
 
 cdef inline double larger_root(double c) noexcept nogil:
@@ -38,8 +46,7 @@ cdef inline double larger_root(double c) noexcept nogil:
     cdef double midpoint = c * c + 0.5 * log_c * (c + 1)
     cdef double y = c + log_c * midpoint / (midpoint - c)
     cdef double residual, q, step = 1
-    # Fritsch's iteration has order four, so a step this small leaves only rounding.
-    while fabs(step) > 2e-4:
+    while fabs(step) > LAST_STEP:
         residual = (c - y) + log(y)
         q = 2 * (y - 1) * (y - 1 + residual * (2.0 / 3))
         step = residual * (q + residual) / ((y - 1) * (q + 2 * residual))
@@ -55,9 +62,7 @@ cdef inline void set_ratio(Problem *p, double a, double log_a) noexcept nogil:
 
 cdef inline void set_epsilon(Problem *p, double epsilon) noexcept nogil:
     cdef double margin = epsilon - p.deficiency
-    cdef double a = margin / p.rho / 2
-    if a > 1:
-        a = 1
+    cdef double a = min(margin / p.rho / 2, 1)
     set_ratio(p, a, log(a) if a >= DBL_MIN else log(margin) - log(p.rho) - M_LN2)
 
 
@@ -114,7 +119,7 @@ cdef inline double crossing(const Problem *p, double tolerance) noexcept nogil:
 
     # Each term alone is now at most β. Newton's method on the logarithm of their sum, with ln t
     # as 2(t − 1)/(t + 1); `fall` is −d(total)/d(ln n).
-    for _ in range(60):
+    for _ in range(NEWTON_STEPS):
         if n == INFINITY:
             break
         uniform = exp(fmin(log_uniform_term(p, n) - log_beta, 1))
@@ -169,8 +174,8 @@ cdef double failure_probability(Problem *p, const double *operands) noexcept nog
 cdef double sample_complexity(Problem *p, const double *operands) noexcept nogil:
     rate(p, operands)
     p.beta, p.size = operands[3], operands[4]
-    cdef double root = crossing(p, 1e-3)
-    cdef double n = ceil(root), doubt = 4e-3 + 1e-14 * root
+    cdef double root = crossing(p, ROOT_TOLERANCE)
+    cdef double n = ceil(root), doubt = 4 * ROOT_TOLERANCE + 64 * DBL_EPSILON * root
     # Near a whole number, or where β has few digits, the bound itself has the last word.
     if n == INFINITY or (doubt < n - root < 1 - doubt and p.beta >= DBL_MIN):
         return n
@@ -187,7 +192,7 @@ cdef double accuracy(Problem *p, const double *operands) noexcept nogil:
 
     # The secant method on ln(crossing / n) against ln a, whose slope stays near −2.
     cdef double a = 1, step = 0, excess, previous = 0, slope = -2
-    for _ in range(12):
+    for _ in range(SECANT_STEPS):
         excess = log(crossing(p, 0) / p.n)
         if step:
             slope = fmin(fmax((excess - previous) / step, -3), -2)
@@ -203,21 +208,25 @@ cdef double accuracy(Problem *p, const double *operands) noexcept nogil:
     return epsilon if (epsilon - p.deficiency) / 2 <= p.rho else INFINITY
 
 
+cdef tuple NAMES = ("rate", "xi", "growth", "failure_probability", "sample_complexity", "accuracy")
+cdef Function[6] FUNCTIONS = [
+    rate, xi, growth_bound, failure_probability, sample_complexity, accuracy
+]
+
+
 @cython.final
-cdef class Bound:
-    """One of the bounds, for one kind of loss class.
+cdef class Formula:
+    """One function of a bound. Its operands are all floats, or all contiguous float64 vectors."""
 
-    The operands of a method are checked already: all floats, or all contiguous float64 vectors
-    of one length.
-    """
-
+    cdef Function function
     cdef Problem problem
 
-    def __init__(self, str method, int sides):
+    def __init__(self, str name, str method="erm", int sides=0):
+        self.function = FUNCTIONS[<int>NAMES.index(name)]
         self.problem.method = METHODS.index(method)
         self.problem.sides = sides
 
-    cdef apply(self, Formula formula, tuple operands):
+    def __call__(self, *operands):
         cdef Problem problem = self.problem
         cdef double row[MOST_OPERANDS]
         cdef const double *columns[MOST_OPERANDS]
@@ -225,7 +234,7 @@ cdef class Bound:
         if isinstance(operands[0], float):
             for k in range(count):
                 row[k] = operands[k]
-            return formula(&problem, row)
+            return self.function(&problem, row)
 
         cdef cnp.npy_intp length = len(operands[0])
         cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, &length, cnp.NPY_DOUBLE, 0)
@@ -237,23 +246,5 @@ cdef class Bound:
                 for k in range(count):
                     row[k] = columns[k][i]
                 problem = self.problem
-                out[i] = formula(&problem, row)
+                out[i] = self.function(&problem, row)
         return result
-
-    def xi(self, epsilon, rho, deficiency):
-        return self.apply(xi, (epsilon, rho, deficiency))
-
-    def rate(self, epsilon, rho, deficiency):
-        return self.apply(rate, (epsilon, rho, deficiency))
-
-    def growth(self, n, size):
-        return self.apply(growth_bound, (n, size))
-
-    def failure_probability(self, epsilon, rho, deficiency, n, size):
-        return self.apply(failure_probability, (epsilon, rho, deficiency, n, size))
-
-    def sample_complexity(self, epsilon, rho, deficiency, beta, size):
-        return self.apply(sample_complexity, (epsilon, rho, deficiency, beta, size))
-
-    def accuracy(self, n, rho, deficiency, beta, size):
-        return self.apply(accuracy, (n, rho, deficiency, beta, size))

@@ -24,7 +24,7 @@ cdef double sample_size(
     double epsilon, double beta, double variance, double dim
 ) noexcept nogil:
     cdef Problem p = Problem(epsilon / variance, beta, dim)
-    # Bartlett's approximation, whose relative error is of order (dim / n)².
+    # Bartlett's approximation, whose relative error is of order (dim / n)²: past 1e8, rounding.
     cdef double freedom = fmax(ceil(chdtri(dim, beta) / log1p(p.ratio) - dim / 2 + 1), 1)
     if freedom < 1e8 * (1e8 + dim):
         freedom = first_passing(enough_freedom, &p, freedom, 0, True)

@@ -1,7 +1,6 @@
 """From data, a loss and a constraint set to the moment ρ, and from ρ to the truncated loss."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import scipy
@@ -13,31 +12,6 @@ from binid.guarantees._operands import as_target
 from binid.linear._constraints import Ball, Box, as_region
 from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_data, row_spans
 from binid.linear._losses import Loss, PlainLoss, Truncated, as_loss, loss_values
-
-
-def _largest_losses(
-    X: RegressorsLike, y: ArrayLike, loss: Loss, constraint: Ball | Box
-) -> Iterator[FloatArray]:
-    """M, a block at a time. A row's residuals fill an interval, and the loss peaks at one end."""
-    rows, loss = as_regressors(X), as_loss(loss)
-    y = as_signal("y", y, rows.samples)
-    if isinstance(constraint, Box):
-        for end in (constraint.low, constraint.high):
-            require("constraint", end, np.isfinite(end), "a Box with finite ends")
-    elif not isinstance(constraint, Ball):
-        raise TypeError(
-            "constraint must be a Ball or a Box, since the loss has no bound over all weights;"
-            f" got {constraint!r}"
-        )
-    region = as_region(constraint, rows.dim, False)
-    require_finite_data(rows, y)
-    for start, stop in row_spans(rows):
-        lowest, highest = region.residual_range(rows.block(start, stop), y[start:stop])
-        largest = np.maximum(loss_values(loss, lowest), loss_values(loss, highest))
-        if not np.isfinite(largest).all():
-            row = start + np.argmin(np.isfinite(largest))
-            raise ValueError(f"loss must be finite over the constraint set; it is not in row {row}")
-        yield largest
 
 
 def dominating_function(
@@ -54,7 +28,25 @@ def dominating_function(
     loss
         As in `empirical_risk`. Your own function must not fall as the residual leaves zero.
     """
-    return np.concatenate(list(_largest_losses(X, y, loss, constraint)))
+    rows, loss = as_regressors(X), as_loss(loss)
+    y = as_signal("y", y, rows.samples)
+    if isinstance(constraint, Box):
+        for end in (constraint.low, constraint.high):
+            require("constraint", end, np.isfinite(end), "a Box with finite ends")
+    elif not isinstance(constraint, Ball):
+        raise TypeError(
+            "constraint must be a Ball or a Box, since the loss has no bound over all weights;"
+            f" got {constraint!r}"
+        )
+    region = as_region(constraint, rows.dim, False)
+    require_finite_data(rows, y)
+    largest = np.zeros(rows.samples)
+    for start, stop in row_spans(rows):
+        # A row's residuals fill an interval, and the loss peaks at one end.
+        lowest, highest = region.residual_range(rows.block(start, stop), y[start:stop])
+        np.maximum(loss_values(loss, lowest), loss_values(loss, highest), out=largest[start:stop])
+    require("loss", largest, np.isfinite(largest), "finite over the constraint set")
+    return largest[rows.first :]
 
 
 def moment(
@@ -78,21 +70,15 @@ def moment(
     """
     if confidence is not None:
         confidence = as_float("confidence", confidence, 0.5, 1, "[)")
-
-    # Sums of M² and M⁴ in units of the largest M so far, so that neither leaves a double's range.
-    n, unit, second, fourth = 0, 0.0, 0.0, 0.0
-    for largest in _largest_losses(X, y, loss, constraint):
-        if (peak := float(largest.max())) > unit:
-            second, fourth, unit = second * (unit / peak) ** 2, fourth * (unit / peak) ** 4, peak
-        squares = np.square(largest / (unit or 1))
-        n += len(squares)
-        second += float(squares.sum())
-        fourth += float(squares @ squares)
-    mean_square = second / n
+    largest = dominating_function(X, y, constraint=constraint, loss=loss)
+    # In units of the largest M, so that no power of it leaves a double's range.
+    n, unit = len(largest), float(largest.max())
+    squares = np.square(np.divide(largest, unit or 1, out=largest), out=largest)
+    mean_square = squares.sum() / n
     if confidence is not None:
         require("the number of rows", n, n > 1, "at least 2 for a confidence limit")
-        variance = max(fourth / n - mean_square**2, 0) / (n - 1)
-        mean_square += float(scipy.special.stdtrit(n - 1, confidence)) * math.sqrt(variance)
+        variance = max(squares @ squares / n - mean_square**2, 0) / (n - 1)
+        mean_square += scipy.special.stdtrit(n - 1, confidence) * math.sqrt(variance)
     return unit * math.sqrt(mean_square)
 
 

@@ -30,6 +30,11 @@ def as_whole(name: str, value: Any, most: float = math.inf) -> Floats:
     return operand
 
 
+def as_size(n: Any) -> Floats:
+    """Numbers of rows, which need not be whole."""
+    return as_operand("n", n, 1, math.inf, "[)")
+
+
 def as_scale(rho: Any, deficiency: Any) -> dict[str, Floats]:
     """ρ and δ."""
     return {
@@ -51,12 +56,9 @@ def as_target(epsilon: Any, rho: Any, deficiency: Any) -> dict[str, Floats]:
 
 
 def elementwise(
-    formula: Callable[..., Any], operands: dict[str, Floats], block: int = 8192
+    formula: Callable[..., Any], operands: dict[str, Floats], block: int = 2**13
 ) -> Floats:
-    """`formula` of floats, or of contiguous blocks of the broadcast operands.
-
-    Ctrl-C is felt between blocks.
-    """
+    """`formula` of floats, or of contiguous blocks of the broadcast operands, for Ctrl-C's sake."""
     if np.ndarray not in map(type, operands.values()):
         return float(formula(*operands.values()))
     common_shape(**operands)

@@ -27,9 +27,14 @@ from binid.linear._losses import Loss, as_loss, plain_loss
 Sample: TypeAlias = tuple[RegressorsLike, ArrayLike]
 Generate: TypeAlias = Callable[[int, np.random.Generator], Sample]
 
-# Entries of X in one task, and in all the tasks that are out at one time.
+# Entries of X in one task, and in all the tasks that are out at one time: more spare the workers'
+# overhead, and fewer spare memory and answer Ctrl-C sooner.
 _TASK_NUMBERS, _NUMBERS_IN_FLIGHT = 2**17, 2**25
 _MOST_TRIALS_PER_TASK, _MOST_TASKS = 4, 256
+# As shares of ε: empirical risks that count as equal, and the error forgiven in `best_risk`.
+_TIE, _BEST_RISK_ERROR = 1e-9, 0.01
+_UNDECIDED = "some trials were neither found to fail nor cleared: rely on .high, which counts them"
+_OPEN_GAP = "the solver could not prove some fits minimal: the study is of the fits that it found"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -54,6 +59,7 @@ class Simulation(Result):
     """
 
     _summary = ("value", "low", "high", "failures", "undecided", "trials", "status")
+    _columns = ("value", "low", "high", "failures", "undecided", "trials", "confidence")
 
     value: Floats
     low: Floats
@@ -164,7 +170,7 @@ def simulate_failure(
     trials, confidence = as_count("trials", trials, 1), as_float("confidence", confidence, 0, 1)
     finest = float(np.min(epsilon, initial=np.finfo(float).max))
     intercept = as_flag("intercept", intercept)
-    learner = Learner(as_loss(loss), constraint, deficiency, intercept, tie=1e-9 * finest)
+    learner = Learner(as_loss(loss), constraint, deficiency, intercept, tie=_TIE * finest)
     workers, key, risk = as_workers(workers), draw_key(rng, "simulation"), _checked(risk)
 
     found, ceiling = np.empty((2, *np.shape(n), trials))
@@ -176,7 +182,7 @@ def simulate_failure(
             samples = (_draw(generate, int(size), generator) for _ in range(trials))
             for trial, (sample, solutions) in enumerate(_fitted(learner, samples, workers)):
                 worst, ceiling[*index, trial] = solutions.worst_risk(*sample, risk)
-                if worst < best_risk - 0.01 * finest:
+                if worst < best_risk - _BEST_RISK_ERROR * finest:
                     raise ValueError(
                         f"best_risk must be the least value of risk; got {best_risk!r},"
                         f" but a fit has {worst!r}"
@@ -198,4 +204,5 @@ def simulate_failure(
         confidence=confidence,
         excess=np.moveaxis(excess, -1, 0),
         status=status | np.where(possible > failures, Status.UNFINISHED, Status.OK),
+        _causes={Status.UNFINISHED: np.where(possible > failures, _UNDECIDED, _OPEN_GAP)},
     )

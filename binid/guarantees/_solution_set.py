@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from binid._core.status import Status
 from binid._core.types import FloatArray
+from binid._stats.factors import qr_triangle
 from binid.linear._constraints import Constraint, as_region
 from binid.linear._empirical_risk import empirical_risk
-from binid.linear._factors import qr_triangle
 from binid.linear._inputs import RegressorsLike, as_regressors, row_spans
 from binid.linear._losses import Loss, Truncated
 from binid.linear._minimize_risk import minimize_risk
@@ -24,8 +24,12 @@ Risk: TypeAlias = Callable[[FloatArray], float]
 # A ray is searched between these multiples of the size of y. Further out, rounding in the true
 # risk could pass for a real rise.
 _NEAREST, _FARTHEST = 1e-15, 1e3
+# Each costs a pass over the sample; these place a ray's end to about seven digits.
 _BISECTIONS = 28
-_TURNS = (0.5, 0.25, 0.12, 0.06)
+# The angles by which a climb turns its ray, in radians. More find little, at a search each.
+_TURNS = (0.5, 0.25, 0.125, 0.0625)
+# The rounding forgiven in the user's true risk: as a share of it, and in ties.
+_RISK_ROUNDING, _RISK_TIES = 1e-9, 1e3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,16 +122,16 @@ class SolutionSet:
             return found, found
 
         step, predicted = _peak_of_quadratic(risk, self.centre, self.axes)
-        ceiling = math.inf
+        ceiling, slack = math.inf, _RISK_TIES * self.learner.tie
         if self.in_ellipsoid:
             peak = risk(self.centre + step)
             # The expected squared loss is quadratic in the weights; other risks prove nothing.
-            if math.isclose(peak, predicted, rel_tol=1e-9, abs_tol=1e3 * self.learner.tie):
+            if math.isclose(peak, predicted, rel_tol=_RISK_ROUNDING, abs_tol=slack):
                 ceiling = peak
             if self.learner.constraint is None:
                 return max(found, peak), max(found, ceiling)
         best = max([*self.ends, *self._reach(X, y, np.array([step, -step]))], key=risk)
-        if risk(best) < ceiling - 1e3 * self.learner.tie:
+        if risk(best) < ceiling - slack:
             best = self._climb(X, y, risk, best)
         found = max(found, risk(best))
         return found, max(found, ceiling)
@@ -163,12 +167,12 @@ def _peak_of_quadratic(
     # that gives it unit length. A trace of slope along the top eigenvector ensures there is one.
     unit = max(np.abs(slope).max(), np.abs(curvature).max()) or 1
     values, vectors = np.linalg.eigh(curvature / unit)
-    pull, gaps = vectors.T @ slope / unit, values[-1] - values
-    pull[-1] = math.copysign(max(abs(pull[-1]), 1e-12), pull[-1])
+    score, gaps = vectors.T @ slope / unit, values[-1] - values
+    score[-1] = math.copysign(max(abs(score[-1]), 1e-12), score[-1])
     log_shift = scipy.optimize.brentq(
-        lambda log_shift: math.log(math.hypot(*pull / (math.exp(log_shift) + gaps))),
-        math.log(abs(pull[-1]) / 2),
-        math.log(2 * math.hypot(*pull)),
+        lambda log_shift: math.log(math.hypot(*score / (math.exp(log_shift) + gaps))),
+        math.log(abs(score[-1]) / 2),
+        math.log(2 * math.hypot(*score)),
     )
-    point = vectors @ (pull / (math.exp(log_shift) + gaps))
+    point = vectors @ (score / (math.exp(log_shift) + gaps))
     return point @ axes, float(middle + slope @ point + point @ curvature @ point / 2)

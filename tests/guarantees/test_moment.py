@@ -62,7 +62,7 @@ def test_moment_follows_the_scale_of_the_data(scale, constraint):
         ({"y": [1, 2]}, ValueError, r"y must have shape \(3,\)"),
         ({"y": [1, math.nan, 2]}, ValueError, "y must be finite; got nan at index 1"),
         ({"X": [[1, 1], [1, 1], [1, math.inf]]}, ValueError, r"X must be finite.*\(2, 1\)"),
-        ({"y": [1, 1e200, 2]}, ValueError, "loss must be finite.*row 1"),
+        ({"y": [1, 1e200, 2]}, ValueError, "loss must be finite.*index 1"),
         ({"loss": "l2"}, ValueError, "loss must be"),
         ({"confidence": 1}, ValueError, "confidence must be"),
         ({"X": [1], "y": [1], "confidence": 0.9}, ValueError, "at least 2"),

@@ -5,6 +5,7 @@ import pickle
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client
 from scipy import stats
@@ -215,3 +216,12 @@ def test_errors_name_the_cause(change, error, message):
     arguments = {"generate": generate, "risk": risk, "n": 10, "epsilon": 0.1, "best_risk": 1}
     with pytest.raises(error, match=message):
         simulate_failure(**arguments | {"rng": 0} | change)
+
+
+def test_a_study_makes_a_table_with_a_reason_for_each_row():
+    generate, risk = gaussian_problem([1, 0])
+    options = {"best_risk": 1, "deficiency": 0.1, "trials": 5, "rng": 0}
+    study = simulate_failure(generate, lambda c: risk(c) ** 3, [[20], [30]], [0.2, 1e3], **options)
+    table = pd.DataFrame(study.to_dict())
+    assert table["failures"].tolist() == [5, 0, 5, 0]
+    assert table["reason"].str.contains("neither found to fail").tolist() == [False, True] * 2
