@@ -1,7 +1,5 @@
 """Estimation with no settings, and an interval that holds at any stopping time."""
 
-from typing import ClassVar
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,14 +7,20 @@ from binid._core.channels import Channels, as_bounds, as_channels, per_channel
 from binid._core.checks import as_count, as_floats, require
 from binid._core.results import Estimate
 from binid._core.seeds import Seed, draw_key
+from binid._core.types import FloatArray
 from binid._core.workers import Workers
 from binid.sensors._sensor import AnySensor, as_source, channels_of
 from binid.sequential._self_tuning_loop import FIELD_COUNT, SelfTuningLoop
+from binid.sequential._self_tuning_state import FORMAT_1, RECORD
 from binid.sequential._sequential import Sequential
 from binid.sequential._stepper import COMMON, own_methods
 
 DEFAULT_STEPS = 1_000
 DEFAULT_CAP = 100_000
+
+
+def _positive_or_zero(name: str, option: ArrayLike | None) -> FloatArray:
+    return np.zeros(()) if option is None else as_floats(name, option, 0)
 
 
 @own_methods
@@ -62,8 +66,8 @@ class SelfTuning(SelfTuningLoop, Sequential):
 
     _fields = COMMON
     _field_count = FIELD_COUNT
-    _record: ClassVar = {"tuner": slice(FIELD_COUNT - len(COMMON))}
-    _format_1: ClassVar = COMMON | {"tuner": slice(len(COMMON), FIELD_COUNT)}
+    _record = RECORD
+    _format_1 = FORMAT_1
     _has_intervals = True
     _step_seconds = 300e-9
 
@@ -88,12 +92,8 @@ class SelfTuning(SelfTuningLoop, Sequential):
             width = high - low
         require("bounds", high, width < 2e307, "less than 2e307 apart")
         options = {
-            "resolution": np.zeros(())
-            if resolution is None
-            else as_floats("resolution", resolution, 0),
-            "tolerance": np.zeros(())
-            if tolerance is None
-            else as_floats("tolerance", tolerance, 0),
+            "resolution": _positive_or_zero("resolution", resolution),
+            "tolerance": _positive_or_zero("tolerance", tolerance),
             "confidence": as_floats("confidence", confidence, 0, 1),
             "quantile": as_floats("quantile", quantile, 1e-6, 1 - 1e-6, "[]"),
             "floor": as_floats("floor", floor, 0, 1, "[)"),
@@ -105,11 +105,7 @@ class SelfTuning(SelfTuningLoop, Sequential):
         require("floor + lapse", unmoved, unmoved < 1, "below 1")
         key = draw_key(rng, "probes")
         self._set_up(channels, record, inverted)
-        columns = low, high, *options.values()
-        table = np.empty((max(column.size for column in columns), len(columns)))
-        for place, column in enumerate(columns):
-            table[:, place] = column
-        self._start(table, key)
+        self._start(np.column_stack(np.broadcast_arrays(low, high, *options.values())), key)
 
     def run(
         self,

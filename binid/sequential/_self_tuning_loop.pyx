@@ -3,27 +3,29 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN, isfinite, sqrt
+from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int8_t, int64_t, uint64_t
 
 from binid._core.cpu cimport chosen_set
 from binid._core.status import Status
+from binid.sensors._answers cimport as_answer
+from binid.sensors._source cimport LANES, NO_ANSWER, SENSOR_ERROR, brackets, observe_one
 from binid.sequential._stepper cimport (
     COMMON_FIELDS, COUNT, FINISHED, INVERTED, THRESHOLD, Stepper, estimate, prepared_steps, tile
 )
-from binid.sensors._answers cimport as_answer
-from binid.sensors._source cimport LANES, NO_ANSWER
 
 cnp.import_array()
 
 cdef extern from "self_tuning/kernels.h" nogil:
-    enum: SELF_TUNING_FIELDS
-
     ctypedef struct tuner_options:
         double low, high, resolution, tolerance, confidence
 
     ctypedef struct tuner:
         tuner_options given
+        double block_end
+
+    ctypedef struct bounded_value:
+        double value, low, high
 
     ctypedef struct findings:
         double value, error, low, high, scale, stuck, outside, reversed
@@ -32,12 +34,25 @@ cdef extern from "self_tuning/kernels.h" nogil:
     ctypedef struct self_tuning_kernels:
         double (*start)(tuner *, const tuner_options *, uint64_t, Py_ssize_t) noexcept nogil
         double (*tell)(tuner *, double, double, int, double *) noexcept nogil
-        int (*advance)(const tile *) noexcept nogil
+        Py_ssize_t (*tell_block)(
+            tuner *, double, const brackets *, Py_ssize_t, Py_ssize_t, Py_ssize_t, bint,
+            double *, double *,
+        ) noexcept nogil
+        bounded_value (*so_far)(const tuner *) noexcept nogil
         void (*report)(const tuner *, findings *) noexcept nogil
 
     const self_tuning_kernels *self_tuning_for(int)
 
-FIELD_COUNT = SELF_TUNING_FIELDS
+cdef extern from "tile_steps.h" nogil:
+    ctypedef struct history_cursor:
+        int64_t step
+
+    history_cursor first_kept(const tile *)
+    Py_ssize_t next_row(const tile *, history_cursor *)
+    void keep(const tile *, Py_ssize_t, double, int, double, double, double)
+
+# In a group, the tuners of its channels follow the common fields, one after another.
+FIELD_COUNT = COMMON_FIELDS + sizeof(tuner) // sizeof(double)
 
 cdef int64_t STUCK = Status.STUCK, OUT_OF_RANGE = Status.OUT_OF_RANGE, REVERSED = Status.REVERSED
 cdef int64_t UNIDENTIFIED = Status.UNIDENTIFIED, UNSTEADY = Status.UNSTEADY
@@ -65,33 +80,54 @@ cdef int64_t diagnose(const findings *found, const tuner_options *given, double 
     return AT_BOUND if found.beyond else 0
 
 
-cdef int64_t judge(findings *found, const tuner_options *given, double count) noexcept:
-    """The status, with the findings that it voids set to NaN or ±inf."""
-    cdef int64_t status = diagnose(found, given, count)
-    cdef bint no_value = status & (STUCK | OUT_OF_RANGE | REVERSED | UNIDENTIFIED)
-    # A channel that has left a finite interval has refuted the assumption behind it.
-    if status & (REVERSED | UNSTEADY) or (no_value and isfinite(found.high - found.low)):
-        found.low, found.high, found.error = -INFINITY, INFINITY, NAN
-    if no_value:
-        found.value = found.error = NAN
-    elif found.scale < given.resolution and found.error < given.resolution / sqrt(12):
-        # Between two codes the value is an interpolation, which more bits do not improve.
-        found.error = max(found.error, (given.resolution - found.scale) / sqrt(12))
-    if given.tolerance and not (
-        found.value - found.low <= given.tolerance and found.high - found.value <= given.tolerance
-    ):
-        status |= UNFINISHED
-    return status
+cdef inline int learn(
+    const self_tuning_kernels *kernel, tuner *state, double *cell, int answer, double applied
+) noexcept nogil:
+    """One step of the channel whose common fields start at `cell`. Returns the bit that it took."""
+    if answer == NO_ANSWER or cell[FINISHED * LANES]:
+        return NO_ANSWER
+    cdef int bit = (answer != 0) != cell[INVERTED * LANES]
+    cell[THRESHOLD * LANES] = kernel.tell(
+        state, cell[COUNT * LANES], applied, bit, &cell[FINISHED * LANES]
+    )
+    cell[COUNT * LANES] += 1
+    return bit
 
 
-cdef inline void learn(double *cell, int answer, double applied) noexcept nogil:
-    """One step of a lone channel, which spares it the tile."""
-    if answer != NO_ANSWER and not cell[FINISHED * LANES]:
-        cell[THRESHOLD * LANES] = kernels().tell(
-            <tuner *>(cell + COMMON_FIELDS * LANES), cell[COUNT * LANES], applied,
-            answer != cell[INVERTED * LANES], &cell[FINISHED * LANES],
-        )
-        cell[COUNT * LANES] += 1
+cdef inline int advance_channel(
+    const self_tuning_kernels *kernel, tuner *state, double *cell, const tile *work, Py_ssize_t lane
+) noexcept nogil:
+    """A channel's steps in a tile: a block at a time where it can, and else one by one."""
+    cdef history_cursor kept = first_kept(work)
+    cdef Py_ssize_t step = 0, stop, taken
+    cdef int bit, live
+    cdef bounded_value now
+    while step < work.steps and (kept.step >= 0 or not cell[FINISHED * LANES]):
+        live, taken = cell[FINISHED * LANES] == 0, 0
+        stop = kept.step if 0 <= kept.step < work.steps else work.steps
+        if live and state.block_end and stop - step >= 4:
+            taken = kernel.tell_block(
+                state, cell[COUNT * LANES], &work.signal, lane, step, stop - step,
+                cell[INVERTED * LANES] != 0, &cell[THRESHOLD * LANES], &cell[FINISHED * LANES],
+            )
+            if taken == SENSOR_ERROR:
+                return 1
+            cell[COUNT * LANES] += taken
+        if not taken:
+            applied = work.applied[lane] if work.applied else cell[THRESHOLD * LANES]
+            bit, taken = work.bits[lane] if work.bits else NO_ANSWER, 1
+            if live and not work.bits:
+                bit = observe_one(&work.signal, step, lane, applied)
+            if bit == SENSOR_ERROR:
+                return 1
+            bit = learn(kernel, state, cell, bit, applied)
+            if step == kept.step:
+                now = kernel.so_far(state)
+                keep(work, next_row(work, &kept) + lane, applied, bit, now.value, now.low, now.high)
+        step += taken
+        if live and cell[FINISHED * LANES]:
+            work.finish[0] = max(work.finish[0], work.tick + step)
+    return 0
 
 
 cdef class SelfTuningLoop(Stepper):
@@ -111,19 +147,29 @@ cdef class SelfTuningLoop(Stepper):
             )
 
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
-        return kernels().advance(work)
+        cdef const self_tuning_kernels *kernel = kernels()
+        cdef Py_ssize_t lane, channel
+        for lane in range(work.lanes):
+            channel = work.channel + lane
+            if advance_channel(kernel, self.tuner_of(channel), self.cell(channel, 0), work, lane):
+                return 1
+        return 0
 
     cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
-        learn(self.memory, bit, self.memory[THRESHOLD * LANES])
+        learn(kernels(), self.tuner_of(0), self.memory, bit, self.memory[THRESHOLD * LANES])
 
     cdef estimate find(self, Py_ssize_t channel) noexcept:
-        cdef const tuner *state = self.tuner_of(channel)
+        cdef const tuner_options *given = &self.tuner_of(channel).given
         cdef findings found
-        kernels().report(state, &found)
-        cdef int64_t status = judge(&found, &state.given, self.cell(channel, COUNT)[0])
-        return estimate(
-            found.value, found.low, found.high, found.error, state.given.confidence, status
-        )
+        kernels().report(self.tuner_of(channel), &found)
+        cdef int64_t status = diagnose(&found, given, self.cell(channel, COUNT)[0])
+        cdef double miss = max(found.value - found.low, found.high - found.value)
+        if given.tolerance and (status & ~AT_BOUND or not miss <= given.tolerance):
+            status |= UNFINISHED
+        # A channel that has left a finite interval has refuted the assumption behind it.
+        if status & ~(AT_BOUND | UNFINISHED) and isfinite(found.high - found.low):
+            found.low, found.high = -INFINITY, INFINITY
+        return estimate(found.value, found.low, found.high, found.error, given.confidence, status)
 
     def _has_tolerance(self):
         return self.tuner_of(0).given.tolerance > 0
@@ -163,4 +209,5 @@ cdef class SelfTuningLoop(Stepper):
         if self.holder:
             self.require_free()
         self._ticks += 1
-        learn(cell, answer, cell[THRESHOLD * LANES] if threshold is None else <double>threshold)
+        applied = cell[THRESHOLD * LANES] if threshold is None else <double>threshold
+        learn(kernels(), self.tuner_of(0), cell, answer, applied)

@@ -2,28 +2,27 @@
 #include "bank/kernels.h"
 
 #define EACH_FILTER(j) for (int j = 0; j < FILTERS; j += WIDTH)
-#define WIDEST_SCALE 4.0
 
 static const double HALVINGS[FILTERS] = {0x1p0,   0x1p-1,  0x1p-2,  0x1p-3, 0x1p-4,  0x1p-5,
                                          0x1p-6,  0x1p-7,  0x1p-8,  0x1p-9, 0x1p-10, 0x1p-11,
                                          0x1p-12, 0x1p-13, 0x1p-14, 0x1p-15};
 
-/* A sum over filters in four parts, which rounds alike at every vector width. */
+/* A sum over filters in four lanes, which rounds alike at every vector width. */
 typedef struct {
-    double parts __attribute__((vector_size(32)));
+    double lanes __attribute__((vector_size(32)));
 } filter_sum;
 
 INLINE void add_at(filter_sum *sum, int j, vdouble x)
 {
 #if WIDTH == 8
-    sum->parts = sum->parts + SHUFFLE(x, x, 0, 1, 2, 3) + SHUFFLE(x, x, 4, 5, 6, 7);
+    sum->lanes = sum->lanes + SHUFFLE(x, x, 0, 1, 2, 3) + SHUFFLE(x, x, 4, 5, 6, 7);
 #else
-    double *part = (double *)sum + j % 4;
-    vstore(part, vload(part) + x);
+    double *lane = (double *)sum + j % 4;
+    vstore(lane, vload(lane) + x);
 #endif
 }
 
-#define TOTAL(sum) ((sum.parts[0] + sum.parts[2]) + (sum.parts[1] + sum.parts[3]))
+#define TOTAL(sum) ((sum.lanes[0] + sum.lanes[2]) + (sum.lanes[1] + sum.lanes[3]))
 
 /* A continuous log2 that is exact at powers of two and straight between them, and its inverse. */
 INLINE vdouble rough_log2(vdouble x)
@@ -44,24 +43,22 @@ static void open_bank(filter_bank *bank, const response *link, double top_scale,
 {
     bank->top_scale = top_scale;
     for (int j = 0; j < FILTERS; j++) {
-        double scale = top_scale * HALVINGS[j], fineness = blend(link, 0.055, 0.006) / scale;
+        double scale = top_scale * HALVINGS[j], fineness = BLEND(link, USUAL_SCALE) / scale;
         bank->weight[j] =
-            (j < 2 ? 0.36 : 1) * (1 + blend(link, 2.4, 50) / (1 + fineness * fineness));
+            (j < 2 ? WIDE_PRIOR : 1) * (1 + BLEND(link, USUAL_PRIOR) / (1 + fineness * fineness));
         if (j > 2 && scale < link->least_scale) bank->weight[j] = 1e-9;
         bank->mean[j] = value;
         bank->variance[j] = error * error;
     }
 }
 
-/* Moment matching of each belief after a bit at `position`. Returns the chance that the bank gave
- * to a 1, and the `total` of the new weights. A small chance of any answer being wild keeps heavy
- * tails from ruining a filter. */
+/* Moment matching of each posterior after a bit at `position`. Returns the chance that the bank
+ * gave to a 1, and the `total` of the new weights. */
 INLINE double weigh_bit(filter_bank *bank, const response *link, double position, int bit,
                         double *total)
 {
-    const double wild = blend(link, 0.04, 0.18), sign = bit ? 1 : -1,
-                 span = link->span * (1 - wild);
-    const double base = (1 - wild) * (bit ? link->floor : 1 - link->floor - link->span) +
+    const double wild = BLEND(link, WILD), sign = bit ? 1 : -1, rise = link->rise * (1 - wild);
+    const double base = (1 - wild) * (bit ? link->floor : 1 - link->floor - link->rise) +
                         wild * (bit ? link->target : 1 - link->target);
     filter_sum before = {0}, after = {0};
     EACH_FILTER(j) {
@@ -69,12 +66,12 @@ INLINE double weigh_bit(filter_bank *bank, const response *link, double position
         vdouble variance = vload(bank->variance + j), weight = vload(bank->weight + j);
         vdouble precision = 1 / vsqrt(variance + scale * scale);
         vdouble z = sign * (position - mean + link->shift * scale) * precision;
-        curve_point point = curve_at(z, blend(link, CUBIC, 0.05));
-        vdouble chance = base + span * point.height, scaled = span / chance;
-        vdouble ratio = scaled * point.slope, pull = variance * precision;
-        vdouble firmness = vmin(ratio * ratio - scaled * point.bend, vsplat(0.9));
-        vstore(bank->mean + j, mean - sign * pull * ratio);
-        vstore(bank->variance + j, variance - pull * pull * firmness);
+        curve_point point = curve_at(z, BLEND(link, CUBIC));
+        vdouble chance = base + rise * point.height, scaled = rise / chance;
+        vdouble ratio = scaled * point.slope, gain = variance * precision;
+        vdouble curvature = vmin(ratio * ratio - scaled * point.bend, vsplat(MOST_CURVATURE));
+        vstore(bank->mean + j, mean - sign * gain * ratio);
+        vstore(bank->variance + j, variance - gain * gain * curvature);
         vstore(bank->weight + j, weight * chance);
         add_at(&before, j, weight);
         add_at(&after, j, weight * chance);
@@ -97,9 +94,9 @@ INLINE vdouble narrower(const double *x, int j)
     return vshift_in(vload(x + j), after, 1);
 }
 
-/* Each filter takes a little weight and belief from its neighbours. That revives one that an
+/* Each filter takes a little weight and posterior from its neighbours. That revives one that an
  * outlier led astray, and lets the scale follow the noise's slope near the value. */
-INLINE void mingle(filter_bank *bank, const response *link, double total)
+INLINE void mix_neighbours(filter_bank *bank, const response *link, double total)
 {
     filter_bank old;
     EACH_FILTER(j) {
@@ -110,8 +107,8 @@ INLINE void mingle(filter_bank *bank, const response *link, double total)
 #pragma GCC unroll 8
     EACH_FILTER(j) {
         vdouble own = vload(old.weight + j) + 1e-30, mean = vload(old.mean + j);
-        vdouble up = blend(link, 0.004, 0.001) * wider(old.weight, j);
-        vdouble down = blend(link, 0.0036, 0.0004) * narrower(old.weight, j);
+        vdouble up = BLEND(link, FROM_WIDER) * wider(old.weight, j);
+        vdouble down = BLEND(link, FROM_NARROWER) * narrower(old.weight, j);
         vdouble weight = own + up + down, share = 1 / weight;
         vdouble to_up = wider(old.mean, j) - mean, to_down = narrower(old.mean, j) - mean;
         vdouble move = (up * to_up + down * to_down) * share;
@@ -129,13 +126,13 @@ static void slide(filter_bank *bank, const response *link)
     enum { LAST = FILTERS - 1 };
     double least = bank->top_scale * HALVINGS[LAST];
     double *columns[] = {bank->weight, bank->mean, bank->variance};
-    if (bank->weight[0] > 0.2 && bank->top_scale < WIDEST_SCALE) {
+    if (bank->weight[0] > SLIDE_UP && bank->top_scale < WIDEST_SCALE) {
         for (int i = 0; i < 3; i++) memmove(columns[i] + 1, columns[i], LAST * sizeof(double));
         bank->top_scale *= 2;
         bank->variance[0] *= 4;
-        bank->weight[0] *= 0.25;
-    } else if (bank->variance[LAST] < 5.4 * least * least && least > link->least_scale &&
-               bank->weight[LAST] > 0.02 + 10 * bank->weight[0]) {
+        bank->weight[0] /= 4;
+    } else if (bank->variance[LAST] < RESOLVED * least * least && least > link->least_scale &&
+               bank->weight[LAST] > SLIDE_DOWN + 10 * bank->weight[0]) {
         for (int i = 0; i < 3; i++) memmove(columns[i], columns[i] + 1, LAST * sizeof(double));
         bank->top_scale /= 2;
     }
@@ -144,7 +141,7 @@ static void slide(filter_bank *bank, const response *link)
 static double learn(filter_bank *bank, const response *link, double position, int bit)
 {
     double total, predicted = weigh_bit(bank, link, position, bit, &total);
-    mingle(bank, link, total);
+    mix_neighbours(bank, link, total);
     slide(bank, link);
     return predicted;
 }
@@ -156,7 +153,7 @@ static bank_summary summarise(const filter_bank *bank, double reach)
     filter_sum weights = {0}, log_variances = {0}, log_scales = {0}, trusts = {0}, values = {0};
     EACH_FILTER(j) {
         vdouble weight = vload(bank->weight + j), variance = vload(bank->variance + j);
-        vdouble trust = weight / (variance + 0.64 * reach * reach);
+        vdouble trust = weight / (variance + TRUST_FLOOR * reach * reach);
         add_at(&weights, j, weight);
         add_at(&log_variances, j, weight * rough_log2(variance));
         add_at(&log_scales, j, weight * rough_log2(vload(HALVINGS + j)));
@@ -169,15 +166,4 @@ static bank_summary summarise(const filter_bank *bank, double reach)
                           bank->top_scale * rough_exp2(share * TOTAL(log_scales))};
 }
 
-static double distance(const filter_bank *bank, double value)
-{
-    double weights = 0, squares = 0;
-    for (int j = 0; j < FILTERS; j++) {
-        double miss = bank->mean[j] - value;
-        weights += bank->weight[j];
-        squares += bank->weight[j] * (bank->variance[j] + miss * miss);
-    }
-    return sqrt(squares / weights);
-}
-
-const bank_kernels KERNEL_TABLE(bank) = {open_bank, learn, summarise, distance};
+const bank_kernels KERNEL_TABLE(bank) = {open_bank, learn, summarise};

@@ -3,6 +3,7 @@
 #ifndef BINID_BANK_CURVE_H
 #define BINID_BANK_CURVE_H
 
+#include "self_tuning/constants.h"
 #include "simd.h"
 
 INLINE double at_least(double x, double least) { return x > least ? x : least; }
@@ -17,13 +18,9 @@ typedef struct {
     vdouble height, slope, bend;
 } curve_point;
 
-/* The usual weight of the cubic term; a smaller one gives heavier tails. */
-#define CUBIC 0.1
-
 INLINE curve_point curve_at(vdouble z, double cubic)
 {
-    const double linear = 0.8;
-    vdouble warp = z * (linear + cubic * z * z), rate = linear + 3 * cubic * z * z;
+    vdouble warp = z * (LINEAR + cubic * z * z), rate = LINEAR + 3 * cubic * z * z;
     vdouble root = 1 / vsqrt(1 + warp * warp), square = root * root,
             half_cube = 0.5 * root * square;
     return (curve_point){0.5 + 0.5 * warp * root, half_cube * rate,
@@ -35,7 +32,7 @@ INLINE double curve_inverse(double height)
 {
     double z = 0;
     for (double step = 128; step > 1e-9 && height != 0.5; step /= 2)
-        z += curve_at(vsplat(z), CUBIC).height[0] < height ? step : -step;
+        z += curve_at(vsplat(z), CUBIC[0]).height[0] < height ? step : -step;
     return z;
 }
 

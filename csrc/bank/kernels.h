@@ -7,23 +7,20 @@
 
 enum { FILTERS = 16 };
 
-/* The chance of a 1 is floor + span × curve((position − value) / scale + shift), and `target` at
+/* The chance of a 1 is floor + rise × curve((position − value) / scale + shift), and `target` at
  * the value. `least_scale` is the finest noise that the thresholds can resolve. `guessing` runs
  * from 0, with no floor or lapse, to 1 in a two-choice task. */
 typedef struct {
-    double floor, span, shift, target, least_scale, guessing;
+    double floor, rise, shift, target, least_scale, guessing;
 } response;
 
-/* Filter j believes in a noise scale of top_scale / 2^j, and holds a normal belief in the value. */
+/* Filter j assumes a noise scale of top_scale / 2^j, and holds a normal posterior of the value. */
 typedef struct {
     double weight[FILTERS], mean[FILTERS], variance[FILTERS], top_scale;
 } filter_bank;
 
-/* A constant that differs between plain bits and those of a two-choice task. */
-static inline double blend(const response *link, double plain, double guessed)
-{
-    return plain + link->guessing * (guessed - plain);
-}
+/* A constant that is a pair: for plain bits, and for those of a two-choice task. */
+#define BLEND(link, pair) ((pair)[0] + (link)->guessing * ((pair)[1] - (pair)[0]))
 
 typedef struct {
     double value, error, scale;
@@ -36,10 +33,20 @@ typedef struct {
     double (*learn)(filter_bank *bank, const response *link, double position, int bit);
     /* The value favours filters that are sure of it to within `reach`. */
     bank_summary (*summarise)(const filter_bank *bank, double reach);
-    /* The whole mixture's root-mean-square distance from `value`. */
-    double (*distance)(const filter_bank *bank, double value);
 } bank_kernels;
 
 DECLARE_TABLES(bank)
+
+/* The whole mixture's mean squared distance from `value`. */
+static inline double squared_distance(const filter_bank *bank, double value)
+{
+    double weights = 0, squares = 0;
+    for (int j = 0; j < FILTERS; j++) {
+        double miss = bank->mean[j] - value;
+        weights += bank->weight[j];
+        squares += bank->weight[j] * (bank->variance[j] + miss * miss);
+    }
+    return squares / weights;
+}
 
 #endif

@@ -1,5 +1,4 @@
 #include "self_tuning/findings.h"
-#include "tile_steps.h"
 
 static double start(tuner *c, const tuner_options *given, uint64_t key, ptrdiff_t index)
 {
@@ -8,17 +7,17 @@ static double start(tuner *c, const tuner_options *given, uint64_t key, ptrdiff_
         double codes = floor(width_of(c) / given->resolution * (1 + 1e-9));
         c->given.high = at_most(given->low + codes * given->resolution, given->high);
     }
-    double span = 1 - given->floor - given->lapse;
+    double rise = 1 - given->floor - given->lapse;
     double rounding = 0x1p-53 * at_least(fabs(given->low), fabs(given->high));
     c->link = (response){given->floor,
-                         span,
+                         rise,
                          curve_inverse(given->quantile),
-                         given->floor + given->quantile * span,
+                         given->floor + given->quantile * rise,
                          at_least(given->resolution / 8, rounding) / width_of(c),
-                         at_most(2 * (1 - span), 1)};
+                         at_most(2 * (1 - rise), 1)};
     c->stream = (double)(channel_stream(key, index) >> 11);
-    open_book(&c->book, given->confidence);
-    begin_opening(c, 0, 2, 0.5, 0.26);
+    open_cells(&c->bets, given->confidence);
+    begin_opening(c, 0, FIRST_SCALE, 0.5, FIRST_ERROR);
     return c->probes[side_of(c, 0)].asked;
 }
 
@@ -61,19 +60,35 @@ INLINE int observe_word(const brackets *signal, ptrdiff_t t, int length, ptrdiff
     return 0;
 }
 
-/* `tell` for steps of a built-in sensor within one block: `steps` and `count` are multiples of
- * four. Nonzero when the sensor failed. */
-static int tell_within_block(tuner *c, int64_t count, const brackets *sensor, ptrdiff_t lane,
-                             ptrdiff_t t, ptrdiff_t steps, int inverted)
+/* How many of `steps` steps from `t` are whole fours of one block, all answered as asked. */
+INLINE ptrdiff_t plain_steps(const tuner *c, int64_t count, const brackets *signal, ptrdiff_t lane,
+                             ptrdiff_t t, ptrdiff_t steps)
 {
+    if (count & 3 || c->offset || c->probes[0].applied != c->probes[0].asked ||
+        c->probes[1].applied != c->probes[1].asked)
+        return 0;
+    steps = (ptrdiff_t)between(c->block_end - count, 0, (double)steps);
+    for (ptrdiff_t i = 0, at = t * signal->stride + lane; signal->has_gaps && i < steps;
+         i++, at += signal->stride)
+        if (IS_GAP(signal->lower[at], signal->upper[at])) steps = i;
+    return steps & ~3;
+}
+
+static ptrdiff_t tell_block(tuner *c, double before, const brackets *sensor, ptrdiff_t lane,
+                            ptrdiff_t t, ptrdiff_t most, int inverted, double *threshold,
+                            double *finished)
+{
+    int64_t count = (int64_t)before;
+    const ptrdiff_t taken = plain_steps(c, count, sensor, lane, t, most);
+    if (!taken) return 0;
     const brackets signal = *sensor;
     const double levels[] = {c->probes[0].asked, c->probes[1].asked};
     const double chances[] = {c->probes[0].chance, c->probes[1].chance};
     static const double bits_in[] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
-    while (steps) {
+    for (ptrdiff_t steps = taken; steps;) {
         int length = (int)(steps < 64 - (count & 63) ? steps : 64 - (count & 63));
         uint64_t sides = sides_from(c, count), ones = 0, used = ~0ull >> (64 - length);
-        if (observe_word(&signal, t, length, lane, levels, sides, &ones)) return 1;
+        if (observe_word(&signal, t, length, lane, levels, sides, &ones)) return SENSOR_ERROR;
         ones = (inverted ? ~ones : ones) & used, sides &= used;
         int upper = __builtin_popcountll(sides);
         add_to(&c->probes[0].seen, (tally){length - upper, __builtin_popcountll(ones & ~sides)});
@@ -89,75 +104,9 @@ static int tell_within_block(tuner *c, int64_t count, const brackets *sensor, pt
         }
         t += length, count += length, steps -= length;
     }
-    return 0;
+    if (count >= c->block_end) end_block(c, count), *finished = has_finished(c);
+    *threshold = c->probes[side_of(c, count)].asked;
+    return taken;
 }
 
-/* How many of `steps` steps from `t` come before a missing sample. */
-INLINE ptrdiff_t before_gap(const brackets *signal, ptrdiff_t lane, ptrdiff_t t, ptrdiff_t steps)
-{
-    for (ptrdiff_t i = 0; i < steps; i++) {
-        ptrdiff_t at = (t + i) * signal->stride + lane;
-        if (IS_GAP(signal->lower[at], signal->upper[at])) return i;
-    }
-    return steps;
-}
-
-INLINE void note_finish(const tile *work, ptrdiff_t steps)
-{
-    if (work->tick + steps > *work->finish) *work->finish = work->tick + steps;
-}
-
-static int advance_channel(const tile *work, ptrdiff_t lane)
-{
-    double *common = lane_state(work->state, lane, SELF_TUNING_FIELDS);
-    tuner *c = (tuner *)FIELD(common - lane % LANES, COMMON_FIELDS) + lane % LANES;
-    double *threshold = FIELD(common, THRESHOLD), *count = FIELD(common, COUNT);
-    double *finished = FIELD(common, FINISHED);
-    int inverted = *FIELD(common, INVERTED) != 0;
-    history_cursor kept = first_kept(work);
-
-    for (ptrdiff_t t = 0; t < work->steps && (!*finished || kept.step >= 0); t++) {
-        /* Steps of this block before the next that goes into the history. */
-        ptrdiff_t stop = kept.step >= 0 && kept.step < work->steps ? kept.step : work->steps;
-        ptrdiff_t quiet = (ptrdiff_t)between(c->block_end - *count, 0, (double)(stop - t)) & ~3;
-        if ((int64_t)*count & 3 || *finished || c->offset ||
-            c->probes[0].applied != c->probes[0].asked ||
-            c->probes[1].applied != c->probes[1].asked)
-            quiet = 0;
-        if (quiet && work->signal.has_gaps) quiet = before_gap(&work->signal, lane, t, quiet) & ~3;
-        if (quiet) {
-            if (tell_within_block(c, (int64_t)*count, &work->signal, lane, t, quiet, inverted))
-                return 1;
-            if ((*count += quiet) >= c->block_end) {
-                end_block(c, (int64_t)*count);
-                if ((*finished = has_finished(c))) note_finish(work, t + quiet);
-            }
-            *threshold = c->probes[side_of(c, (int64_t)*count)].asked;
-            t += quiet - 1;
-            continue;
-        }
-        double applied = work->applied ? work->applied[lane] : *threshold;
-        int bit = *finished    ? NO_ANSWER
-                  : work->bits ? work->bits[lane]
-                               : observe_one(&work->signal, t, lane, applied);
-        if (bit == SENSOR_ERROR) return 1;
-        if (bit != NO_ANSWER) {
-            bit = !!bit ^ inverted;
-            *threshold = tell(c, (*count)++, applied, bit, finished);
-            if (*finished) note_finish(work, t + 1);
-        }
-        if (t == kept.step)
-            keep(work, next_row(work, &kept) + lane, applied, bit, value_at(c, position_so_far(c)),
-                 proven_low(&c->book), proven_high(&c->book));
-    }
-    return 0;
-}
-
-static int advance(const tile *work)
-{
-    for (ptrdiff_t lane = 0; lane < work->lanes; lane++)
-        if (advance_channel(work, lane)) return 1;
-    return 0;
-}
-
-const self_tuning_kernels KERNEL_TABLE(self_tuning) = {start, tell, advance, report};
+const self_tuning_kernels KERNEL_TABLE(self_tuning) = {start, tell, tell_block, so_far, report};

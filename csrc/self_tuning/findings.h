@@ -36,7 +36,13 @@ static double position_so_far(const tuner *c)
 
 INLINE double value_at(const tuner *c, double position)
 {
-    return between(threshold_at(c, position), proven_low(&c->book), proven_high(&c->book));
+    return between(threshold_at(c, position), proven_low(&c->bets), proven_high(&c->bets));
+}
+
+static bounded_value so_far(const tuner *c)
+{
+    return (bounded_value){value_at(c, position_so_far(c)), proven_low(&c->bets),
+                           proven_high(&c->bets)};
 }
 
 /* With a tolerance, a channel stops when it meets it or when it surely never will. */
@@ -44,7 +50,7 @@ static int has_finished(const tuner *c)
 {
     if (!c->given.tolerance) return 0;
     double value = value_at(c, c->value);
-    double miss = at_least(value - proven_low(&c->book), proven_high(&c->book) - value);
+    double miss = at_least(value - proven_low(&c->bets), proven_high(&c->bets) - value);
     return miss <= c->given.tolerance || evidence_outside(c) > 25;
 }
 
@@ -52,15 +58,15 @@ static int has_finished(const tuner *c)
 static double error_so_far(const tuner *c, double position)
 {
     double error = c->error;
-    /* Fading leaves the line with a little less weight than it has earned. */
     if (c->block_end)
-        error = 0.94 * c->error * sqrt(c->block_start / (c->block_start + block_tally(c).trials));
+        error = LINE_CALIBRATION * c->error *
+                sqrt(c->block_start / (c->block_start + block_tally(c).trials));
     /* Until bets on both sides have confirmed the scale, the bank's doubt about it still counts. A
      * young line whose interval is far wider than usual has taken the scale too small. */
-    double proven = (proven_high(&c->book) - proven_low(&c->book)) / width_of(c);
-    if (!c->block_end || (!isfinite(proven) && c->block_start < 400))
-        return at_least(1.15 * BANK.distance(&c->bank, position), error);
-    return c->block_start < 400 ? at_least(proven / 40, error) : error;
+    double proven = (proven_high(&c->bets) - proven_low(&c->bets)) / width_of(c);
+    if (!c->block_end || (!isfinite(proven) && c->block_start < YOUNG))
+        return at_least(BANK_CALIBRATION * sqrt(squared_distance(&c->bank, position)), error);
+    return c->block_start < YOUNG ? at_least(proven / 40, error) : error;
 }
 
 /* With smooth and steady noise the late evidence has a negative mean, and the estimate lies some
@@ -69,15 +75,15 @@ static int is_unsteady(const tuner *c, double position, double error)
 {
     int smooth =
         c->block_end && !c->opened && !c->at_rounding && c->scale > 8 * c->link.least_scale;
-    double value = threshold_at(c, position), low = proven_low(&c->book),
-           high = proven_high(&c->book);
+    double value = threshold_at(c, position), low = proven_low(&c->bets),
+           high = proven_high(&c->bets);
     double margin = at_most(value - low, high - value) / width_of(c);
     /* Probes at a tolerance prove bounds much nearer than that. */
     int strict =
         smooth && !c->given.tolerance && 0 < position && position < 1 && isfinite(high - low);
-    int strayed = margin < (strict ? 2.3 * error : -error - 8 * c->link.least_scale);
-    return unsteadiness(&c->checks, c->link.target, smooth ? 1.3 : 1) > 4.4 || !c->book.cells ||
-           strayed;
+    int strayed = margin < (strict ? STRAY_ERRORS * error : -error - 8 * c->link.least_scale);
+    return unsteadiness(&c->checks, c->link.target, smooth ? LATE_WEIGHT : 1) > UNSTEADY_SCORE ||
+           !c->bets.cells || strayed;
 }
 
 /* Bisection can give a long run of one answer, so in the opening only one at an end counts. */
@@ -99,8 +105,10 @@ static void report(const tuner *channel, findings *out)
     /* An unsteady channel's interval is void, so it does not clip the value. */
     out->value = out->unsteady ? threshold_at(&c, position) : value_at(&c, position);
     out->error = width_of(&c) * at_least(error, c.given.resolution ? 0 : c.link.least_scale);
-    out->low = proven_low(&c.book), out->high = proven_high(&c.book);
+    out->low = proven_low(&c.bets), out->high = proven_high(&c.bets);
     out->scale = width_of(&c) * c.scale;
+    /* Between two codes the value is an interpolation, which more bits do not improve. */
+    out->error = at_least(out->error, (c.given.resolution - out->scale) / sqrt(12));
     out->beyond = !(0 <= position && position <= 1);
     out->outside = evidence_outside(&c);
     out->reversed = evidence_reversed(c.ends[0], c.ends[1]);

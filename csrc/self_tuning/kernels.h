@@ -1,18 +1,15 @@
-/* Self-tuning estimation of one quantile per channel. Everything here is a double, so that a
- * channel's state can be saved as plain numbers.
+/* Self-tuning estimation of one quantile per channel. A tuner is all doubles, which
+ * binid/sequential/_self_tuning_state.py names for saving.
  *
  * A channel probes to either side of its estimate, choosing the side at random. It opens with a
  * bank of filters, one per noise scale, and once the scale has settled goes on with one line
  * through the bits. Beside these, and owing them nothing, bets prove the interval. Positions are
- * in widths of the range from its low end; the probes and the interval are in the user's units.
- *
- * The unexplained constants were found by a numerical search for the least error, under Gaussian,
- * Laplace, Cauchy, exponential and log-normal noise. The interval's validity rests on none. */
+ * in widths of the range from its low end; the probes and the interval are in the user's units. */
 #ifndef BINID_SELF_TUNING_H
 #define BINID_SELF_TUNING_H
 
 #include "bank/kernels.h"
-#include "tile.h"
+#include "brackets.h"
 
 enum { WEALTH_CELLS = 32 };
 
@@ -24,7 +21,7 @@ typedef struct {
 /* Cell j is (edge[j], edge[j + 1]]. Values outside all `cells` cells are refuted. */
 typedef struct {
     double edge[WEALTH_CELLS + 1], log_wealth[WEALTH_CELLS], cells, log_goal;
-} betting_book;
+} wealth_cells;
 
 typedef struct {
     double trials, ones;
@@ -78,12 +75,13 @@ typedef struct {
     tally ends[2], total;
     probit_line line;
     steadiness checks;
-    betting_book book;
+    wealth_cells bets;
     filter_bank bank;
 } tuner;
 
-/* In a group, the tuners of its LANES channels follow the common fields, one after another. */
-enum { SELF_TUNING_FIELDS = COMMON_FIELDS + sizeof(tuner) / sizeof(double) };
+typedef struct {
+    double value, low, high;
+} bounded_value;
 
 /* What `report` tells of a channel. */
 typedef struct {
@@ -98,8 +96,12 @@ typedef struct {
     double (*start)(tuner *channel, const tuner_options *given, uint64_t key, ptrdiff_t index);
     /* Takes one bit, made at `applied`, after `count` others. Returns the next threshold. */
     double (*tell)(tuner *channel, double count, double applied, int bit, double *finished);
-    /* Nonzero when the sensor failed. */
-    int (*advance)(const tile *work);
+    /* The same for up to `steps` steps of a built-in sensor from `step`, by fours and within one
+     * block. Returns how many it took, which may be none, or SENSOR_ERROR. */
+    ptrdiff_t (*tell_block)(tuner *channel, double count, const brackets *signal, ptrdiff_t lane,
+                            ptrdiff_t step, ptrdiff_t steps, int inverted, double *threshold,
+                            double *finished);
+    bounded_value (*so_far)(const tuner *channel);
     void (*report)(const tuner *channel, findings *out);
 } self_tuning_kernels;
 

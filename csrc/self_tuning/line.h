@@ -1,7 +1,6 @@
 /* After the opening: a straight line through the probits of the blocks of bits. Each block is
  * linearised once, about the line of its own time, as in a step of Fisher scoring. */
-#include "bank/curve.h"
-#include "self_tuning/kernels.h"
+#include "self_tuning/probes.h"
 
 static probit_line first_line(double value, double error, double scale)
 {
@@ -21,40 +20,47 @@ INLINE double crossing_error(const probit_line *line)
     return sqrt(1 / line->weight + offset * offset / line->spread) / line->slope;
 }
 
-INLINE double probit_at(const probit_line *line, double position)
+INLINE double probit_at(const tuner *c, const probe *at)
 {
-    return line->probit + line->slope * (position - line->position);
+    return c->line.probit + c->line.slope * (position_of(c, at->applied) - c->line.position);
 }
 
 /* The chance of a 1 at both probes, and its rise per unit of probit. Far from the value the noise's
  * shape is unknown, so the curve is not followed into its tails. */
-INLINE void predict(const probit_line *line, const response *link, const double *positions,
-                    probe *probes)
+static void predict(tuner *c)
 {
-    vdouble z = {probit_at(line, positions[0]), probit_at(line, positions[1])};
-    curve_point point = curve_at(vclamp(z, vsplat(-2.5), vsplat(2.5)) + link->shift, CUBIC);
+    const response *link = &c->link;
+    vdouble z = {probit_at(c, c->probes), probit_at(c, c->probes + 1)},
+            farthest = vsplat(FARTHEST_PROBIT);
+    curve_point point = curve_at(vclamp(z, -farthest, farthest) + link->shift, CUBIC[0]);
     for (int side = 0; side < 2; side++) {
-        probes[side].chance =
-            between(link->floor + link->span * point.height[side], 1e-12, 1 - 1e-12);
-        probes[side].density = link->span * point.slope[side];
+        c->probes[side].chance =
+            between(link->floor + link->rise * point.height[side], 1e-12, 1 - 1e-12);
+        c->probes[side].density = link->rise * point.slope[side];
     }
 }
 
-/* The line after the bits of both probes. `aging` is their share of all the bits so far. */
-INLINE probit_line extended(probit_line line, const response *link, const double *positions,
-                            const probe *probes, double aging)
+INLINE tally block_tally(const tuner *c)
 {
-    const probit_line old = line;
+    tally seen = c->probes[0].seen;
+    add_to(&seen, c->probes[1].seen);
+    return seen;
+}
+
+/* The line with the bits of the present block. */
+static probit_line line_so_far(const tuner *c)
+{
+    probit_line line = c->line;
+    double trials = block_tally(c).trials, aging = trials / (c->block_start + trials);
     /* Early probes were wide, where the noise's shape biases both slope and value, so they fade. */
-    line.spread *= 1 - 0.25 * aging;
-    line.weight *= 1 - 0.17 * aging;
+    line.spread *= 1 - SLOPE_FADING * aging;
+    line.weight *= 1 - VALUE_FADING * aging;
     double covariance = line.slope * line.spread;
-    for (int side = 0; side < 2; side++) {
-        const probe *at = probes + side;
+    for (const probe *at = c->probes; at < c->probes + 2; at++) {
         if (!at->seen.trials) continue;
         double gain = at->density / (at->chance * (1 - at->chance));
         double weight = at->seen.trials * at->density * gain;
-        double across = positions[side] - line.position, fitted = probit_at(&old, positions[side]);
+        double across = position_of(c, at->applied) - line.position, fitted = probit_at(c, at);
         /* A level far off the probes, which only a user can apply, must not turn the line. */
         double trust = 1 / at_least(1, fitted * fitted / 9);
         double rise = trust * (weight * (fitted - line.probit) +
@@ -67,7 +73,8 @@ INLINE probit_line extended(probit_line line, const response *link, const double
         line.probit += share * rise;
         line.weight += weight;
     }
-    line.slope = between(covariance / line.spread, old.slope / 1.5, old.slope * 1.5);
-    line.slope = between(line.slope, 1e-3, 1 / link->least_scale);
+    line.slope =
+        between(covariance / line.spread, c->line.slope / MOST_TURN, c->line.slope * MOST_TURN);
+    line.slope = between(line.slope, 1e-3, 1 / c->link.least_scale);
     return line;
 }

@@ -32,19 +32,21 @@ INLINE int side_of(const tuner *c, int64_t count) { return sides_from(c, count) 
 INLINE double reach_for(const tuner *c, double errors, double scales)
 {
     double wanted = errors * c->error, most = scales * c->scale;
-    double reach = wanted * most / sqrt(wanted * wanted + most * most) + 0.11 * c->error;
+    double reach = wanted * most / sqrt(wanted * wanted + most * most) + LEAST_REACH * c->error;
     return at_least(reach, 4 * c->link.least_scale);
 }
 
 /* A side that still has something to prove is probed further out, where bets win quickly. */
 INLINE double reach_on(const tuner *c, int side)
 {
-    double bound = side ? proven_high(&c->book) : proven_low(&c->book);
+    double bound = side ? proven_high(&c->bets) : proven_low(&c->bets);
     double reach = c->reach;
-    if (c->block_end && isinf(bound)) reach *= between(c->block_start / 60, 3, 6);
+    if (c->block_end && isinf(bound))
+        reach *= between(c->block_start / FAR_STEPS, FAR_LEAST, FAR_MOST);
     if (c->given.tolerance && fabs(bound - threshold_at(c, c->value)) > c->given.tolerance) {
         double room = (c->given.tolerance - c->given.resolution / 2) / width_of(c);
-        if (room > 4.5 * c->error) return at_most(room - 1.5 * c->error, 0.9 * room);
+        if (room > TOLERANCE_ERRORS * c->error)
+            return at_most(room - TOLERANCE_MARGIN * c->error, TOLERANCE_SHARE * room);
     }
     return reach;
 }
@@ -64,11 +66,9 @@ static void round_to_codes(tuner *c, int64_t count, double centre, const double 
 
 INLINE void place_probes(tuner *c, int64_t count)
 {
-    /* Where guesses give ones, zeros tell more, and they are worth most a little above the value.
-     */
-    double lean = (c->given.floor - c->given.lapse) * 0.25 * c->error;
-    if (UNLIKELY(c->offset))
-        lean -= c->offset / width_of(c); /* so that the applied ones land right */
+    /* Where guesses give ones, zeros tell more, and most of all a little above the value. */
+    double lean = (c->given.floor - c->given.lapse) * LEAN * c->error;
+    if (UNLIKELY(c->offset)) lean -= c->offset / width_of(c); /* the applied levels land right */
     double centre = between(c->value, 0, 1), at[2];
     for (int side = 0; side < 2; side++)
         at[side] = centre + lean + (side ? 1 : -1) * reach_on(c, side);

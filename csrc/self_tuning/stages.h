@@ -1,28 +1,27 @@
 /* One step of a channel: in the opening, in a block, and from one stage to the other. */
 #include "self_tuning/line.h"
-#include "self_tuning/probes.h"
 #include "self_tuning/steadiness.h"
 
 #define BANK KERNEL_TABLE(bank)
 
 INLINE void bet_on(tuner *c, double threshold, double predicted, tally seen)
 {
-    cut_at(&c->book, threshold, threshold_at(c, c->value), c->reach * width_of(c));
-    settle(&c->book, threshold, predicted, c->link.target, seen);
-    drop_refuted(&c->book);
+    cut_at(&c->bets, threshold, threshold_at(c, c->value), c->reach * width_of(c));
+    settle(&c->bets, threshold, predicted, c->link.target, seen);
+    drop_refuted(&c->bets);
 }
 
 /* Far beyond what sets the status: a false alarm that changed the probes could feed itself. */
 INLINE int surely_unsteady(const tuner *c)
 {
-    return unsteadiness(&c->checks, c->link.target, 1) > 6;
+    return unsteadiness(&c->checks, c->link.target, 1) > SURE_SCORE;
 }
 
 /* Noise that has sent a channel back to the bank has a sharp edge, which the probes may well miss.
  * A move of the value then shows by the estimate leaving its interval. */
 INLINE slow_evidence evidence_at(const tuner *c, int64_t count)
 {
-    if (count < 400) return PREDICTIONS;
+    if (count < YOUNG) return PREDICTIONS;
     return c->opened ? NOTHING : c->block_end ? WRONG_SIDE : PREDICTIONS;
 }
 
@@ -37,8 +36,8 @@ INLINE void consult_bank(tuner *c, int64_t count)
 {
     bank_summary summary = BANK.summarise(&c->bank, c->reach);
     c->value = summary.value, c->error = summary.error, c->scale = summary.scale;
-    /* With guesses the bits show the scale unasked, so a short run does not pay to see it. */
-    c->reach = reach_for(c, 1.7, 0.4) * blend(&c->link, 1, count < 90 ? 0.12 : 1.9);
+    c->reach = reach_for(c, OPENING_ERRORS, OPENING_SCALES) *
+               BLEND(&c->link, count < LONG_REACH_FROM ? SHORT_REACH : LONG_REACH);
     place_probes(c, count);
 }
 
@@ -51,49 +50,22 @@ static void begin_opening(tuner *c, int64_t count, double top_scale, double valu
     consult_bank(c, count);
 }
 
-INLINE void applied_positions(const tuner *c, double *positions)
-{
-    for (int side = 0; side < 2; side++) positions[side] = position_of(c, c->probes[side].applied);
-}
-
-static void predict_probes(tuner *c)
-{
-    double positions[2];
-    applied_positions(c, positions);
-    predict(&c->line, &c->link, positions, c->probes);
-}
-
-/* Blocks grow with the count, so their work is a small share of a long run. */
+/* Blocks grow with the count, so their work is a small share of a long run, and end on a four. */
 static void begin_block(tuner *c, int64_t count)
 {
-    c->value = crossing(&c->line), c->error = crossing_error(&c->line),
+    c->value = crossing(&c->line), c->error = crossing_error(&c->line);
     c->scale = 1 / c->line.slope;
-    c->reach = reach_for(c, 2.7, 1.5);
+    c->reach = reach_for(c, LINE_ERRORS, LINE_SCALES);
     /* At the rounding of the thresholds nothing is left to learn, so stay clear of the value. */
     if (c->at_rounding) c->reach = at_least(c->reach, 64 * c->link.least_scale);
     c->block_start = (double)count;
-    c->block_end = (double)((count + 4 + (count < 4000 ? count / 10 : 400)) &
-                            ~3); /* steps go quickest by fours */
+    c->block_end = (double)((count + 4 + (count < 4000 ? count / 10 : 400)) & ~3);
     place_probes(c, count);
     for (int side = 0; side < 2; side++) {
         c->probes[side].applied = c->probes[side].asked;
         c->probes[side].seen = (tally){0, 0};
     }
-    predict_probes(c);
-}
-
-INLINE tally block_tally(const tuner *c)
-{
-    tally seen = c->probes[0].seen;
-    add_to(&seen, c->probes[1].seen);
-    return seen;
-}
-
-static probit_line line_so_far(const tuner *c)
-{
-    double positions[2], trials = block_tally(c).trials;
-    applied_positions(c, positions);
-    return extended(c->line, &c->link, positions, c->probes, trials / (c->block_start + trials));
+    predict(c);
 }
 
 INLINE double streak_after(double streak, tally seen)
@@ -109,10 +81,11 @@ INLINE int far_steeper(tuner *c)
     const probe *lower = c->probes, *upper = c->probes + 1;
     double below = lower->seen.trials, above = upper->seen.trials, share = 1 / (below + above);
     c->steepness =
-        0.9 * c->steepness + share * ((upper->seen.ones - above * upper->chance) * below -
-                                      (lower->seen.ones - below * lower->chance) * above);
-    c->steepness_variance = 0.81 * c->steepness_variance + 0.25 * share * below * above;
-    return c->steepness > 4 * sqrt(c->steepness_variance);
+        STEEP_MEMORY * c->steepness + share * ((upper->seen.ones - above * upper->chance) * below -
+                                               (lower->seen.ones - below * lower->chance) * above);
+    c->steepness_variance =
+        STEEP_MEMORY * STEEP_MEMORY * c->steepness_variance + share * below * above / 4;
+    return c->steepness > STEEP_SCORE * sqrt(c->steepness_variance);
 }
 
 static void end_block(tuner *c, int64_t count)
@@ -128,27 +101,27 @@ static void end_block(tuner *c, int64_t count)
     begin_block(c, count);
     /* The line cannot follow noise that dies away, or an atom at the value. The bank can, but
      * it would also chase correlated noise, which the line averages. */
-    c->widest_scale = at_least(0.97 * c->widest_scale, c->scale);
-    if ((steeper || c->scale < 0.4 * c->widest_scale) && !c->at_rounding && !surely_unsteady(c))
+    c->widest_scale = at_least(PEAK_MEMORY * c->widest_scale, c->scale);
+    if ((steeper || c->scale < SHRUNK * c->widest_scale) && !c->at_rounding && !surely_unsteady(c))
         begin_opening(c, count, 8 * c->widest_scale, c->value, c->error);
 }
 
 static void opening_step(tuner *c, int64_t count, double applied, int bit)
 {
     double predicted = BANK.learn(&c->bank, &c->link, position_of(c, applied), bit);
-    /* Until the scale has had time to show, only clear bets gain more than they lose. */
     double target = c->link.target, edge = predicted - target, age = count + 1 - c->opened;
-    if (count >= 160 || edge * edge > 0.3 * target * (1 - target))
+    if (count >= ALL_BETS_FROM || edge * edge > CLEAR_EDGE * target * (1 - target))
         bet_on(c, applied, predicted, (tally){1, bit});
     count_bits(c, applied, (tally){1, bit});
     note_step(&c->checks, count, 0, bit, predicted, target, evidence_at(c, count));
     consult_bank(c, ++count);
 
     int settled =
-        c->scale > blend(&c->link, 6.1, 7.3) * c->error || c->scale < 4 * c->link.least_scale;
+        c->scale > BLEND(&c->link, SETTLED) * c->error || c->scale < 4 * c->link.least_scale;
     /* Noise that once defeated the line gets a longer look. */
-    settled &= age >= at_most(2 * c->opened, 2000);
-    if (age >= 128 && (settled || age >= 4000 || (count % 32 == 0 && surely_unsteady(c)))) {
+    settled &= age >= at_most(2 * c->opened, LONGEST_OPENING / 2);
+    if (age >= LEAST_OPENING &&
+        (settled || age >= LONGEST_OPENING || (count % 32 == 0 && surely_unsteady(c)))) {
         c->at_rounding = !c->given.resolution && c->scale < 4 * c->link.least_scale;
         c->line = first_line(c->value, c->error, c->scale);
         begin_block(c, count);
@@ -164,7 +137,7 @@ INLINE int take_step(tuner *c, int64_t count, double applied, int bit)
     if (UNLIKELY(c->block_end && applied != at->applied)) { /* a probe holds bits of one level */
         if ((last = at->seen.trials > 0)) end_block(c, count);
         at->applied = applied;
-        predict_probes(c);
+        predict(c);
     }
     if (!c->block_end) {
         opening_step(c, count, applied, bit);

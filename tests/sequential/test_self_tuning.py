@@ -278,3 +278,17 @@ def test_under_correlated_noise_the_value_still_converges(rng, values):
     early, late = replay(signal[:500]), replay(signal)
     assert (late.status == Status.UNSTEADY).mean() > 0.99
     assert rmse(late.value - values) < min(0.002, rmse(early.value - values) / 2)
+
+
+def test_the_state_names_each_number_once_and_rightly():
+    tuner = binid.SelfTuning((2, 6), quantile=0.4, floor=0.25, rng=0)
+    found = tuner.run(binid.SimulatedSensor(3.0, stats.norm(), scale=0.1, rng=0), 1000)
+    state = tuner.state()
+    columns = np.sort(np.r_[*tuner._record.values()])
+    assert np.array_equal(columns, np.arange(tuner._field_count - len(tuner._fields)))
+    assert (state["low"], state["high"], state["target"]) == (2, 6, 0.25 + 0.4 * 0.75)
+    assert state["trials"] + state["probe_trials"].sum() == 1000
+    assert tuner.ask() in state["probe_asked"]
+    assert state["cell_edges"][0, [0, int(state["cells"][0])]].tolist() == [found.low, found.high]
+    assert state["log_goal"] == pytest.approx(np.log(20))
+    assert np.log2(state["top_scale"]) % 1 == 0
