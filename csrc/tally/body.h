@@ -6,43 +6,26 @@
 
 #define EVEN_BYTES 0x00FF00FF00FF00FFu
 
-enum {
-    BYTE_SUMS = 255, /* how many bits a counter of one byte can add up */
-    STRIDE = 2 * sizeof(vword),
-    TILE = 1024,
-    FEWEST_COLUMNS = 16, /* for the vector to run across columns */
-};
+/* Each step of `add_pairs` reads two vectors, and adds at most 2 to a counter of one byte. */
+enum { VECTOR = 2 * sizeof(vword), BLOCK = UINT8_MAX / 2 * VECTOR };
 
-INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
-
-INLINE int64_t sum_even_bytes(vword counters)
+INLINE int sum_even_bytes(vword counters)
 {
-    int64_t sum = 0;
+    int sum = 0;
     EACH_LANE(lane) sum += (counters[lane] & EVEN_BYTES) * 0x0001000100010001u >> 48;
     return sum;
 }
 
-/* Without branches, so that a loop over columns becomes vector code. */
-INLINE void add_bit(int8_t bit, int8_t *unpaired, uint8_t *answers, uint8_t *ones, uint8_t *rewards)
-{
-    int8_t first = *unpaired, gap = -(bit < 0);
-    *answers += bit >= 0;
-    *ones += bit == 1;
-    *rewards += REWARD(first, bit) & ((int8_t)(first | bit) >= 0);
-    *unpaired = (first & gap) | ((bit | -(first >= 0)) & ~gap);
-}
-
-INLINE void add_counters(tally *total, int8_t unpaired, int answers, int ones, int rewards)
+INLINE void add_counts(tally *total, int answers, int ones, int rewards, int8_t unpaired)
 {
     *total =
         (tally){total->answers + answers, total->ones + ones, total->rewards + rewards, unpaired};
 }
 
-/* Whole pairs, a multiple of STRIDE bits. Adds nothing, and says so, unless each is 0 or 1. */
-static int add_whole_pairs(const int8_t *bits, ptrdiff_t count, tally *total)
+static int add_pairs(const int8_t *bits, ptrdiff_t count, tally *total)
 {
     vword ones = {0}, rewards = {0}, seen = {0};
-    for (ptrdiff_t i = 0; i < count; i += STRIDE) {
+    for (ptrdiff_t i = 0; i < count; i += VECTOR) {
         vword a, b;
         memcpy(&a, bits + i, sizeof a);
         memcpy(&b, bits + i + sizeof a, sizeof b);
@@ -52,80 +35,42 @@ static int add_whole_pairs(const int8_t *bits, ptrdiff_t count, tally *total)
     }
     EACH_LANE(lane)
         if (seen[lane] & ~0x0101010101010101u) return 0;
-    total->answers += count;
-    total->ones += sum_even_bytes(ones) + sum_even_bytes(ones >> 8);
-    total->rewards += sum_even_bytes(rewards);
+    add_counts(total, (int)count, sum_even_bytes(ones) + sum_even_bytes(ones >> 8),
+               sum_even_bytes(rewards), -1);
     return 1;
 }
 
 /* Closes the gaps first, so that the pairs can be added side by side. */
-static int add_with_gaps(const int8_t *bits, ptrdiff_t count, tally *total)
+static int add_block(const int8_t *bits, ptrdiff_t count, ptrdiff_t stride, tally *total)
 {
-    uint8_t answers[1 + TILE], seen = 0;
-    for (ptrdiff_t start = 0; start < count; start += TILE) {
-        ptrdiff_t stop = least(count, start + TILE), waiting = total->unpaired >= 0, kept = waiting;
-        uint16_t ones = 0, rewards = 0;
-        answers[0] = (uint8_t)total->unpaired;
+    uint8_t answers[1 + BLOCK], seen = 0;
+    ptrdiff_t waiting = total->unpaired >= 0, kept = waiting;
+    uint16_t ones = 0, rewards = 0;
+    answers[0] = (uint8_t)total->unpaired;
 #pragma GCC unroll 8
-        for (ptrdiff_t i = start; i < stop; i++) answers[kept] = bits[i], kept += bits[i] >= 0;
-        for (ptrdiff_t i = start; i < stop; i++) seen |= bits[i], ones += bits[i] == 1;
-        for (ptrdiff_t i = 0; i < kept / 2; i++)
-            rewards += REWARD(answers[2 * i], answers[2 * i + 1]);
-        add_counters(total, kept % 2 ? (int8_t)answers[kept - 1] : -1, (int)(kept - waiting), ones,
-                     rewards);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        int8_t bit = bits[i * stride];
+        answers[kept] = bit;
+        kept += bit >= 0;
     }
-    return seen;
+    for (ptrdiff_t i = waiting; i < kept; i++) seen |= answers[i], ones += answers[i];
+    for (ptrdiff_t i = 0; i < kept / 2; i++) rewards += REWARD(answers[2 * i], answers[2 * i + 1]);
+    add_counts(total, (int)(kept - waiting), ones, rewards, kept % 2 ? answers[kept - 1] : -1);
+    return seen <= 1 && kept - waiting == count;
 }
 
-static int add_line(const int8_t *bits, ptrdiff_t count, tally *total)
+static int add_tile_of_pairs(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns,
+                             ptrdiff_t stride, tally *tallies)
 {
-    int seen = 0;
-    for (ptrdiff_t start = 0, size; start < count; start += size) {
-        ptrdiff_t left = count - start;
-        int whole = total->unpaired < 0 && left >= STRIDE;
-        size = whole ? least(left / STRIDE, BYTE_SUMS / 2) * STRIDE : left < STRIDE ? left : 1;
-        if (!whole || !add_whole_pairs(bits + start, size, total))
-            seen |= add_with_gaps(bits + start, size, total);
-    }
-    return seen;
-}
-
-static int add_tile(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t row_stride,
-                    tally *tallies)
-{
-    int8_t unpaired[TILE];
-    uint8_t answers[TILE], ones[TILE], rewards[TILE], seen[TILE], any = 0;
-    for (ptrdiff_t j = 0; j < columns; j++) {
-        unpaired[j] = (int8_t)tallies[j].unpaired;
-        answers[j] = ones[j] = rewards[j] = seen[j] = 0;
-    }
-    for (ptrdiff_t i = 0; i < rows; i++)
-        for (ptrdiff_t j = 0; j < columns; j++) {
-            int8_t bit = bits[i * row_stride + j];
-            seen[j] |= bit;
-            add_bit(bit, unpaired + j, answers + j, ones + j, rewards + j);
-        }
-    for (ptrdiff_t j = 0; j < columns; j++) {
-        add_counters(tallies + j, unpaired[j], answers[j], ones[j], rewards[j]);
-        any |= seen[j];
-    }
-    return any;
-}
-
-/* A multiple of four rows. Adds nothing, and says so, unless each bit is 0 or 1 and none waits. */
-static int add_paired_rows(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns,
-                           ptrdiff_t row_stride, tally *tallies)
-{
-    uint8_t ones[TILE], rewards[TILE], seen[TILE], any = 0;
+    uint8_t ones[TILE_COLUMNS], rewards[TILE_COLUMNS], seen[TILE_COLUMNS], any = 0;
     for (ptrdiff_t j = 0; j < columns; j++) {
         if (tallies[j].unpaired >= 0) return 0;
         ones[j] = rewards[j] = seen[j] = 0;
     }
     for (ptrdiff_t i = 0; i < rows; i += 4)
         for (ptrdiff_t j = 0; j < columns; j++) {
-            const int8_t *bit = bits + i * row_stride + j;
-            int8_t a = bit[0], b = bit[row_stride];
-            int8_t c = bit[2 * row_stride], d = bit[3 * row_stride];
+            const int8_t *bit = bits + i * stride + j;
+            int8_t a = bit[0], b = bit[stride], c = bit[2 * stride], d = bit[3 * stride];
             seen[j] |= a | b | c | d;
             ones[j] += a + b + c + d;
             rewards[j] += REWARD(a, b) + REWARD(c, d);
@@ -133,52 +78,37 @@ static int add_paired_rows(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns
     for (ptrdiff_t j = 0; j < columns; j++) any |= seen[j];
     if (any > 1) return 0;
     for (ptrdiff_t j = 0; j < columns; j++)
-        add_counters(tallies + j, -1, (int)rows, ones[j], rewards[j]);
+        add_counts(tallies + j, (int)rows, ones[j], rewards[j], -1);
     return 1;
 }
 
-static int add_rows(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t row_stride,
+static int add_tile(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t stride,
                     tally *tallies)
 {
-    int seen = 0;
-    for (ptrdiff_t top = 0, size; top < rows; top += size) {
-        ptrdiff_t left = rows - top;
-        size = left < 4 ? left : least(left, BYTE_SUMS) / 4 * 4;
-        if (top == 0 && tallies[0].unpaired >= 0) size = 1;
-        for (ptrdiff_t j = 0; j < columns; j += TILE) {
-            const int8_t *tile = bits + top * row_stride + j;
-            ptrdiff_t width = least(columns - j, TILE);
-            if (size < 4 || !add_paired_rows(tile, size, width, row_stride, tallies + j))
-                seen |= add_tile(tile, size, width, row_stride, tallies + j);
+    int8_t unpaired[TILE_COLUMNS];
+    uint8_t answers[TILE_COLUMNS], ones[TILE_COLUMNS], rewards[TILE_COLUMNS];
+    uint8_t seen[TILE_COLUMNS], any = 0;
+    for (ptrdiff_t j = 0; j < columns; j++) {
+        unpaired[j] = (int8_t)tallies[j].unpaired;
+        answers[j] = ones[j] = rewards[j] = seen[j] = 0;
+    }
+    for (ptrdiff_t i = 0; i < rows; i++)
+        /* Without branches, so that it becomes vector code. */
+        for (ptrdiff_t j = 0; j < columns; j++) {
+            int8_t bit = bits[i * stride + j], first = unpaired[j], gap = -(bit < 0);
+            seen[j] |= bit;
+            answers[j] += bit >= 0;
+            ones[j] += bit == 1;
+            rewards[j] += REWARD(first, bit) & ((int8_t)(first | bit) >= 0);
+            unpaired[j] = (first & gap) | ((bit | -(first >= 0)) & ~gap);
         }
+    for (ptrdiff_t j = 0; j < columns; j++) {
+        add_counts(tallies + j, answers[j], ones[j], rewards[j], unpaired[j]);
+        any |= seen[j];
     }
-    return seen;
+    return any <= 1;
 }
 
-static int add(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t row_stride,
-               ptrdiff_t column_stride, tally *tallies)
-{
-    /* Only long lines repay the widest vectors. */
-    PASS_DOWN_IF(row_stride != 1 || rows < 16384, tally,
-                 add(bits, rows, columns, row_stride, column_stride, tallies));
-    if (column_stride == 1 && columns >= FEWEST_COLUMNS)
-        return add_rows(bits, rows, columns, row_stride, tallies);
-    int seen = 0;
-    if (row_stride == 1) {
-        for (ptrdiff_t j = 0; j < columns; j++)
-            seen |= add_line(bits + j * column_stride, rows, tallies + j);
-    } else {
-        int8_t line[TILE];
-        for (ptrdiff_t top = 0; top < rows; top += TILE)
-            for (ptrdiff_t j = 0; j < columns; j++) {
-                const int8_t *column = bits + top * row_stride + j * column_stride;
-                ptrdiff_t count = least(rows - top, TILE);
-#pragma GCC unroll 8
-                for (ptrdiff_t i = 0; i < count; i++) line[i] = column[i * row_stride];
-                seen |= add_line(line, count, tallies + j);
-            }
-    }
-    return seen;
-}
-
-const tally_kernels KERNEL_TABLE(tally) = {add};
+const tally_kernels KERNEL_TABLE(tally) = {
+    VECTOR, BLOCK, add_pairs, add_block, add_tile_of_pairs, add_tile,
+};
