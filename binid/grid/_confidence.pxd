@@ -66,7 +66,7 @@ cdef inline double lower_limit(Evidence evidence) noexcept nogil:
     return 1 - upper_limit(mirrored(evidence))
 
 
-cdef inline double log_winnings(double hits, double misses) noexcept nogil:
+cdef inline double log_wealth(double hits, double misses) noexcept nogil:
     """The log of what a stake of 1 has become, spread over bets that hits outnumber misses.
 
     Bet k gets 1/((k + 1)(k + 2)) of it and is half as bold as the one before. Those too timid to

@@ -1,8 +1,8 @@
 from typing_extensions import disjoint_base
 
-from binid._core.types import FloatArray, IntArray
+from binid._core.types import IntArray
 from binid.grid._blocks import Blocks
 
 @disjoint_base
 class EliminationLoop(Blocks):
-    def _follow(self, first_seats: IntArray, repetitions: IntArray, deltas: FloatArray) -> None: ...
+    def _follow(self, first_turns: IntArray, repetitions: IntArray) -> None: ...

@@ -5,16 +5,16 @@ from libc.math cimport log, sqrt
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdlib cimport llabs
 
-from binid.grid._blocks cimport Blocks, Progress, prove_side
+from binid.grid._blocks cimport Blocks, Progress, integers, prove_side
 
 cnp.import_array()
 
 
-# After its Progress, a row holds `seat`, then `levels` and `rewards` by seat, then `balances` by
-# level. The survivors of each round take the next seats in rising order, and the winner the last.
+# What follows the Progress in a row. The survivors of each round take the next turns in rising
+# order, and the winner the last. `survivors` and `rewards` are by turn, and `balances` by level.
 cdef struct Table:
-    int64_t *seat
-    int64_t *levels
+    int64_t *turn
+    int64_t *survivors
     # Summed over the rounds so far.
     int64_t *rewards
     # Ones less zeros.
@@ -59,37 +59,31 @@ cdef void tighten(
 
 cdef class EliminationLoop(Blocks):
     cdef object arrays
-    cdef const int64_t *first_seats
+    cdef const int64_t *first_turns
     cdef const int64_t *repetitions
-    cdef const double *deltas
     cdef Py_ssize_t rounds
 
-    def _follow(
-        self, cnp.ndarray first_seats not None, cnp.ndarray repetitions not None,
-        cnp.ndarray deltas not None,
-    ):
-        """Takes the first seat of each round and of the winner, and (channels, rounds) pairs."""
-        self.arrays = first_seats, repetitions, deltas
-        self.first_seats = <const int64_t *>cnp.PyArray_DATA(first_seats)
-        self.repetitions = <const int64_t *>cnp.PyArray_DATA(repetitions)
-        self.deltas = <const double *>cnp.PyArray_DATA(deltas)
-        self.rounds = len(first_seats) - 1
+    def _follow(self, cnp.ndarray first_turns not None, cnp.ndarray repetitions not None):
+        """Takes the first turn of each round and of the winner, and (channels, rounds) pairs."""
+        self.arrays = first_turns, repetitions
+        self.first_turns, self.repetitions = integers(first_turns), integers(repetitions)
+        self.rounds = len(first_turns) - 1
 
     cdef void end_block(self, Py_ssize_t channel) noexcept nogil:
         cdef Progress *progress = self.progress(channel)
         cdef const int64_t *repetitions = self.repetitions + channel * self.rounds
-        cdef Py_ssize_t seats = self.first_seats[self.rounds] + 1, round = 0
+        cdef Py_ssize_t turns = self.first_turns[self.rounds] + 1, round = 0
         cdef Table table
-        table.seat = <int64_t *>(progress + 1)
-        table.levels = table.seat + 1
-        table.rewards = table.levels + seats
-        table.balances = table.rewards + seats
+        table.turn = <int64_t *>(progress + 1)
+        table.survivors = table.turn + 1
+        table.rewards = table.survivors + turns
+        table.balances = table.rewards + turns
 
         cdef int64_t pairs = repetitions[0]
-        while table.seat[0] >= self.first_seats[round + 1]:
+        while table.turn[0] >= self.first_turns[round + 1]:
             round += 1
             pairs += repetitions[round]
-        table.rewards[table.seat[0]] += progress.block.rewards
+        table.rewards[table.turn[0]] += progress.block.rewards
         table.balances[progress.level] += 2 * progress.block.ones - progress.block.answers
 
         # Hoeffding's inequality, for both sides of every threshold in every round.
@@ -98,32 +92,36 @@ cdef class EliminationLoop(Blocks):
         )
         if llabs(table.balances[progress.level]) > margin:
             prove_side(progress, progress.level, table.balances[progress.level] > 0)
-        table.seat[0] += 1
-        if table.seat[0] == self.first_seats[round + 1]:
+        progress.above_bottom = table.balances[0] <= 0 or progress.low >= 0
+        progress.below_top = (
+            table.balances[self.level_count - 1] >= 0 or progress.high < self.level_count
+        )
+        table.turn[0] += 1
+        if table.turn[0] == self.first_turns[round + 1]:
             if round == 0:
                 progress.reversed = (
                     table.balances[0] - table.balances[self.level_count - 1] > 2 * margin
                 )
             progress.choice = self.eliminate(&table, round, pairs)
             round += 1
-        progress.level = table.levels[table.seat[0]]
+        progress.level = table.survivors[table.turn[0]]
         progress.lacking = 2 * repetitions[round] if round < self.rounds else 0
 
     cdef int64_t eliminate(self, Table *table, Py_ssize_t round, int64_t pairs) noexcept nogil:
-        """Seats the better half for the next round, and returns the best level."""
-        cdef Py_ssize_t first = self.first_seats[round], end = self.first_seats[round + 1], i
-        cdef Py_ssize_t half = (end - first + 1) // 2, seated = 0
+        """Gives the better half its turns in the next round, and returns the best level."""
+        cdef Py_ssize_t first = self.first_turns[round], end = self.first_turns[round + 1], i
+        cdef Py_ssize_t half = (end - first + 1) // 2, kept = 0
         cdef Ranking ranking = Ranking(
-            table.levels + first, table.rewards + first, end - first, 0, 0, 0
+            table.survivors + first, table.rewards + first, end - first, 0, 0, 0
         )
         for i in range(self.level_count):
             ranking.levels_below += table.balances[i] < 0
         self.keep_best(&ranking, half, pairs)
         for i in range(ranking.size):
-            if seated < half and is_kept(&ranking, i):
-                table.levels[end + seated] = ranking.levels[i]
-                table.rewards[end + seated] = ranking.rewards[i]
-                seated += 1
+            if kept < half and is_kept(&ranking, i):
+                table.survivors[end + kept] = ranking.levels[i]
+                table.rewards[end + kept] = ranking.rewards[i]
+                kept += 1
         self.keep_best(&ranking, 1, pairs)
         i = 0
         while i < ranking.size - 1 and not is_kept(&ranking, i):

@@ -1,41 +1,61 @@
 """What both searches of a grid share: their arguments, their result and their saved state."""
 
-import math
+import functools
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._core.channels import as_polarity, by_field, per_channel
-from binid._core.checks import NO_ANSWER, as_count, as_floats
+from binid._core.channels import Channels, as_channels, as_polarity, by_field, count_of, per_channel
+from binid._core.checks import NO_ANSWER, as_floats
 from binid._core.driver import Driven
 from binid._core.estimator import Task
 from binid._core.memory import require_room
 from binid._core.state import SavedState, State, pack_state
 from binid._core.types import FloatArray, IntArray
 from binid._core.workers import Workers
-from binid.grid._blocks import MOST_ASKED, PROGRESS_FIELDS, Blocks
-from binid.grid._choice import select
+from binid.grid._blocks import MOST_ASKED, PROGRESS_ENTRIES, Blocks
+from binid.grid._format1 import from_format_1
 from binid.grid._selection import Round, Selection
 from binid.sensors._sensor import AnySensor, as_source
 from binid.sensors._source import Source
 
 # Counts stay below this, so that sums of a few of them fit in 64 bits.
 COUNT_LIMIT = 2**60
-# A run gives up after this many steps without an answer.
+# A run on a live sensor gives up after this many steps without an answer.
 _PATIENCE = 10_000
 
+# Where each entry of the state lies in a channel's row, and how long that is.
+Layout: TypeAlias = tuple[dict[str, int | slice], int]
 
-def progress_of(rows: IntArray) -> dict[str, IntArray]:
-    """The columns that every row begins with, by name, as views."""
-    return dict(zip(PROGRESS_FIELDS, rows.T, strict=False))
+
+@functools.lru_cache
+def lay_out(numbers: tuple[str, ...], *tables: tuple[tuple[str, ...], int]) -> Layout:
+    """A row of the progress, `numbers` and `tables`: interleaved entries and their length."""
+    columns: dict[str, int | slice] = {name: k for k, name in enumerate(PROGRESS_ENTRIES + numbers)}
+    end = len(columns)
+    for names, length in tables:
+        start, end = end, end + len(names) * length
+        columns |= {name: slice(start + k, end, len(names)) for k, name in enumerate(names)}
+    return columns, end
+
+
+def _as_promise(epsilon: ArrayLike, delta: ArrayLike, channels: Channels) -> FloatArray:
+    """ε above δ, in one column that all channels share or in one for each."""
+    epsilon = per_channel("epsilon", as_floats("epsilon", epsilon, 1e-12, 1, "[]"), channels)
+    delta = per_channel("delta", as_floats("delta", delta, 0, 1), channels)
+    promise = np.empty((2, *(epsilon.shape or delta.shape)))
+    promise[0], promise[1] = epsilon, delta
+    return promise
 
 
 class GridSearch(Blocks, Driven):
     """A search for the threshold whose chance of a 1 is nearest to ½."""
 
     _kind: ClassVar[str]
+    # Begins the first block, on a grid of several levels.
+    _start: Callable[[], None]
     _task_channels = 512
     _step_seconds = 100e-9
 
@@ -45,77 +65,59 @@ class GridSearch(Blocks, Driven):
         *,
         epsilon: ArrayLike,
         delta: ArrayLike,
-        channels: int | None = None,
+        channels: Channels = None,
         inverted: ArrayLike = False,
     ) -> None:
-        channels, grid = (
-            None if channels is None else as_count("channels", channels, 1),
-            as_floats("thresholds", thresholds),
-        )
+        channels, grid = as_channels(channels), as_floats("thresholds", thresholds)
         if grid.ndim != 1 or not grid.size:
             raise ValueError(f"thresholds must be 1-D and not empty; got shape {grid.shape}")
-        flipped = as_polarity(inverted, channels)
+        flipped, promise = as_polarity(inverted, channels), _as_promise(epsilon, delta, channels)
         if np.count_nonzero(grid[1:] <= grid[:-1]):
             levels, indices = np.unique(grid, return_index=True)
         else:
             levels, indices = grid.copy(), np.arange(len(grid))
-        shape = channels or 1, self._row_size(len(levels))
-        # A run keeps a second copy, to fall back on.
-        require_room(f"channels={channels}", 16 * math.prod(shape), "run the channels in batches")
-        self._adopt(np.zeros(shape, np.int64), levels, indices, epsilon, delta, channels)
-        progress = progress_of(self._state)
-        progress["inverted"][:] = flipped
-        progress["unpaired"][:] = NO_ANSWER
-        progress["low"][:], progress["high"][:] = -1, len(levels)
+        self._build(levels, indices, promise, channels)
+        self._entry("inverted")[:], self._entry("unpaired")[:] = flipped, NO_ANSWER
+        self._entry("low")[:], self._entry("high")[:] = -1, len(levels)
         if len(levels) > 1:
-            progress["choice"][:] = -1
+            self._entry("choice")[:] = -1
             self._start()
 
-    def _adopt(
-        self,
-        rows: IntArray,
-        levels: FloatArray,
-        indices: IntArray,
-        epsilon: ArrayLike,
-        delta: ArrayLike,
-        channels: int | None,
-    ) -> None:
-        epsilon = per_channel("epsilon", as_floats("epsilon", epsilon, 1e-12, 1, "[]"), channels)
-        delta = per_channel("delta", as_floats("delta", delta, 0, 1), channels)
-        self._bind(rows, levels, channels)
-        self._indices = indices
-        each = np.empty((2, len(rows)))
-        each[0], each[1] = epsilon, delta
-        self._promise: FloatArray = each if epsilon.ndim or delta.ndim else each[:, 0]
-        self._prepare(each[0], each[1])
-
     @staticmethod
-    def _row_size(levels: int) -> int:
-        """Hook: how many numbers the state of one channel takes."""
+    def _layout(levels: int) -> Layout:
         raise NotImplementedError
 
-    def _prepare(self, epsilons: FloatArray, deltas: FloatArray) -> None:
-        """Hook: hand the compiled loop its settings, which are one per channel."""
-        raise NotImplementedError
+    def _build(
+        self, levels: FloatArray, indices: IntArray, promise: FloatArray, channels: Channels
+    ) -> None:
+        """Take checked settings, and a state of zeros."""
+        count, (self._columns, width) = count_of(channels), self._layout(len(levels))
+        # A run keeps a second copy, to fall back on.
+        require_room(f"channels={channels}", 16 * count * width, "run the channels in batches")
+        self._promise, each = promise, np.empty((2, count))
+        each[:] = promise.reshape(2, -1)
+        self._bind(np.zeros((count, width), np.int64), levels, indices, each[0], each[1], channels)
 
-    def _start(self) -> None:
-        """Hook: begin the first block, on a grid of several levels."""
-        raise NotImplementedError
+    def _entry(self, name: str, rows: IntArray | None = None) -> IntArray:
+        """A view of the state, or of the snapshot `rows`, with the channels along axis 0."""
+        return (self._state if rows is None else rows)[:, self._columns[name]]
 
-    def _check_rows(self, saved: SavedState) -> None:
-        """Hook: refuse restored rows that the compiled loop could not follow."""
-        raise NotImplementedError
-
-    def _end_balances(self, rows: IntArray) -> IntArray:
-        """Hook: the ones less the zeros at the lowest and the highest level, (channels, 2)."""
-        raise NotImplementedError
+    def _check_state(self, saved: SavedState) -> None:
+        """Refuse a restored state that the compiled loop could not follow."""
+        state, entry = self._state, self._entry
+        saved.require((state > -COUNT_LIMIT) & (state < COUNT_LIMIT), "a count is out of range")
+        saved.require(state[:, : len(PROGRESS_ENTRIES)] >= -1, "a count is negative")
+        highest = np.maximum(entry("level"), entry("choice"))
+        saved.require((entry("level") >= 0) & (highest < len(self._levels)), "a level is unknown")
+        ones, answers = entry("block_ones"), entry("block_answers")
+        saved.require((entry("lacking") >= 0) & (ones >= 0) & (ones <= answers), "counts disagree")
 
     def _steps_needed(self) -> int | None:
-        """Hook: the fewest steps that can finish the search, if that is known."""
+        """The fewest steps that can finish the search, if that is known."""
         return None
 
     def _rounds(self, rows: IntArray) -> tuple[Round, ...]:
-        """Hook: the finished rounds."""
+        """The finished rounds."""
         return ()
 
     def run(self, sensor: AnySensor, *, workers: Workers = 1, progress: bool = False) -> Selection:
@@ -137,90 +139,71 @@ class GridSearch(Blocks, Driven):
         with self, source:
             needed = self._steps_needed()
             source._require_steps(needed or 0)
-            self._drive(
-                source, source.remaining, workers, progress, self._chunk_plan(source), needed
-            )
+            plan = int if source._replayable else self._live_plan(source)
+            self._drive(source, source.remaining, workers, progress, plan, needed)
             return self.result()
 
     def result(self) -> Selection:
         """The choice so far. It keeps the promise unless its status is `UNFINISHED`."""
         rows = self._snapshot()[0]
-        numbers, counts = select(rows, self._end_balances(rows), self._levels, self._indices)
-        threshold, low, high = by_field(numbers, self.channels)
-        index, n, status = by_field(counts, self.channels)
-        return Selection(
-            index=index,
-            threshold=threshold,
-            low=low,
-            high=high,
-            n=n,
-            status=status,
-            rounds=self._rounds(rows),
-        )
+        numbers, counts = self._choose(rows)
+        fields = (*by_field(numbers, self.channels), *by_field(counts, self.channels))
+        names = "threshold", "low", "high", "index", "n", "status"
+        return Selection(**dict(zip(names, fields, strict=True)), rounds=self._rounds(rows))
 
-    def _chunk_plan(self, source: Source) -> Callable[[int], int]:
-        answers = progress_of(self._state)["answers"]
-        heard, last_heard = answers.sum(), source.cursor
+    def _live_plan(self, source: Source) -> Callable[[int], int]:
+        """The chunks for a sensor that has no end, and so must be given up if it falls silent."""
+        answers = self._entry("answers")
+        heard, heard_at = answers.sum(), source.cursor
 
         def plan(steps: int) -> int:
-            nonlocal heard, last_heard
-            # A recording may have longer gaps, but it has an end.
-            if source._replayable or answers.sum() > heard:
-                heard, last_heard = 0 if source._replayable else answers.sum(), source.cursor
-            if self.done or source.cursor - last_heard >= _PATIENCE:
+            nonlocal heard, heard_at
+            if (total := answers.sum()) > heard:
+                heard, heard_at = total, source.cursor
+            if source.cursor - heard_at >= _PATIENCE:
                 return 0
-            if source._in_python:  # it feels Ctrl-C by itself, so its blocks can stay whole
-                return min(self.ask()[1], 1 + MOST_ASKED // len(answers))
-            return steps
+            # A sensor in Python feels Ctrl-C by itself, so its blocks can stay whole.
+            return (
+                min(self.ask()[1], 1 + MOST_ASKED // len(answers)) if source._in_python else steps
+            )
 
         return plan
 
     def _copy(self, task: Task) -> Self:
-        channels = task.rows
-        rows, part = self._state[channels].copy(), type(self).__new__(type(self))
-        epsilon, delta = self._promise[:, channels] if self._promise.ndim > 1 else self._promise
-        part._adopt(rows, self._levels, self._indices, epsilon, delta, len(rows))
-        return part
+        copy = type(self).__new__(type(self))
+        promise = self._promise[:, task.rows] if self._promise.ndim > 1 else self._promise
+        copy._build(self._levels, self._indices, promise, task.lanes)
+        copy._state[:] = self._state[task.rows]
+        return copy
 
     def state(self) -> State:
         """Everything needed to go on, as a flat dict fit for `numpy.savez`."""
+        rows, (epsilon, delta) = self._snapshot()[0], self._promise.reshape(2, -1)
         return pack_state(
             self._kind,
-            rows=self._snapshot()[0],
-            channels=self.channels or 0,
+            channels=np.array(self.channels or 0),
             levels=self._levels,
             indices=self._indices,
-            promise=self._promise.reshape(2, -1),
+            epsilon=epsilon,
+            delta=delta,
+            **{name: self._entry(name, rows) for name in self._columns},
         )
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         """Rebuild from `state()`, or from the file that `numpy.savez` made of it."""
-        saved = SavedState(cls._kind, state)
-        channels, levels = saved.integer("channels"), saved.array("levels", np.float64, (-1,))
-        size = len(levels)
-        rising = size and np.isfinite(levels).all() and (levels[1:] > levels[:-1]).all()
-        saved.require(rising and channels >= 0, "the grid or the channels are out of range")
-        rows = saved.array("rows", np.int64, (channels or 1, cls._row_size(size)))
-        saved.require((rows > -COUNT_LIMIT) & (rows < COUNT_LIMIT), "a count is out of range")
-        progress = progress_of(rows)
-        saved.require(rows[:, : len(progress)] >= -1, "a count is negative")
-        level = progress["level"]
-        saved.require(
-            (level >= 0) & (np.maximum(level, progress["choice"]) < size), "a level is off the grid"
-        )
-        saved.require(
-            (progress["lacking"] >= 0)
-            & (progress["block_ones"] >= 0)
-            & (progress["block_ones"] <= progress["block_answers"]),
-            "a block's counts disagree",
-        )
-        promise = saved.array("promise", np.float64, (2, -1))
-        epsilon, delta = promise[:, 0] if promise.shape[1] == 1 else promise
-        search = cls.__new__(cls)
-        indices = saved.array("indices", np.int64, (size,))
-        search._adopt(rows, levels, indices, epsilon, delta, channels or None)
-        search._check_rows(saved)
+        saved = SavedState(cls._kind, state, functools.partial(from_format_1, cls._kind))
+        channels, levels = saved.channels(), saved.array("levels", np.float64, (-1,))
+        rising = len(levels) and np.isfinite(levels).all() and (levels[1:] > levels[:-1]).all()
+        saved.require(rising, "the grid is out of order")
+        epsilon, delta = (saved.array(n, np.float64, (-1,)).squeeze() for n in ("epsilon", "delta"))
+        saved.array("level", np.int64, (count_of(channels),))  # before room is made for so many
+        search, indices = cls.__new__(cls), saved.array("indices", np.int64, levels.shape)
+        search._build(levels, indices, _as_promise(epsilon, delta, count_of(channels)), channels)
+        for name in search._columns:
+            entry = search._entry(name)
+            entry[:] = saved.array(name, np.int64, entry.shape)
+        search._check_state(saved)
         return search
 
     def __repr__(self) -> str:

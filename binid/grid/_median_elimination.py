@@ -8,16 +8,12 @@ from decimal import Decimal
 
 import numpy as np
 
+from binid._core.channels import Channels
 from binid._core.state import SavedState
 from binid._core.types import FloatArray, IntArray
-from binid.grid._blocks import PROGRESS_FIELDS
 from binid.grid._elimination_loop import EliminationLoop
-from binid.grid._grid_search import COUNT_LIMIT, GridSearch, progress_of
+from binid.grid._grid_search import COUNT_LIMIT, GridSearch, Layout, lay_out
 from binid.grid._selection import Plan, Round
-
-# After its progress, a row holds the seat being observed, the level and the summed reward of each
-# seat, and a balance per level. Each round has a seat per survivor, and the winner has the last.
-_SEAT = len(PROGRESS_FIELDS)
 
 
 def _round_sizes(levels: int) -> list[int]:
@@ -61,8 +57,8 @@ class MedianElimination(EliminationLoop, GridSearch):
     delta
         The chance that the promise may fail, between 0 and 1.
     channels
-        None for scalars in and out, or how many search side by side. `epsilon`, `delta` and
-        `inverted` may then be one per channel.
+        None for scalars in and out, or the count or shape of those that search side by side.
+        `epsilon`, `delta` and `inverted` may then be one per channel.
     inverted
         Whether the sensor gives 1 for a signal above the threshold.
 
@@ -81,58 +77,57 @@ class MedianElimination(EliminationLoop, GridSearch):
         return self._plan
 
     @staticmethod
-    def _row_size(levels: int) -> int:
-        return _SEAT + 1 + 2 * (sum(_round_sizes(levels)) + 1) + levels
+    def _layout(levels: int) -> Layout:
+        turns = sum(_round_sizes(levels)) + 1
+        return lay_out(
+            ("turn",), (("survivors",), turns), (("rewards",), turns), (("balances",), levels)
+        )
 
-    def _prepare(self, epsilons: FloatArray, deltas: FloatArray) -> None:
-        sizes = _round_sizes(len(self._levels))
-        promises = list(zip(*self._promise.reshape(2, -1).tolist(), strict=True))
-        plans = {promise: _repetitions(*promise, len(self._levels)) for promise in set(promises)}
-        repetitions = np.array([plans[promise] for promise in promises], np.int64)
-        self._first_seats = np.array([0, *itertools.accumulate(sizes)])
-        pairs = np.full((len(deltas), len(sizes)), repetitions)
-        self._follow(self._first_seats, pairs, deltas)
-        shown = repetitions.T if self._promise.ndim > 1 else repetitions[0]
-        field = np.array(sizes, np.int64)
-        self._plan = Plan(sizes=field, repetitions=shown, n=2 * field @ shown)
-
-    def _seats(self, rows: IntArray) -> tuple[IntArray, IntArray]:
-        """The level and the summed reward of every seat, each (channels, seats)."""
-        seats, table = self._first_seats[-1] + 1, rows[:, _SEAT + 1 :]
-        return table[:, :seats], table[:, seats : 2 * seats]
+    def _build(
+        self, levels: FloatArray, indices: IntArray, promise: FloatArray, channels: Channels
+    ) -> None:
+        super()._build(levels, indices, promise, channels)
+        sizes = np.array(_round_sizes(len(levels)), np.int64)
+        promises = list(zip(*promise.reshape(2, -1).tolist(), strict=True))
+        plans = {each: _repetitions(*each, len(levels)) for each in set(promises)}
+        pairs = np.array([plans[each] for each in promises], np.int64)
+        self._first_turns = np.array([0, *itertools.accumulate(sizes)])
+        self._follow(self._first_turns, np.full((len(self._state), len(sizes)), pairs))
+        shape = self._shape if promise.ndim > 1 else ()
+        repetitions = pairs.T.reshape(len(sizes), *shape)
+        self._plan = Plan(
+            sizes=sizes, repetitions=repetitions, n=2 * (pairs @ sizes).reshape(shape)
+        )
 
     def _start(self) -> None:
-        self._seats(self._state)[0][:, : len(self._levels)] = np.arange(len(self._levels))
-        progress_of(self._state)["lacking"][:] = 2 * self._plan.repetitions[0]
+        self._entry("survivors")[:, : len(self._levels)] = np.arange(len(self._levels))
+        self._entry("lacking")[:] = 2 * np.ravel(self._plan.repetitions[0])
 
-    def _end_balances(self, rows: IntArray) -> IntArray:
-        return rows[:, [-len(self._levels), -1]]
-
-    def _check_rows(self, saved: SavedState) -> None:
-        seat, levels = self._state[:, _SEAT], self._seats(self._state)[0]
-        last = self._first_seats[-1] - (progress_of(self._state)["lacking"] > 0)
-        saved.require((seat >= 0) & (seat <= last), "the round is out of range")
+    def _check_state(self, saved: SavedState) -> None:
+        super()._check_state(saved)
+        turn, levels = self._entry("turn"), self._entry("survivors")
+        last = self._first_turns[-1] - (self._entry("lacking") > 0)
+        saved.require((turn >= 0) & (turn <= last), "the round is out of range")
         saved.require((levels >= 0) & (levels < len(self._levels)), "a survivor is off the grid")
 
     def _steps_needed(self) -> int:
-        return int((self._plan.n - progress_of(self._state)["answers"]).max())
+        return int((np.ravel(self._plan.n) - self._entry("answers")).max())
 
     def _rounds(self, rows: IntArray) -> tuple[Round, ...]:
-        (levels, rewards), rounds = self._seats(rows), []
-        shape = (-1,) if self.channels is None else (-1, self.channels)
-        totals = np.cumsum(self._plan.repetitions, axis=0)
-        for k, (pairs, total) in enumerate(zip(self._plan.repetitions, totals, strict=True)):
-            seats = slice(*self._first_seats[k : k + 2])
-            finished = rows[:, _SEAT] >= seats.stop
-            if not finished.any():
+        turn = self._entry("turn", rows).reshape(self._shape)
+        levels, rewards = (
+            self._entry(name, rows).T.reshape(-1, *self._shape) for name in ("survivors", "rewards")
+        )
+        rounds, totals = [], np.cumsum(self._plan.repetitions, axis=0)
+        for k, (first, end) in enumerate(itertools.pairwise(self._first_turns)):
+            if not (finished := turn >= end).any():
                 break
-            field = levels[:, seats].T
             rounds.append(
                 Round(
-                    survivors=np.where(finished, self._indices[field], -1).reshape(shape),
-                    thresholds=np.where(finished, self._levels[field], np.nan).reshape(shape),
-                    rewards=np.where(finished, rewards[:, seats].T / total, np.nan).reshape(shape),
-                    repetitions=pairs,
+                    survivors=np.where(finished, self._indices[levels[first:end]], -1),
+                    thresholds=np.where(finished, self._levels[levels[first:end]], np.nan),
+                    rewards=np.where(finished, rewards[first:end] / totals[k], np.nan),
+                    repetitions=self._plan.repetitions[k],
                 )
             )
         return tuple(rounds)

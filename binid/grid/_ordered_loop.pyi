@@ -1,11 +1,9 @@
-from typing_extensions import disjoint_base
-
-from binid._core.types import FloatArray
 from binid.grid._blocks import Blocks
+
+PATH_ENTRIES: tuple[str, ...]
+PROBE_ENTRIES: tuple[str, ...]
 
 def path_room(levels: int) -> int: ...
 
-@disjoint_base
 class OrderedLoop(Blocks):
-    def _prepare(self, epsilons: FloatArray, deltas: FloatArray) -> None: ...
     def _start(self) -> None: ...

@@ -5,31 +5,31 @@ those sequences prove the promise, and only the bets of `bound_value` prove a si
 Everything else steers, and so affects the cost alone.
 """
 
-cimport numpy as cnp
 from libc.math cimport ceil, fabs, fmax, fmin, log, log1p, log2, sqrt
 from libc.stdint cimport int64_t
 
 from binid.grid._blocks cimport Blocks, Progress, prove_side
 from binid.grid._confidence cimport (
-    Evidence, is_below, log_add, log_winnings, lower_limit, mirrored, upper_limit, weigh,
+    Evidence, is_below, log_add, log_wealth, lower_limit, mirrored, upper_limit, weigh,
 )
 
-cnp.import_array()
+PATH_ENTRIES = "depth", "active", "opened", "spent"
+PROBE_ENTRIES = "probe_levels", "probe_answers", "probe_ones", "probe_shares"
 
+# Each share of δ is held as its −ln, in units of 1/NAT and rounded up.
 cdef struct Probe:
-    # `thrift` is −ln of its share of δ, in units of 1/NAT and rounded up.
-    int64_t level, answers, ones, thrift
+    int64_t level, answers, ones, share
 
 # A row of the state. Its path follows: the two ends of the grid, then one probe inside each
 # bracket that the probes before it lean towards.
-cdef struct Walk:
+cdef struct Row:
     Progress progress
     # How many probes the path holds, which of them is being observed, how many there have ever
-    # been, and the thrift of what is left of δ.
-    int64_t depth, active, opened, unspent
+    # been, and the share of δ that they have left.
+    int64_t depth, active, opened, spent
 
 cdef struct Search:
-    Walk *walk
+    Row *row
     Probe *path
     Py_ssize_t room
     double log_delta
@@ -38,18 +38,28 @@ cdef struct Search:
 
 cdef enum:
     NAT = 1 << 20
-    SHORTEST_BLOCK = 4
     # More than `path_room` gives for any grid.
     MOST_PROBES = 160
+    # Short blocks overshoot a proof by less, and long ones retune the sensor less often. A later
+    # block is between 1/BLOCKS_PER_PROBE of what its probe has had and twice that. The first is
+    # several of the shortest: the finer the tolerance, the more a good first hunch saves.
+    SHORTEST_BLOCK = 4
+    BLOCKS_PER_PROBE = 16
+    FEWEST_FIRST = 3
+    MOST_FIRST = 8
 
-# The steering, tuned by simulation over grids, noise scales and ε; its optimum is flat. A probe
-# leans once its score and its offset, as a part of the tolerance, reach these.
-cdef double LEANING_SCORE = 3, LEANING_OFFSET = 0.5
+# These trade only one cost for another. A probe leans once its χ² and its offset, in tolerances,
+# reach these: sooner saves bits at each probe, and later saves going back.
+cdef double LEANING_CHI_SQUARE = 3, LEANING_OFFSET = 0.5
+# The most that one probe gets of what is left of δ: more shortens its proof, and lengthens others'.
+cdef double LARGEST_SHARE = 0.4
+# From ε = ½ on any threshold would do; this cap keeps the answer near the value.
+cdef double WIDEST_TOLERANCE = 0.4
 
 
-def path_room(levels):
+def path_room(int64_t levels):
     """The most probes that a path over so many levels can hold."""
-    gap, room = levels - 1, 2
+    cdef int64_t gap = levels - 1, room = 2
     while gap > 1:
         gap, room = gap - least_step(gap), room + 1
     return room
@@ -69,20 +79,19 @@ cdef inline double log_odds(const Probe *probe) noexcept nogil:
     return log((probe.ones + 0.5) / (probe.answers - probe.ones + 0.5))
 
 
-cdef inline double score(const Probe *probe) noexcept nogil:
+cdef inline double chi_square(const Probe *probe) noexcept nogil:
     """The squared number of standard errors between the share of ones and ½."""
     return 4 * probe.answers * offset(probe) * offset(probe)
 
 
 cdef int lean(const Search *search, const Probe *probe) noexcept nogil:
     """1 or −1 where the probe seems far enough above or below the value to move on; else 0."""
-    if score(probe) < LEANING_SCORE or fabs(offset(probe)) < LEANING_OFFSET * search.tolerance:
-        return 0
-    return 1 if offset(probe) > 0 else -1
+    cdef bint far = fabs(offset(probe)) >= LEANING_OFFSET * search.tolerance
+    return (far and chi_square(probe) >= LEANING_CHI_SQUARE) * (1 if offset(probe) > 0 else -1)
 
 
 cdef inline double log_alpha(const Search *search, const Probe *probe) noexcept nogil:
-    return search.log_delta - <double>probe.thrift / NAT
+    return search.log_delta - <double>probe.share / NAT
 
 
 cdef Evidence sequence(const Search *search, const Probe *probe) noexcept nogil:
@@ -94,26 +103,26 @@ cdef Evidence sequence(const Search *search, const Probe *probe) noexcept nogil:
 cdef void bound_value(const Search *search, int side) noexcept nogil:
     """Notes the levels that are proven to lie above the value (`side` 1) or below it (−1).
 
-    Each probe stakes a fixed part of a wealth on lying on that side. Over the probes that do not,
-    the wealth ever reaches 2/δ with chance at most δ/2. If a level does not, nor do those further
-    in.
+    Each probe stakes a fixed fraction of a wealth on lying on that side. Over the probes that do
+    not, the wealth ever reaches 2/δ with chance at most δ/2. If a level does not, nor do those
+    further in.
     """
     cdef const Probe *path = search.path
     cdef double gains[MOST_PROBES]
     cdef double stake = fmin(2 / (log2(path[1].level) + 2), 0.5), hits, misses, wealth
-    cdef Py_ssize_t depth = search.walk.depth, i, j
+    cdef Py_ssize_t depth = search.row.depth, i, j
     for i in range(depth):
         hits = path[i].ones if side > 0 else path[i].answers - path[i].ones
         misses, gains[i] = path[i].answers - hits, 0
         if hits > misses:
-            gains[i] = log_add(0, log(stake / (1 - stake)) + log_winnings(hits, misses))
+            gains[i] = log_add(0, log(stake / (1 - stake)) + log_wealth(hits, misses))
     for i in range(depth):
         # Every stake is written off, which covers the probes that have left the path.
-        wealth = search.walk.opened * log1p(-stake)
+        wealth = search.row.opened * log1p(-stake)
         for j in range(depth if gains[i] else 0):
             wealth += gains[j] * (side * path[j].level <= side * path[i].level)
         if wealth >= log(2) - search.log_delta:
-            prove_side(&search.walk.progress, path[i].level, side > 0)
+            prove_side(&search.row.progress, path[i].level, side > 0)
 
 
 cdef bint is_central(const Search *search, const Probe *probe) noexcept nogil:
@@ -128,30 +137,30 @@ cdef bint is_central(const Search *search, const Probe *probe) noexcept nogil:
 
 
 cdef void observe(const Search *search, const Probe *probe) noexcept nogil:
-    """Begins a block of up to an eighth of what the probe has had."""
-    cdef Progress *progress = &search.walk.progress
+    """Begins the probe's next block."""
+    cdef Progress *progress = &search.row.progress
     cdef int64_t size = SHORTEST_BLOCK
-    while 16 * size <= probe.answers:
+    while BLOCKS_PER_PROBE * size <= probe.answers:
         size *= 2
-    search.walk.active, progress.level = probe - search.path, probe.level
+    search.row.active, progress.level = probe - search.path, probe.level
     # Blocks end on multiples of their size, so that channels change thresholds together.
     progress.lacking = size - progress.answers % size
-    if not probe.answers:  # the finer the tolerance, the more a good first hunch saves
-        progress.lacking = size * <int64_t>fmin(fmax(0.5 / search.tolerance, 3), 8)
+    if not probe.answers:
+        progress.lacking = size * min(max(<int>(0.5 / search.tolerance), FEWEST_FIRST), MOST_FIRST)
 
 
 cdef void finish(const Search *search, const Probe *probe) noexcept nogil:
-    search.walk.progress.level = probe.level
+    search.row.progress.level = probe.level
 
 
 cdef void open_probe(
     const Search *search, Py_ssize_t place, int64_t level, double share
 ) noexcept nogil:
     """Ends the path with a new probe, which gets this share of what is left of δ."""
-    cdef Walk *walk = search.walk
-    search.path[place] = Probe(level, 0, 0, walk.unspent + <int64_t>ceil(-NAT * log(share)))
-    walk.unspent += <int64_t>ceil(-NAT * log1p(-share))
-    walk.depth, walk.opened = place + 1, walk.opened + 1
+    cdef Row *row = search.row
+    search.path[place] = Probe(level, 0, 0, row.spent + <int64_t>ceil(-NAT * log(share)))
+    row.spent += <int64_t>ceil(-NAT * log1p(-share))
+    row.depth, row.opened = place + 1, row.opened + 1
     observe(search, search.path + place)
 
 
@@ -169,7 +178,7 @@ cdef void split(
     cdef int64_t step = min(max(<int64_t>(fraction * gap + 0.5), margin), gap - margin)
     # The less the chance rises across the bracket, the likelier this probe is the last.
     cdef double rise = offset(high) - offset(low)
-    cdef double last = fmin(3 * search.tolerance * (1 / rise - rise), 0.4)
+    cdef double last = fmin(3 * search.tolerance * (1 / rise - rise), LARGEST_SHARE)
     open_probe(search, place, low.level + step, fmax(even_share(gap, 2), last))
 
 
@@ -181,7 +190,7 @@ cdef bint check_polarity(const Search *search) noexcept nogil:
         return False
     cdef Evidence below = sequence(search, bottom), above = sequence(search, top)
     if lower_limit(below) > upper_limit(above):
-        search.walk.progress.reversed = True
+        search.row.progress.reversed = True
     elif upper_limit(below) - lower_limit(above) > 2 * search.tolerance:
         observe(search, bottom if bottom.answers < top.answers else top)
     else:
@@ -220,8 +229,8 @@ cdef void descend(const Search *search) noexcept nogil:
     cdef Probe *high = search.path + 1
     cdef Probe *probe
     cdef Py_ssize_t place = 2
-    if search.walk.progress.high == low.level or search.walk.progress.low == high.level:
-        finish(search, low if search.walk.progress.high == low.level else high)
+    if search.row.progress.high == low.level or search.row.progress.low == high.level:
+        finish(search, low if search.row.progress.high == low.level else high)
         return
     if lean(search, low) >= 0 or lean(search, high) <= 0:
         # An end is near the value or beyond it.
@@ -229,10 +238,10 @@ cdef void descend(const Search *search) noexcept nogil:
         return
     while high.level - low.level > 1 and place < search.room:
         probe = search.path + place
-        if place >= search.walk.depth or not low.level < probe.level < high.level:
+        if place >= search.row.depth or not low.level < probe.level < high.level:
             # An end that many probes in a row have closed in on may be a mistake.
             probe = min(low, high)
-            if score(probe) < LEANING_SCORE + (search.path + place - probe - 2):
+            if chi_square(probe) < LEANING_CHI_SQUARE + (search.path + place - probe - 2):
                 observe(search, probe)
             else:
                 split(search, place, low, high)
@@ -249,15 +258,6 @@ cdef void descend(const Search *search) noexcept nogil:
 
 
 cdef class OrderedLoop(Blocks):
-    cdef object arrays
-    cdef const double *epsilons
-    cdef const double *deltas
-
-    def _prepare(self, cnp.ndarray epsilons not None, cnp.ndarray deltas not None):
-        self.arrays = epsilons, deltas
-        self.epsilons = <const double *>cnp.PyArray_DATA(epsilons)
-        self.deltas = <const double *>cnp.PyArray_DATA(deltas)
-
     def _start(self):
         cdef Py_ssize_t channel
         cdef Search search
@@ -266,27 +266,26 @@ cdef class OrderedLoop(Blocks):
             open_probe(&search, 0, 0, even_share(self.level_count - 1, 4))
 
     cdef Search search(self, Py_ssize_t channel) noexcept nogil:
-        cdef Walk *walk = <Walk *>self.progress(channel)
+        cdef Row *row = <Row *>self.progress(channel)
         return Search(
-            walk, <Probe *>(walk + 1),
-            (self.row_size * sizeof(int64_t) - sizeof(Walk)) // sizeof(Probe),
+            row, <Probe *>(row + 1),
+            (self.row_size * sizeof(int64_t) - sizeof(Row)) // sizeof(Probe),
             log(self.deltas[channel]),
-            # From ε = ½ on any threshold would do; the cap keeps the answer near the value.
-            fmin(sqrt(self.epsilons[channel] / 2), 0.4),
+            fmin(sqrt(self.epsilons[channel] / 2), WIDEST_TOLERANCE),
         )
 
     cdef void end_block(self, Py_ssize_t channel) noexcept nogil:
         cdef Search search = self.search(channel)
-        cdef Progress *progress = &search.walk.progress
-        cdef Probe *probe = search.path + search.walk.active
+        cdef Progress *progress = &search.row.progress
+        cdef Probe *probe = search.path + search.row.active
         cdef int64_t top = self.level_count - 1
         probe.answers += progress.block.answers
         probe.ones += progress.block.ones
-        if search.walk.depth == 1:
+        if search.row.depth == 1:
             open_probe(&search, 1, top, even_share(top, 3))
             return
         # A probe that leans nowhere adds next to nothing, but the first is still to be counted.
-        if score(probe) >= LEANING_SCORE or search.walk.opened == 2:
+        if chi_square(probe) >= LEANING_CHI_SQUARE or search.row.opened == 2:
             bound_value(&search, 1)
             bound_value(&search, -1)
         if not check_polarity(&search):
@@ -295,3 +294,5 @@ cdef class OrderedLoop(Blocks):
             else:
                 descend(&search)
         progress.choice = progress.level
+        progress.above_bottom = offset(search.path) <= 0 or progress.low >= 0
+        progress.below_top = offset(search.path + 1) >= 0 or progress.high <= top

@@ -3,15 +3,9 @@
 import numpy as np
 
 from binid._core.state import SavedState
-from binid._core.types import IntArray
-from binid.grid._blocks import PROGRESS_FIELDS
-from binid.grid._grid_search import GridSearch, progress_of
-from binid.grid._ordered_loop import OrderedLoop, path_room
-
-# After its progress, a row holds the depth, the active probe, the probes so far and what is left of
-# δ. Then come the level, the answers, the ones and the share of δ of each probe on its path.
-_PATH_START = len(PROGRESS_FIELDS) + 4
-_PROBE_SIZE = 4
+from binid.grid._blocks import PROGRESS_ENTRIES
+from binid.grid._grid_search import GridSearch, Layout, lay_out
+from binid.grid._ordered_loop import PATH_ENTRIES, PROBE_ENTRIES, OrderedLoop, path_room
 
 
 class OrderedSearch(OrderedLoop, GridSearch):
@@ -31,8 +25,8 @@ class OrderedSearch(OrderedLoop, GridSearch):
     delta
         The chance that the promise may fail, between 0 and 1.
     channels
-        None for scalars in and out, or how many search side by side. `epsilon`, `delta` and
-        `inverted` may then be one per channel.
+        None for scalars in and out, or the count or shape of those that search side by side.
+        `epsilon`, `delta` and `inverted` may then be one per channel.
     inverted
         Whether the sensor gives 1 for a signal above the threshold.
 
@@ -47,24 +41,17 @@ class OrderedSearch(OrderedLoop, GridSearch):
     _kind = "OrderedSearch"
 
     @staticmethod
-    def _row_size(levels: int) -> int:
-        return _PATH_START + _PROBE_SIZE * path_room(levels)
+    def _layout(levels: int) -> Layout:
+        return lay_out(PATH_ENTRIES, (PROBE_ENTRIES, path_room(levels)))
 
-    def _end_balances(self, rows: IntArray) -> IntArray:
-        ends = rows[:, _PATH_START : _PATH_START + 2 * _PROBE_SIZE].reshape(-1, 2, _PROBE_SIZE)
-        return 2 * ends[..., 2] - ends[..., 1]
-
-    def _check_rows(self, saved: SavedState) -> None:
-        rows = self._state[progress_of(self._state)["lacking"] > 0]
-        depth, active = rows[:, len(PROGRESS_FIELDS) : len(PROGRESS_FIELDS) + 2].T[..., None]
-        level, answers, ones = (rows[:, _PATH_START + i :: _PROBE_SIZE] for i in range(3))
+    def _check_state(self, saved: SavedState) -> None:
+        super()._check_state(saved)
+        rows, size = self._state[self._entry("lacking") > 0], len(self._levels)
+        depth, active = (self._entry(name, rows)[:, np.newaxis] for name in ("depth", "active"))
+        level, answers, ones = (self._entry(name, rows) for name in PROBE_ENTRIES[:3])
         place = np.arange(level.shape[1])
-        saved.require(rows[:, len(PROGRESS_FIELDS) :] >= 0, "a count is negative")
+        saved.require(rows[:, len(PROGRESS_ENTRIES) :] >= 0, "a count is negative")
         saved.require((active < depth) & (depth <= len(place)), "the path is out of range")
-        saved.require(
-            (level < len(self._levels)) & (len(self._levels) > 1), "a probe is off the grid"
-        )
-        saved.require(
-            (ones <= answers) & ((answers > 0) | (place == active) | (place >= depth)),
-            "a probe's counts disagree",
-        )
+        saved.require((level < size) & (size > 1), "a probe is off the grid")
+        observed = (answers > 0) | (place == active) | (place >= depth)
+        saved.require((ones <= answers) & observed, "a probe's counts disagree")

@@ -1,9 +1,14 @@
 """What the searches of a grid return."""
 
 import dataclasses
+from typing import ClassVar
 
 from binid._core.results import Frozen, Result
+from binid._core.status import HIGH, LOW, VALUE, Role, Status
 from binid._core.types import FloatArray, Floats, IntArray, Ints
+
+# An index outlives its threshold: for a value off the grid, it tells the side.
+_INDEX = Role(int(Status.REVERSED), -1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -16,7 +21,7 @@ class Plan(Frozen):
         How many thresholds take part in each round.
     repetitions
         The pairs of observations that each of them gets in that round: (rounds,), or
-        (rounds, channels) where `epsilon` or `delta` is one per channel.
+        (rounds, *channels) where `epsilon` or `delta` is one per channel.
     n
         The observations of one channel, in all.
     """
@@ -30,7 +35,7 @@ class Plan(Frozen):
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Round(Frozen):
-    """One round of median elimination. Each array is (size,) or (size, channels).
+    """One round of median elimination. Each array is (size, *channels).
 
     A channel that has not finished the round has survivors of −1, and NaN for the rest.
 
@@ -74,6 +79,8 @@ class Selection(Result):
     """
 
     _summary = ("index", "threshold", "low", "high", "n", "status")
+    _roles: ClassVar = {"index": _INDEX, "threshold": VALUE, "low": LOW, "high": HIGH}
+    _columns = ("index", "threshold", "low", "high", "n")
 
     index: Ints
     threshold: Floats

@@ -92,8 +92,7 @@ static int add_tile(const int8_t *bits, ptrdiff_t rows, ptrdiff_t columns, ptrdi
         unpaired[j] = (int8_t)tallies[j].unpaired;
         answers[j] = ones[j] = rewards[j] = seen[j] = 0;
     }
-    for (ptrdiff_t i = 0; i < rows; i++)
-        /* Without branches, so that it becomes vector code. */
+    for (ptrdiff_t i = 0; i < rows; i++) /* Without branches, so that it becomes vector code. */
         for (ptrdiff_t j = 0; j < columns; j++) {
             int8_t bit = bits[i * stride + j], first = unpaired[j], gap = -(bit < 0);
             seen[j] |= bit;

@@ -136,6 +136,41 @@ def test_any_blocks_and_any_resuming_equal_a_run(make, kind, instruction_set, va
     assert sensor.cursor == other.cursor == np.max(search.result().n)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_channels_of_any_shape_give_the_flat_numbers(make, kind, order):
+    shape, values = (2, 3, 4), np.linspace(-1.5, 2, 24)
+    options = {"delta": np.linspace(0.1, 0.5, 24), "inverted": np.arange(24) == 7}
+    flat = make(channels=24, **options).run(simulated(values))
+    options = {name: option.reshape(shape) for name, option in options.items()}
+    search, sensor = make(channels=shape, **options), simulated(values)
+    while not search.done:
+        levels, count = search.ask()
+        assert levels.shape == shape
+        bits = np.asarray(sensor.sample(levels.ravel(), count).reshape(-1, *shape), order=order)
+        search.tell(bits[0])
+        search.tell(bits[1:])
+    told = kind.from_state(search.state()).result()
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        sensor = simulated(values.reshape(shape), channels=shape)
+        ran = make(channels=shape, **options).run(sensor, workers=pool)
+    for found in told, ran:
+        assert found.index.shape == found.reason.shape == shape
+        np.testing.assert_equal(found.to_dict(), flat.to_dict())
+        for ours, theirs in zip(found.rounds, flat.rounds, strict=True):
+            assert ours.repetitions.shape == shape
+            np.testing.assert_array_equal(ours.rewards, theirs.rewards.reshape(-1, *shape))
+            np.testing.assert_array_equal(ours.survivors, theirs.survivors.reshape(-1, *shape))
+    with pytest.raises(ValueError, match=r"shape \(count, 2, 3, 4\) or \(2, 3, 4\)"):
+        make(channels=shape).tell(np.zeros((4, 24), bool))
+
+
+def test_a_selection_makes_a_table(make):
+    table = make(channels=2, inverted=[False, True]).run(simulated(0.5)).to_dict()
+    assert list(table) == ["index", "threshold", "low", "high", "n", "status", "reason"]
+    assert table["reason"][0] == ""
+    assert "inverted=True" in table["reason"][1]
+
+
 def test_workers_change_nothing(make):
     options = {"channels": 600, "delta": np.linspace(0.5, 0.9, 600).round(1)}
     sensors = [simulated(np.linspace(-1, 2, 600)) for _ in range(3)]
@@ -321,7 +356,7 @@ def test_a_foreign_or_damaged_state_is_refused(make, kind):
     state = make().state()
     with pytest.raises(ValueError, match="must come from"):
         other.from_state(state)
-    state["rows"][0, 1] += 1
+    state["lacking"][0] += 1
     with pytest.raises(ValueError, match="checksum"):
         kind.from_state(state)
 
@@ -331,12 +366,13 @@ def test_a_wrong_state_with_a_right_checksum_cannot_crash(make, kind):
     for _ in range(9):
         search.tell(sensor.sample(*search.ask()))
     fields = {k: v for k, v in search.state().items() if k not in ("kind", "format", "checksum")}
-    for column in range(fields["rows"].shape[1]):
-        for wrong in (-(2**63), -2, 0, 6, 2**59):
-            rows = fields["rows"].copy()
-            rows[0, column] = wrong
+    numbers = [(k, i) for k, v in fields.items() if v.dtype == np.int64 for i in range(v.size)]
+    for name, place in numbers:
+        for wrong in (-(2**63), -2, 0, 6, 2**59) if name != "indices" else ():
+            entry = fields[name].copy()
+            entry.flat[place] = wrong
             try:
-                damaged = kind.from_state(pack_state(kind.__name__, **fields | {"rows": rows}))
+                damaged = kind.from_state(pack_state(kind.__name__, **fields | {name: entry}))
             except ValueError:
                 refused += 1
                 continue
@@ -345,4 +381,4 @@ def test_a_wrong_state_with_a_right_checksum_cannot_crash(make, kind):
                 assert level in GRID
                 damaged.tell(sensor.sample(level, min(count, 5000)))
             assert -1 <= damaged.result().index < len(GRID)
-    assert refused > fields["rows"].size
+    assert refused > len(numbers)
