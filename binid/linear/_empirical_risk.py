@@ -1,7 +1,8 @@
 """The empirical risk: eq. (4) of Fozunbal, Hans and Schafer."""
 
-import itertools
+import functools
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -9,17 +10,18 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._core.checks import as_floats, as_signal
+from binid._core.checks import as_floats
 from binid._core.matrix import first_outside
 from binid._core.ranges import blocks
-from binid._core.types import FloatArray, Floats, RealArray
+from binid._core.types import FloatArray, Floats
 from binid._core.workers import Workers, as_workers, map_tasks
 from binid._stats.whitening import shared_scales
+from binid.linear._dataset import Dataset
 from binid.linear._gram import gram_matrix
-from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_data
+from binid.linear._inputs import RegressorsLike
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
 from binid.linear._regressors import Regressors
-from binid.linear._rows import Rows, data_section, rows_of, section_length, sections
+from binid.linear._rows import Rows, block_length
 from binid.linear._spectra import is_long_filter, long_filter
 
 # One task takes a few hundredths of a second: this many multiplications, or numbers read.
@@ -29,7 +31,7 @@ _TASK_READS = 2**23
 _LOSS_WORK = 16
 _CALL_WORK = 2**20
 
-_Summer: TypeAlias = Callable[[Regressors, RealArray, FloatArray, Loss], FloatArray]
+_Summer: TypeAlias = Callable[[Dataset, FloatArray, Loss], FloatArray]
 # How to sum, and how many rows and candidates make one task.
 _Plan: TypeAlias = tuple[_Summer, int, int]
 
@@ -51,7 +53,7 @@ def empirical_risk(
     X
         An (n, dim) array, one column of shape (n,), or `Lagged`.
     y
-        One target per sample.
+        One target per sample. The rows of masked ones are left out.
     coef
         One candidate of shape (dim,), or k of them in shape (k, dim).
     loss
@@ -74,71 +76,65 @@ def empirical_risk(
     >>> empirical_risk([1, 2, 3], [2, 4, 9], [2], loss="absolute")
     1.0
     """
-    regressors, loss, workers = as_regressors(X), as_loss(loss), as_workers(workers)
-    y = as_signal("y", y, regressors.samples)
+    loss, workers = as_loss(loss), as_workers(workers)
     if intercept is True or intercept is np.True_:
         raise TypeError("intercept must be its value here, such as fit.intercept; got True")
     coef, intercept = as_floats("coef", coef), as_floats("intercept", intercept)
-    candidates = coef if coef.ndim > 1 else coef.reshape(1, -1)
-    if candidates.shape[1:] != (regressors.dim,):
-        dim = regressors.dim
+    data = Dataset.checked(X, y, bool(intercept.ndim or intercept))
+    risks = mean_losses(data, as_candidates(data.X, coef, intercept), loss, workers, progress)
+    return risks if coef.ndim == 2 else float(risks[0])
+
+
+def as_candidates(X: Regressors, coef: FloatArray, intercept: FloatArray) -> FloatArray:
+    """A row of weights for each candidate, with its intercept last if X has one."""
+    weights, dim = coef if coef.ndim > 1 else coef.reshape(1, -1), X.dim - X.intercept
+    if weights.shape[1:] != (dim,):
         raise ValueError(f"coef must have shape ({dim},) or (k, {dim}); got {coef.shape}")
     if intercept.ndim and intercept.shape != coef.shape[:-1]:
         raise ValueError(
             f"intercept must be a number, or one per candidate; got shape {intercept.shape}"
         )
-    if intercept.ndim or intercept:
-        regressors, weights = as_regressors(X, intercept=True), candidates
-        candidates = np.empty((len(weights), regressors.dim))
-        candidates[:, :-1], candidates[:, -1] = weights, intercept
-    risks = mean_losses(regressors, y, candidates, loss, workers, progress)
-    return risks if coef.ndim == 2 else float(risks[0])
+    if not X.intercept:
+        return weights
+    candidates = np.empty((len(weights), X.dim))
+    candidates[:, :-1], candidates[:, -1] = weights, intercept
+    return candidates
 
 
 def mean_losses(
-    X: Regressors,
-    y: RealArray,
-    candidates: FloatArray,
-    loss: Loss,
-    workers: Workers = 1,
-    progress: bool = False,
+    data: Dataset, candidates: FloatArray, loss: Loss, workers: Workers = 1, progress: bool = False
 ) -> FloatArray:
     """`empirical_risk` of checked arguments."""
+    X = data.X
     if callable(plain_loss(loss)):
-        require_finite_data(X, y)
+        data.require_finite()
         workers = 1
-    if loss == "squared" and (plan := _plan_by_gram(X, len(candidates))):
-        sums = _sums(X, y, candidates, loss, plan, workers, progress)
-        if len(left := candidates[doubtful := np.isnan(sums)]):
-            sums[doubtful] = _sums(X, y, left, loss, _plan(X, len(left), loss), workers, progress)
-    else:
-        sums = _sums(X, y, candidates, loss, _plan(X, len(candidates), loss), workers, progress)
-    risks = sums / (X.samples - X.first)
+    by_gram = _plan_by_gram(X, len(candidates)) if loss == "squared" else None
+    plan = by_gram or _plan(X, len(candidates), loss)
+    sums = _sums(data, candidates, loss, plan, workers, progress)
+    if by_gram and len(left := candidates[doubtful := np.isnan(sums)]):
+        sums[doubtful] = _sums(data, left, loss, _plan(X, len(left), loss), workers, progress)
+    risks = sums / data.count
     if first_outside(risks, -sys.float_info.max, sys.float_info.max):
-        require_finite_data(X, y)
+        data.require_finite()
         if np.isnan(risks).any():
             raise ValueError("the residuals or their losses overflow; rescale X, y or coef")
     return risks
 
 
 def _sums(
-    X: Regressors,
-    y: RealArray,
-    candidates: FloatArray,
-    loss: Loss,
-    plan: _Plan,
-    workers: Workers,
-    progress: bool,
+    data: Dataset, candidates: FloatArray, loss: Loss, plan: _Plan, workers: Workers, progress: bool
 ) -> FloatArray:
-    summer, length, group = plan
-    if length >= X.samples - X.first and group >= len(candidates) and progress is False:
-        return summer(X, y, candidates, loss)
-    groups = [slice(*ends) for ends in blocks(0, len(candidates), group)]
-    parts = list(itertools.product(groups, blocks(X.first, X.samples, length)))
-    tasks = ((*data_section(X, y, *ends), candidates[chosen], loss) for chosen, ends in parts)
+    (summer, length, width), X = plan, data.X
+    if length >= X.samples - X.first and width >= len(candidates) and progress is False:
+        return summer(data, candidates, loss)
+    views = [data.between(*ends) for ends in blocks(X.first, X.samples, length)]
+    slices = [slice(*ends) for ends in blocks(0, len(candidates), width)]
+    shares = [(view, chosen) for chosen in slices for view in views if view.count]
+    tasks = ((view, candidates[chosen], loss) for view, chosen in shares)
     # Extended precision, where there is any, keeps the sum over many tasks exact enough.
     totals = np.zeros(len(candidates), np.longdouble)
-    for (chosen, _), sums in zip(parts, map_tasks(summer, tasks, workers, progress), strict=True):
+    for (_, chosen), sums in zip(shares, map_tasks(summer, tasks, workers, progress), strict=True):
         totals[chosen] += sums
     with np.errstate(over="ignore"):
         return totals.astype(np.float64)
@@ -146,11 +142,11 @@ def _sums(
 
 def _plan(X: Regressors, candidates: int, loss: Loss) -> _Plan:
     if callable(plain_loss(loss)) or is_long_filter(X):
-        return _sums_by_predictions, section_length(X), 16
-    group = min(max(candidates, 1), max(_TASK_WORK // 1024 // X.dim, 48))
-    work = group * (X.dim + _LOSS_WORK * (4 if isinstance(loss, Truncated) else 1))
+        return _sums_by_predictions, block_length(X), 16
+    width = min(max(candidates, 1), max(_TASK_WORK // 1024 // X.dim, 48))
+    work = width * (X.dim + _LOSS_WORK * (4 if isinstance(loss, Truncated) else 1))
     length = min(_TASK_WORK // work, _TASK_READS // (1 if X.taps else X.dim))
-    return _fused_sums, length, group
+    return _fused_sums, length, width
 
 
 def _plan_by_gram(X: Regressors, candidates: int) -> _Plan | None:
@@ -159,48 +155,48 @@ def _plan_by_gram(X: Regressors, candidates: int) -> _Plan | None:
         return None
     # The multiplications per row, of a prediction and of the Gram matrix with its residuals.
     direct = min(X.dim, long_filter()) if X.taps else X.dim
-    by_gram = (4 + 2 * bool(X.poles)) * (direct + 8) if X.taps else X.dim * (X.dim + 24) * 2 // 3
+    by_gram = 2 * len(X.edges) * (direct + 8) if X.taps else X.dim * (X.dim + 24) * 2 // 3
     length = min(_TASK_WORK // by_gram, _TASK_READS // (1 if X.taps else X.dim))
-    rows, group = min(length, X.samples - X.first), min(candidates, 2**20 // X.dim)
-    work = rows * by_gram + (group + 40) * X.dim * (X.dim + 100) + _CALL_WORK
-    return (_squares_by_gram, length, group) if work < rows * group * direct else None
+    rows, width = min(length, X.samples - X.first), min(candidates, 2**20 // X.dim)
+    work = rows * by_gram + (width + 40) * X.dim * (X.dim + 100) + _CALL_WORK
+    return (_squares_by_gram, length, width) if work < rows * width * direct else None
 
 
-def _squares_by_gram(X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss) -> FloatArray:
+def _squares_by_gram(data: Dataset, candidates: FloatArray, loss: Loss) -> FloatArray:
     """Expands the sum of squares around one candidate. Those that would cancel are NaN."""
-    centre, squares, pull = candidates[len(candidates) // 2], 0.0, np.zeros(X.dim)
+    centre, squares, score = candidates[len(candidates) // 2], 0.0, np.zeros(data.X.dim)
 
     def swept() -> Iterator[Rows]:
-        nonlocal squares, pull
-        for rows in sections(X, y):
-            more_squares, more_pull = rows.sweep(centre, True)
-            squares, pull = squares + more_squares, pull + more_pull
+        nonlocal squares, score
+        for rows in data:
+            more_squares, more_score = rows.sweep(centre, True)
+            squares, score = squares + more_squares, score + more_score
             yield rows
 
     with np.errstate(all="ignore"):
-        gram, moves = gram_matrix(X, swept()), centre - candidates
-        sums: FloatArray = squares + np.vecdot(moves @ gram + 2 * pull, moves)
+        gram, moves = gram_matrix(data, swept()), centre - candidates
+        sums: FloatArray = squares + np.vecdot(moves @ gram + 2 * score, moves)
         norms = np.sqrt(abs(gram.diagonal()))
-        scales = shared_scales(norms, sorted({0, X.taps, X.taps + X.poles}))
+        scales = shared_scales(norms, data.X.edges)
         sizes = abs(moves) @ scales + math.sqrt(squares)
-        doubtful = ~(max(100, 4 * X.dim) * sums > sizes**2)
+        doubtful = ~(max(100, 4 * data.X.dim) * sums > sizes**2)
         doubtful |= min(norms.min(), math.sqrt(squares)) < 1e-140
     return np.where(doubtful, np.nan, sums)
 
 
-def _fused_sums(X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss) -> FloatArray:
-    return compiled(loss).of_candidates(X, y, candidates)
+def _fused_sums(data: Dataset, candidates: FloatArray, loss: Loss) -> FloatArray:
+    sums = compiled(loss).of_candidates
+    blocks = data.blocks(data.count)
+    return functools.reduce(operator.iadd, (sums(X, y, candidates) for X, y in blocks))
 
 
-def _sums_by_predictions(
-    X: Regressors, y: RealArray, candidates: FloatArray, loss: Loss
-) -> FloatArray:
-    rows = rows_of(X, y)
-    return np.array([total_loss(loss, rows, coef) for coef in candidates])
+def _sums_by_predictions(data: Dataset, candidates: FloatArray, loss: Loss) -> FloatArray:
+    sums = [[total_loss(loss, rows, coef) for coef in candidates] for rows in data]
+    return np.array([sum(column) for column in zip(*sums, strict=True)])
 
 
 def total_loss(loss: Loss, rows: Rows, coef: FloatArray) -> float:
-    """The sum of the losses of one section."""
+    """The sum of the losses of one block."""
     if callable(plain_loss(loss)):
         return float(loss_values(loss, rows.residuals(coef)).sum())
     with np.errstate(invalid="ignore", over="ignore"):

@@ -1,11 +1,11 @@
 """From a user's X to `Regressors`, and the checks that every linear model makes of its data."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from binid._core.checks import as_flag, as_real, require_finite
+from binid._core.checks import as_flag, as_real, require_finite, require_same_index
 from binid._core.ranges import BLOCK, blocks
 from binid._core.types import RealArray
 from binid.linear._lagged import Lagged
@@ -29,22 +29,30 @@ def as_regressors(X: RegressorsLike, intercept: bool = False) -> Regressors:
     return Regressors(array, intercept)
 
 
+def require_aligned(X: RegressorsLike, **others: Any) -> None:
+    """Refuse pandas objects with different indexes, also among the signals of a `Lagged`."""
+    require_same_index(**dict(X._labelled) if isinstance(X, Lagged) else {"X": X}, **others)
+
+
 def row_spans(X: Regressors, doubles: int = BLOCK) -> Iterator[tuple[int, int]]:
     """The complete rows, as (start, stop) of blocks that hold about `doubles` numbers."""
     return blocks(X.first, X.samples, doubles // X.dim)
 
 
-def require_finite_rows(X: Regressors) -> None:
-    """Raise for the first NaN or infinity in a complete row, with its position."""
+def require_finite_rows(X: Regressors, start: int = 0, stop: int | None = None) -> None:
+    """Raise for the first NaN or infinity in the complete rows of a range, with its position."""
+    start, stop = max(start, X.first), X.samples if stop is None else stop
     if not X.taps:
-        require_finite("X", X.inputs.array)
-        return
-    require_finite("u", X.inputs.array, X.first - X.delay - X.taps + 1, X.samples - X.delay)
-    if X.poles:
-        require_finite("output", X.outputs.array, X.first - X.poles, X.samples - 1)
+        require_finite("X", X.inputs.array, start, stop)
+    inputs = len(X.edges) - 1 - bool(X.poles)
+    for index, (signal, lags, delay) in enumerate(X.signals()):
+        name = "output" if index == inputs else "u" if inputs == 1 else f"u[:, {index}]"
+        require_finite(name, signal, start - delay - lags + 1, stop - delay)
 
 
-def require_finite_data(X: Regressors, y: RealArray) -> None:
-    """Raise for the first NaN or infinity in a complete row or its target."""
-    require_finite_rows(X)
-    require_finite("y", y, X.first)
+def require_finite_data(
+    X: Regressors, y: RealArray, start: int = 0, stop: int | None = None
+) -> None:
+    """Raise for the first NaN or infinity in those rows or their targets."""
+    require_finite_rows(X, start, stop)
+    require_finite("y", y, max(start, X.first), stop)

@@ -1,14 +1,23 @@
 """The regressors of FIR and ARX models."""
 
 import math
-from typing import TypeAlias
+import reprlib
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from binid._core.checks import as_count, as_floats, as_signal
+from binid._core.checks import (
+    as_count,
+    as_floats,
+    as_real,
+    as_signal,
+    require_same_index,
+    split_mask,
+)
 from binid._core.memory import require_room
-from binid._core.types import FloatArray, RealArray
+from binid._core.types import BoolArray, FloatArray, RealArray
 from binid.linear._regressors import Regressors
 from binid.linear._rows import predict
 
@@ -18,11 +27,24 @@ Lags: TypeAlias = int | tuple[int, ...]
 _MOST_LAGS = 2**60
 
 
-def _as_lags(name: str, value: int, minimum: int) -> int:
-    lags = as_count(name, value, minimum)
-    if lags > _MOST_LAGS:
-        raise ValueError(f"{name} must be at most 2**60; got {value!r}")
-    return lags
+def as_lags(name: str, value: Any, minimum: int, inputs: int) -> Lags:
+    """A number of lags, or one for each of so many `inputs`."""
+    several = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    if several and len(value) != inputs:
+        raise ValueError(
+            f"{name} must be a number, or one for each of the {inputs} columns of u;"
+            f" got {reprlib.repr(value)}"
+        )
+    lags = tuple(as_count(name, each, minimum) for each in (value if several else [value] * inputs))
+    if sum(lags) > _MOST_LAGS:
+        raise ValueError(f"{name} must be at most 2**60; got {reprlib.repr(value)}")
+    return lags if inputs > 1 else lags[0]
+
+
+def as_gapped_signal(name: str, value: Any, samples: int) -> tuple[RealArray, BoolArray | None]:
+    """One value per sample, and the mask if any is masked."""
+    signal, mask = split_mask(name, value)
+    return as_signal(name, signal, samples), None if mask is None else mask.reshape(samples)
 
 
 def transfer_function(coef: FloatArray, taps: Lags, delay: Lags) -> tuple[FloatArray, FloatArray]:
@@ -40,47 +62,67 @@ def transfer_function(coef: FloatArray, taps: Lags, delay: Lags) -> tuple[FloatA
 class Lagged:
     """The regressors of an FIR or ARX model, which binid never builds. Accepted wherever X is.
 
-    Row t is ``u[t-delay], ..., u[t-delay-taps+1], output[t-1], ..., output[t-poles]``. There is
-    one row per sample. Fits and risks leave out the rows before `first`, which reach back before
-    the record; ``lagged @ coef`` predicts every sample, and takes the signals as zero there.
+    Row t is ``u[t-delay], ..., u[t-delay-taps+1]`` for each input in turn, and then
+    ``output[t-1], ..., output[t-poles]``. There is one row per sample. Fits and risks leave out the
+    rows before `first`, which reach back before the record; ``lagged @ coef`` predicts every
+    sample, and takes the signals as zero there.
 
     Parameters
     ----------
     u
-        The input signal. It is not copied.
+        The input signal, or several in shape (n, inputs). It is not copied.
     taps
-        The number of input weights.
+        The number of weights of each input: a number, or one per input.
     delay
-        The lag of the first input weight, in samples.
+        The lag of an input's first weight, in samples: a number, or one per input.
     output
-        The measured output, as long as `u`. Needed with `poles`.
+        The measured output, as long as `u`. Needed with `poles`. A masked sample reads as NaN, and
+        `minimize_risk` and `empirical_risk` leave out the rows that hold it.
     poles
         The number of output weights.
     """
 
-    __slots__ = ("_regressors",)
+    # The mask of the output, and the pandas objects that were given, by name.
+    _gaps: BoolArray | None = None
+    _labelled: tuple[tuple[str, Any], ...] = ()
 
     def __init__(
         self,
         u: ArrayLike,
-        taps: int,
+        taps: int | Sequence[int],
         *,
-        delay: int = 0,
+        delay: int | Sequence[int] = 0,
         output: ArrayLike | None = None,
         poles: int = 0,
     ) -> None:
-        u = as_signal("u", u)
-        poles = _as_lags("poles", poles, 0)
+        signals, outputs = as_real("u", u), None
+        if signals.ndim not in (1, 2) or signals.shape[1:] == (0,):
+            raise ValueError(f"u must have shape (n,) or (n, inputs); got {signals.shape}")
+        inputs, poles = math.prod(signals.shape[1:]), as_count("poles", poles)
+        if poles > _MOST_LAGS:
+            raise ValueError(f"poles must be at most 2**60; got {poles}")
         if output is not None:
-            output = as_signal("output", output, len(u))
+            outputs, gaps = as_gapped_signal("output", output, len(signals))
+            if gaps is not None and poles:
+                outputs, self._gaps = np.where(gaps, np.nan, outputs), gaps.copy()
         elif poles:
             raise ValueError(f"output must be given with poles={poles}; got None")
-        taps, delay = _as_lags("taps", taps, 1), _as_lags("delay", delay, 0)
-        self._regressors = Regressors(u, False, taps, delay, output, poles)
+        if signals is not u or outputs is not output:
+            require_same_index(u=u, output=output)
+            named = ("u", u), ("output", output)
+            self._labelled = tuple(pair for pair in named if hasattr(pair[1], "iloc"))
+        self._regressors = Regressors(
+            signals if inputs > 1 else as_signal("u", signals),
+            False,
+            as_lags("taps", taps, 1, inputs),
+            as_lags("delay", delay, 0, inputs),
+            outputs,
+            poles,
+        )
 
     @property
     def u(self) -> RealArray:
-        """The input signal."""
+        """The input signal, or a column for each of several."""
         signal: RealArray = self._regressors.inputs.array
         return signal
 
@@ -90,14 +132,16 @@ class Lagged:
         return self._regressors.outputs.array if self.poles else None
 
     @property
-    def taps(self) -> int:
-        """The number of input weights."""
-        return self._regressors.taps
+    def taps(self) -> Lags:
+        """The number of input weights; a tuple for several inputs."""
+        taps: Lags = self._regressors.input_taps
+        return taps
 
     @property
-    def delay(self) -> int:
-        """The lag of the first input weight."""
-        return self._regressors.delay
+    def delay(self) -> Lags:
+        """The lag of the first input weight; a tuple for several inputs."""
+        delay: Lags = self._regressors.delay
+        return delay
 
     @property
     def poles(self) -> int:
@@ -111,7 +155,7 @@ class Lagged:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """(samples, taps + poles)."""
+        """(samples, all taps + poles)."""
         return self._regressors.samples, self._regressors.dim
 
     def __repr__(self) -> str:

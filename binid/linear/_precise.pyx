@@ -11,7 +11,7 @@ from libc.string cimport memmove
 
 from binid._core.cpu cimport chosen_set
 from binid._core.vectors cimport (
-    as_vector, copy, doubles, new_matrix, new_vector, zero_matrix, zero_vector
+    as_vector, copy, doubles, new_matrix, new_vector, zero_matrix
 )
 from binid.linear cimport _products
 from binid.linear._regressors cimport Regressors
@@ -63,37 +63,41 @@ def add_precise_sums(Regressors X not None, y, coef, cnp.ndarray sums not None):
     return squares
 
 
-def extend_diagonals(first_rows, head, tail, list edges not None, bint precise):
+def extend_diagonals(first_rows, cnp.ndarray run_ends not None, list edges not None, bint precise):
     """XᵀX of lagged signals, from the precise row at each of `edges`, where a signal begins.
 
-    One step down a diagonal moves the sum back by one sample, so it gains a product from `head`,
-    the first row of X, and loses one from `tail`. The result is rounded unless it is `precise`.
+    One step down a diagonal moves the sum back by one sample, so it gains a product from the first
+    row of each run of rows, and loses one from the last. `run_ends` has those in turns. The result
+    is rounded unless it is `precise`.
     """
-    cdef Py_ssize_t dim = len(head), signals = len(edges), top, bottom, signal, other, part, i
+    cdef Py_ssize_t lines = len(run_ends), dim = len(run_ends[0]), signals = len(edges)
+    cdef Py_ssize_t top, bottom, signal, other, half, i, k
     cdef cnp.ndarray given = as_vector(first_rows.ravel(), 2 * signals * dim)
-    cdef cnp.ndarray ends = zero_vector(2 * dim + 1), row = new_vector(2 * dim)
+    cdef cnp.ndarray ends = zero_matrix(lines, dim), row = new_vector(2 * dim + lines)
     cdef cnp.ndarray gram = new_matrix((1 + precise) * dim, dim)
     cdef double *sums = doubles(row)
-    cdef double factors[2]
+    cdef double *factors = sums + 2 * dim
     if not all([0 <= edge < dim for edge in edges]):
         raise ValueError(f"edges must be columns; got {edges}")
-    # Each entry of `tail` lies one place further on than its own column.
-    ends[:dim], ends[dim + 1:] = head, tail
+    # Each entry of a last row lies one place further on than its own column.
+    ends[::2], ends[1::2, 1:] = run_ends[::2], run_ends[1::2, :dim - 1]
     for signal in range(signals):
         top, bottom = edges[signal], edges[signal + 1] if signal + 1 < signals else dim
-        for part in range(2):
-            copy(sums + part * dim, doubles(given) + (signal * 2 + part) * dim, dim)
+        for half in range(2):
+            copy(sums + half * dim, doubles(given) + (signal * 2 + half) * dim, dim)
         for i in range(top, bottom):
             if i > top:
                 memmove(sums + 1, sums, (2 * dim - 1) * sizeof(double))
-                factors[0], factors[1] = doubles(ends)[i], -doubles(ends)[dim + i]
-                kernels().combine(doubles(ends), dim, 2, dim, factors, sums, sums + dim)
+                for k in range(lines):
+                    factors[k] = doubles(ends)[k * dim + i] * (-1 if k % 2 else 1)
+                kernels().combine(doubles(ends), dim, lines, dim, factors, sums, sums + dim)
+                PyErr_CheckSignals()
                 for other in range(2 * signals):
                     sums[other % 2 * dim + <Py_ssize_t>edges[other // 2]] = (
                         doubles(given)[other * dim + i]
                     )
-            for part in range(1 + precise):
-                copy(doubles(gram) + (part * dim + i) * dim, sums + part * dim, dim)
+            for half in range(1 + precise):
+                copy(doubles(gram) + (half * dim + i) * dim, sums + half * dim, dim)
     return gram.reshape(2, dim, dim) if precise else gram
 
 

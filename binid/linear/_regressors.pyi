@@ -11,7 +11,10 @@ class Regressors:
     dim: int
     intercept: bool
     taps: int
-    delay: int
+    input_taps: Any
+    delay: Any
+    depth: int
+    edges: tuple[int, ...]
     poles: int
     inputs: Any
     outputs: Any
@@ -19,11 +22,13 @@ class Regressors:
         cls,
         inputs: RealArray,
         intercept: bool = False,
-        taps: int = 0,
-        delay: int = 0,
+        taps: int | tuple[int, ...] = 0,
+        delay: int | tuple[int, ...] = 0,
         outputs: RealArray | None = None,
         poles: int = 0,
     ) -> Self: ...
+    def over(self, inputs: RealArray, outputs: RealArray | None) -> Regressors: ...
+    def signals(self) -> list[tuple[RealArray, int, int]]: ...
     def block(self, start: int, stop: int) -> FloatArray: ...
     def take(self, rows: ArrayLike) -> FloatArray: ...
     def times(self, coef: ArrayLike, start: int, stop: int) -> FloatArray: ...

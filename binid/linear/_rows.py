@@ -1,5 +1,8 @@
-"""Sections of the complete rows of X and y, small enough to work on in the cache."""
+"""Blocks of the complete rows of X and y, small enough to work on in the cache."""
 
+import functools
+import itertools
+import operator
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,42 +11,41 @@ from numpy.typing import NDArray
 from binid._core.ranges import BLOCK, blocks
 from binid._core.types import FloatArray, RealArray
 from binid.linear._regressors import Regressors
-from binid.linear._spectra import Spectra, frame_length, is_long_filter
+from binid.linear._spectra import Spectra, frame_length, is_long_filter, long_filter, longest_filter
 
-# Up to so many taps, predictions can afford the direct product where the FFT would lose digits.
-_MOST_DIRECT = 1024
+# An FFT rounds every prediction as it does the largest. So the direct product takes over where
+# the signal's level varies by more than this, which for so many taps it can afford only rarely.
+_MOST_UNEVEN, _MANY_TAPS, _MOST_UNEVEN_FOR_MANY = 1e4, 1024, 1e8
 
 
-def section(X: Regressors, start: int, stop: int) -> Regressors:
-    """The part of X whose complete rows are those from `start` to `stop`.
+def cut(X: Regressors, start: int, stop: int) -> Regressors:
+    """The samples of X whose complete rows are those from `start` to `stop`.
 
     It is a view, unless it reaches back before the record.
     """
     if (start, stop) == (X.first, X.samples):
         return X
 
-    def cut(signal: RealArray) -> RealArray:
+    def samples(signal: RealArray) -> RealArray:
         if start >= X.first:
             return signal[start - X.first : stop]
-        return np.concatenate([np.zeros(X.first - start), signal[:stop]])
+        return np.concatenate([np.zeros((X.first - start, *signal.shape[1:])), signal[:stop]])
 
-    outputs = cut(X.outputs.array) if X.poles else None
-    return Regressors(cut(X.inputs.array), X.intercept, X.taps, X.delay, outputs, X.poles)
-
-
-def data_section(
-    X: Regressors, y: RealArray, start: int, stop: int
-) -> tuple[Regressors, RealArray]:
-    """A `section` of complete rows, and its y."""
-    return section(X, start, stop), y[start - X.first : stop]
+    return X.over(samples(X.inputs.array), samples(X.outputs.array) if X.poles else None)
 
 
-def section_length(X: Regressors) -> int:
+def built_length(X: Regressors) -> int:
+    """How many rows to take at a time where each is built."""
+    return min(max(4 * BLOCK // X.dim, 256), BLOCK)
+
+
+def block_length(X: Regressors) -> int:
     """How many rows to take at a time."""
     if is_long_filter(X):
-        frame = frame_length(X.taps)
-        return (frame - X.taps + 1) * max(4 * BLOCK // frame, 4)
-    return BLOCK if X.taps else min(max(4 * BLOCK // X.dim, 256), BLOCK)
+        taps = longest_filter(X)
+        frame = frame_length(taps)
+        return (frame - taps + 1) * max(4 * BLOCK // frame, 4)
+    return BLOCK if X.taps else built_length(X)
 
 
 def predict(X: Regressors, coef: FloatArray) -> FloatArray:
@@ -51,38 +53,38 @@ def predict(X: Regressors, coef: FloatArray) -> FloatArray:
     if not is_long_filter(X):
         return X.times(coef, 0, X.samples)
     predictions = np.empty(X.samples)
-    for start, stop in blocks(0, X.samples, section_length(X)):
-        part = None
-        with np.errstate(all="ignore"):
-            if X.taps > _MOST_DIRECT or _is_even(X, start, stop):
-                part = Spectra(section(X, start, stop)).times(coef)
-            # The FFT spreads a NaN, as it does rounding, to samples whose rows do not hold it.
-            if part is None or not np.isfinite(part.sum()):
-                part = X.times(coef, start, stop)
-        predictions[start:stop] = part
+    for start, stop in blocks(0, X.samples, block_length(X)):
+        if all(
+            _is_even(signal[max(start - X.first, 0) : stop], lags)
+            for signal, lags, _ in X.signals()
+        ):
+            block = cut(X, start, stop)
+            with np.errstate(all="ignore"):
+                predictions[start:stop] = rows_of(block, np.empty(block.samples)).times(coef)
+            if np.isfinite(predictions[start:stop]).all():
+                continue
+        predictions[start:stop] = X.times(coef, start, stop)
     return predictions
 
 
-def _is_even(X: Regressors, start: int, stop: int) -> bool:
-    """Whether each of these rows holds a sample within 80 dB of the largest in any."""
-    u = np.abs(X.inputs.array[max(start - X.first, 0) : stop], dtype=np.float64)
-    peaks = np.maximum.reduceat(u, np.arange(0, len(u), X.taps // 2))
-    return bool(peaks.max() < 1e4 * peaks.min())
-
-
-def sections(X: Regressors, y: RealArray) -> Iterator["Rows"]:
-    """All complete rows, a section at a time."""
-    for start, stop in blocks(X.first, X.samples, section_length(X)):
-        yield rows_of(*data_section(X, y, start, stop))
+def _is_even(signal: RealArray, lags: int) -> bool:
+    """Whether the signal is finite, and each row holds a sample not far below the largest."""
+    if lags < long_filter():
+        return True
+    sizes = np.abs(signal, dtype=np.float64)
+    peaks = np.maximum.reduceat(sizes, np.arange(0, len(sizes), lags // 2))
+    if lags <= _MANY_TAPS:
+        return bool(peaks.max() / _MOST_UNEVEN < peaks.min())
+    return bool(peaks.max() / _MOST_UNEVEN_FOR_MANY < peaks[peaks > 0].min(initial=np.inf))
 
 
 def rows_of(X: Regressors, y: RealArray) -> "Rows":
-    """The complete rows of one section."""
+    """The complete rows of one block."""
     return (SpectralRows if is_long_filter(X) else Rows)(X, y)
 
 
 class Rows:
-    """The complete rows of one section, numbered from 0."""
+    """The complete rows of one block, numbered from 0."""
 
     def __init__(self, X: Regressors, y: RealArray) -> None:
         self.X, self._all_y, self._y = X, y, y[X.first :]
@@ -110,63 +112,72 @@ class Rows:
         """rᵀr and, if asked for, rᵀX."""
         return self.X.sweep(self._all_y, coef, with_sums)
 
-    def row(self, index: int) -> FloatArray:
-        """X[index]."""
-        return self.X.block(self.X.first + index, self.X.first + index + 1).ravel()
-
-    def column(self, index: int) -> RealArray:
-        """X[:, index], for lagged rows."""
+    def column(self, signal: int) -> RealArray:
+        """X[:, X.edges[signal]]: a signal's first lag, or last of all the intercept's ones."""
         X = self.X
-        if index == X.taps + X.poles:
+        if signal == len(X.edges) - 1:
             return np.ones(self.count)
-        signal, lag = (
-            (X.inputs, X.delay + index) if index < X.taps else (X.outputs, index - X.taps + 1)
-        )
-        column: RealArray = signal.array[X.first - lag : X.samples - lag]
-        return column
+        samples, _, delay = X.signals()[signal]
+        return samples[X.first - delay : X.samples - delay]
 
-    def autocorrelation(self) -> FloatArray:
-        """The first row of XᵀX, for lagged rows."""
-        return self.weighted_sum(self.column(0))
+    def correlation(self, signal: int) -> FloatArray:
+        """The row of XᵀX for that `column`."""
+        return self.weighted_sum(self.column(signal))
 
     def take(self, index: NDArray[np.intp]) -> FloatArray:
         """X[index]."""
         return self.X.take(index + self.X.first)
 
     def blocks(self, index: NDArray[np.intp] | None = None) -> Iterator[tuple[slice, FloatArray]]:
-        """X, or X[index], in parts that must not be written to, each with its place."""
+        """X, or X[index], in arrays that must not be written to, each with its place."""
         X = self.X
         if index is None and not X.taps and not X.intercept:
             yield slice(None), np.asarray(X.inputs.array, np.float64).reshape(self.count, -1)
             return
         count = self.count if index is None else len(index)
         for start, stop in blocks(0, count, max(2 * BLOCK // X.dim, 256)):
-            part = slice(start, stop)
-            yield (
-                part,
-                X.block(X.first + start, X.first + stop)
-                if index is None
-                else self.take(index[part]),
-            )
+            if index is None:
+                yield slice(start, stop), X.block(X.first + start, X.first + stop)
+            else:
+                yield slice(start, stop), self.take(index[start:stop])
 
 
 class SpectralRows(Rows):
-    """Lagged rows with many taps."""
+    """Lagged rows with many taps. Each signal with many goes through the FFT."""
 
     def __init__(self, X: Regressors, y: RealArray) -> None:
         super().__init__(X, y)
-        self._spectra = Spectra(X)
+        self._filters: list[Spectra | Rows] = []
+        for signal, lags, delay in X.signals():
+            used = signal[X.first - delay - lags + 1 : X.samples - delay]
+            long = lags >= long_filter()
+            self._filters.append(
+                Spectra(used, lags) if long else Rows(Regressors(used, False, lags), used)
+            )
 
     def times(self, coef: FloatArray) -> FloatArray:
-        return self._spectra.times(coef)
+        ends = itertools.pairwise(self.X.edges)
+        terms = (each.times(coef[a:b]) for each, (a, b) in zip(self._filters, ends, strict=True))
+        predictions: FloatArray = functools.reduce(operator.iadd, terms)
+        if self.X.intercept:
+            predictions += coef[-1]
+        return predictions
 
-    def weighted_sum(self, weights: RealArray) -> FloatArray:
-        return self._spectra.weighted_sum(weights)
+    def weighted_sum(self, weights: RealArray, own: int | None = None) -> FloatArray:
+        sums = [
+            each.autocorrelation()
+            if index == own and isinstance(each, Spectra)
+            else each.weighted_sum(weights)
+            for index, each in enumerate(self._filters)
+        ]
+        if self.X.intercept:
+            sums.append(weights.sum(dtype=np.float64, keepdims=True))
+        return np.concatenate(sums)
+
+    def correlation(self, signal: int) -> FloatArray:
+        return self.weighted_sum(self.column(signal), own=signal)
 
     def sweep(self, coef: FloatArray, with_sums: bool) -> tuple[float, FloatArray]:
         residuals = self.residuals(coef) if coef.any() else self.y
         sums = self.weighted_sum(residuals) if with_sums else np.zeros(len(coef))
         return float(residuals @ residuals), sums
-
-    def autocorrelation(self) -> FloatArray:
-        return self._spectra.autocorrelation(self.column(0))

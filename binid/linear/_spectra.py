@@ -1,6 +1,7 @@
 """Products with the rows of a long filter, by FFT."""
 
 import functools
+import itertools
 
 import numpy as np
 import scipy
@@ -17,9 +18,14 @@ def long_filter() -> int:
     return {"avx512": 230, "avx2": 150}.get(instruction_set(), 80)
 
 
+def longest_filter(X: Regressors) -> int:
+    """The most lags of any one signal."""
+    return max(stop - start for start, stop in itertools.pairwise(X.edges))
+
+
 def is_long_filter(X: Regressors) -> bool:
     """Whether products with X should go through the FFT."""
-    return X.taps > 0 and min(X.taps, (X.samples - X.first) // 2) >= long_filter()
+    return X.taps > 0 and min(longest_filter(X), (X.samples - X.first) // 2) >= long_filter()
 
 
 def _power_of_two(least: int) -> int:
@@ -32,21 +38,16 @@ def frame_length(taps: int) -> int:
 
 
 class Spectra:
-    """Products with the complete rows of X, by overlap-save. The input is transformed once."""
+    """Products with the complete rows of one signal's lags, by overlap-save."""
 
-    def __init__(self, X: Regressors) -> None:
-        self.X, self.count = X, X.samples - X.first
-        self._overlap = X.taps - 1
-        self._frame = frame_length(X.taps)
-        if self.count + self._overlap < self._frame:
-            self._frame = _power_of_two(self.count + self._overlap)
+    def __init__(self, signal: RealArray, taps: int) -> None:
+        self._signal, self._overlap, self.count = signal, taps - 1, len(signal) - taps + 1
+        self._frame = min(frame_length(taps), _power_of_two(len(signal)))
         self._hop = self._frame - self._overlap
         self._frames = -(-self.count // self._hop)
-        self._feedback = Regressors(X.outputs.array, False, X.poles, 1) if X.poles else None
 
     def _input_frames(self) -> FloatArray:
-        X, length = self.X, self._frames * self._hop + self._overlap
-        signal = X.inputs.array[X.first - X.delay - self._overlap : X.samples - X.delay]
+        signal, length = self._signal, self._frames * self._hop + self._overlap
         if len(signal) < length:
             signal = np.concatenate([signal, np.zeros(length - len(signal))], dtype=np.float64)
         signal = np.ascontiguousarray(signal, np.float64)
@@ -58,15 +59,8 @@ class Spectra:
 
     def times(self, coef: FloatArray) -> FloatArray:
         """X @ coef."""
-        X = self.X
-        product = self._spectra * scipy.fft.rfft(coef[: X.taps], self._frame)
-        frames = scipy.fft.irfft(product, self._frame)
-        predictions: FloatArray = frames[:, self._overlap :].reshape(-1)[: self.count]
-        if self._feedback is not None:
-            predictions += self._feedback.times(coef[X.taps :][: X.poles], X.first, X.samples)
-        if X.intercept:
-            predictions += coef[-1]
-        return predictions
+        frames: FloatArray = scipy.fft.irfft(self._spectra * scipy.fft.rfft(coef, self._frame))
+        return frames[:, self._overlap :].reshape(-1)[: self.count]
 
     def weighted_sum(self, weights: RealArray) -> FloatArray:
         """weights @ X."""
@@ -74,36 +68,24 @@ class Spectra:
         frames[:, : self._overlap] = frames[-1] = 0
         frames[:-1, self._overlap :] = weights[:whole].reshape(-1, self._hop)
         frames[-1, self._overlap :][: self.count - whole] = weights[whole:]
-        lags = _correlation(scipy.fft.rfft(frames), self._spectra, self._frame)
-        return self._with_other_columns(lags[: self.X.taps], weights)
+        return _correlation(scipy.fft.rfft(frames), self._spectra)[: self._overlap + 1]
 
-    def autocorrelation(self, first_column: RealArray) -> FloatArray:
+    def autocorrelation(self) -> FloatArray:
         """The first row of XᵀX."""
         # Each frame's circular autocorrelation needs no further long transform. It also counts
         # the overlap at the head of the frame, against itself and the tail, so take that off.
         overlap, frames = self._overlap, self._input_frames()
-        circular = _correlation(self._spectra, self._spectra, self._frame)
-        length = _power_of_two(2 * overlap + 1)
+        circular = _correlation(self._spectra, self._spectra)
         # The tail of one frame is the head of the next, so each seam is transformed once.
-        padded = np.zeros((self._frames + 1, length))
+        padded = np.zeros((self._frames + 1, _power_of_two(2 * overlap + 1)))
         padded[:-1, :overlap], padded[-1, :overlap] = frames[:, :overlap], frames[-1, -overlap:]
         seams = scipy.fft.rfft(padded)
-        lags = circular[: overlap + 1] - _correlation(seams[:-1], seams[:-1], length)[: overlap + 1]
-        lags -= _correlation(seams[1:], seams[:-1], length)[overlap::-1]
-        return self._with_other_columns(lags, first_column)
-
-    def _with_other_columns(self, lags: FloatArray, weights: RealArray) -> FloatArray:
-        X, sums = self.X, [lags]
-        if self._feedback is not None:
-            sums.append(self._feedback.weighted_sum(weights, X.first, X.samples))
-        if X.intercept:
-            sums.append(weights.sum(dtype=np.float64, keepdims=True))
-        return np.concatenate(sums)
+        lags = circular[: overlap + 1] - _correlation(seams[:-1], seams[:-1])[: overlap + 1]
+        lags -= _correlation(seams[1:], seams[:-1])[overlap::-1]
+        return lags
 
 
-def _correlation(
-    leading: NDArray[np.complex128], lagging: NDArray[np.complex128], length: int
-) -> FloatArray:
+def _correlation(leading: NDArray[np.complex128], lagging: NDArray[np.complex128]) -> FloatArray:
     """The circular correlations of pairs of frames, summed."""
-    lags: FloatArray = scipy.fft.irfft(cross_spectrum(leading, lagging), length)
+    lags: FloatArray = scipy.fft.irfft(cross_spectrum(leading, lagging))
     return lags

@@ -27,10 +27,12 @@ def built():
 
     def build(lagged):
         time = np.arange(lagged.first, lagged.shape[0])[:, None]
-        parts = [lagged.u[time - lagged.delay - np.arange(lagged.taps)]]
+        u = lagged.u.reshape(lagged.shape[0], -1).T
+        lags = zip(u, np.atleast_1d(lagged.taps), np.atleast_1d(lagged.delay), strict=True)
+        columns = [signal[time - delay - np.arange(taps)] for signal, taps, delay in lags]
         if lagged.poles:
-            parts.append(lagged.output[time - 1 - np.arange(lagged.poles)])
-        return np.hstack(parts).astype(float)
+            columns.append(lagged.output[time - 1 - np.arange(lagged.poles)])
+        return np.hstack(columns).astype(float)
 
     return build
 

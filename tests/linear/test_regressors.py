@@ -109,7 +109,12 @@ def test_only_samples_in_complete_rows_must_be_finite():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Lagged(np.ones((4, 2)), 1), "u must be one-dimensional"),
+        (lambda: Lagged(np.ones((4, 2, 1)), 1), "u must have shape"),
+        (
+            lambda: Lagged(np.ones((4, 2)), (1, 2, 3)),
+            "taps must be a number, or one for each of the 2",
+        ),
+        (lambda: Lagged(np.ones((4, 2)), 1, delay=[0, -1]), "delay must be"),
         (lambda: Lagged(np.ones(4), 0), "taps must be"),
         (lambda: Lagged(np.ones(4), 1, delay=2**62), "delay must be"),
         (lambda: Lagged(np.ones(4), 1, poles=1), "output must be given"),

@@ -62,7 +62,7 @@ class Descent:
                 share = 1.0 if weights is None else weights[place]
                 pull[:] += rows.weighted_sum(slope * share)
                 bend = (curvature if newton else bound) * share
-                yield from ((block, bend[part]) for part, block in rows.blocks())
+                yield from ((block, bend[within]) for within, block in rows.blocks())
 
         hessian = self.task.gram(weighted_blocks())
         if not newton:

@@ -74,7 +74,7 @@ class StreamedDesign:
 
     def _weighted_blocks(self, weights: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
         for place, rows in self._problem:
-            yield from ((block, weights[place][part]) for part, block in rows.blocks())
+            yield from ((block, weights[place][within]) for within, block in rows.blocks())
 
 
 def whole_design(task: Task, coef: FloatArray) -> Design:
@@ -89,7 +89,7 @@ def row_lengths(task: Task) -> NDArray[np.float32]:
     """The length of each row of Z: the root of its leverage."""
     lengths = np.empty(task.problem.count, np.float32)
     for place, rows in task.problem:
-        for part, block in rows.blocks():
+        for within, block in rows.blocks():
             columns = task.whitening.inverse.T @ block.T
-            lengths[place][part] = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+            lengths[place][within] = np.sqrt(np.einsum("ij,ij->j", columns, columns))
     return lengths

@@ -123,4 +123,4 @@ def _reweighted(
 ) -> Iterator[tuple[FloatArray, FloatArray]]:
     for _, rows in task.problem:
         weights = loss.k / np.maximum(abs(rows.residuals(coef)), loss.k)
-        yield from ((block, weights[part]) for part, block in rows.blocks())
+        yield from ((block, weights[within]) for within, block in rows.blocks())

@@ -7,7 +7,6 @@ import numpy as np
 from binid._core.types import FloatArray
 from binid._stats.factors import EPS, length
 from binid._stats.whitening import GRAM_CONDITION, LARGEST, SMALLEST
-from binid.linear._inputs import require_finite_data
 from binid.linear._precise import add_precise_sums
 from binid.linear.solvers._problem import Problem, require_usable_size
 from binid.linear.solvers._task import Solution, Task
@@ -28,7 +27,7 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
     for sweep in range(12):
         squares, sums = (_precise_sweep if precise and sweep else _sweep)(problem, coef)
         if sweep == 0 and not SMALLEST**2 < squares < LARGEST**2:
-            require_finite_data(problem.X, problem.y)
+            problem.data.require_finite()
             require_usable_size("y", np.max([abs(rows.y).max() for _, rows in problem])[None])
         if whitening.rank == 0:
             return Solution(coef, 0.0, squares / count)

@@ -6,13 +6,14 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._core.checks import as_float, as_floats, as_signal
+from binid._core.checks import as_float, as_floats
 from binid._core.status import Status
 from binid._core.types import BoolArray, FloatArray
 from binid._stats.factors import EPS
 from binid._stats.whitening import GRAM_CONDITION, find_whitening
+from binid.linear._dataset import Dataset
 from binid.linear._empirical_risk import empirical_risk, mean_losses
-from binid.linear._inputs import RegressorsLike, as_regressors
+from binid.linear._inputs import RegressorsLike
 from binid.linear._losses import Huber, Loss, Truncated, as_loss, plain_loss, slope_range
 from binid.linear._weights import Weights, lags_of
 from binid.linear.solvers._constraints import Constraint, as_region
@@ -88,8 +89,8 @@ class RiskMinimum(Weights):
         intercept
             A number, or one per candidate. By default the fitted one.
         """
-        regressors, dim = as_regressors(X), len(self.coef)
-        if (shape := (regressors.samples - regressors.first, regressors.dim)) != (self.n, dim):
+        data, dim = Dataset.checked(X, y), len(self.coef)
+        if (shape := (data.count, data.X.dim)) != (self.n, dim):
             raise ValueError(f"X must be the data that was fitted, {(self.n, dim)}; got {shape}")
         levels = as_floats("intercept", self.intercept if intercept is None else intercept)
         risks = empirical_risk(X, y, coef, loss=self.loss, intercept=levels)
@@ -121,7 +122,7 @@ def minimize_risk(
     X
         An (n, dim) array, one column of shape (n,), or `Lagged`; at most 10,000 weights.
     y
-        One target per sample.
+        One target per sample. The rows of masked ones are left out.
     loss
         "squared", "absolute", `Huber`, `Pinball`, `Truncated`, or a function that maps a vector of
         residuals to their losses.
@@ -142,8 +143,8 @@ def minimize_risk(
     >>> fit.coef.round(9), round(fit.intercept, 9)
     (array([2.]), 1.0)
     """
-    regressors, loss = as_regressors(X, intercept), as_loss(loss)
-    y = as_signal("y", y, regressors.samples)
+    data, loss = Dataset.checked(X, y, intercept), as_loss(loss)
+    regressors = data.X
     deficiency = as_float("deficiency", deficiency, 0, ends="[)")
     dim = regressors.dim - regressors.intercept
     if dim > MOST_WEIGHTS:
@@ -151,12 +152,12 @@ def minimize_risk(
     region = as_region(constraint, regressors.dim, regressors.intercept)
     # Bad numbers show in the first sums and get their own message there.
     with np.errstate(all="ignore"):
-        problem = Problem(regressors, y, region.free)
+        problem = Problem(data, region.free)
         task = Task(problem, find_whitening(problem), region, deficiency)
         solution = _solve(task, loss)
     coef, risk, gap = problem.restore(solution.coef), solution.risk, solution.gap
     if risk is None or problem.centred:
-        risk = float(mean_losses(regressors, y, coef[None], loss)[0])
+        risk = float(mean_losses(data, coef[None], loss)[0])
     if not math.isfinite(risk):
         raise ValueError(
             f"the risk must be finite; got {risk} with loss={loss!r} and constraint={constraint!r}"

@@ -15,10 +15,11 @@ cdef enum:
     LARGE_OFFSET = 30
 
 
-def large_offsets(Regressors X not None, cnp.ndarray y not None, free):
+def large_offsets(Regressors X not None, cnp.ndarray y not None, index, free):
     """The last `free` column that looks constant, and the medians of X's columns and of y.
 
-    None if there is no such column, or if no other has an offset that would cost digits.
+    `index` has the rows that count, or is None for all complete ones. The answer is None if there
+    is no such column, or if no other has an offset that would cost digits.
     """
     cdef Py_ssize_t width = X.dim + 1, count = X.samples - X.first, anchor = -1, row, i, j
     if y.ndim != 1 or y.shape[0] != X.samples or count == 0:
@@ -29,7 +30,9 @@ def large_offsets(Regressors X not None, cnp.ndarray y not None, free):
     cdef double spread
     cdef bint large = False
     for i in range(PICKS):
-        row = X.first + i * (count - 1) // (PICKS - 1)
+        row = i * ((count if index is None else len(index)) - 1) // (PICKS - 1)
+        row = X.first + row if index is None else index[row]
+        X.check_rows(row, row + 1)
         X.read(row, 1, picked + i * width, width)
         picked[i * width + X.dim] = targets.at(row, 0)
     for j in range(X.dim):

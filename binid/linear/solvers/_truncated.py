@@ -87,8 +87,8 @@ def _certify(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
 def _residual_ranges(task: Task) -> Iterator[FloatArray]:
     """The lowest and highest residual of each row over the region, without an intercept."""
     for _, rows in task.problem:
-        for part, block in rows.blocks():
-            yield task.region.residual_range(block, rows.y[part])
+        for within, block in rows.blocks():
+            yield task.region.residual_range(block, rows.y[within])
 
 
 def _chord_bound(
