@@ -40,8 +40,9 @@ class Whitening:
 
     @functools.cached_property
     def inverse(self) -> FloatArray:
-        inverse: FloatArray = scipy.linalg.lapack.dtrtri(self.factor)[0]
-        return inverse
+        # Unscaled, the ratio of two columns' sizes could overflow.
+        inverse: FloatArray = scipy.linalg.lapack.dtrtri(self.factor / self.norms)[0]
+        return inverse / self.norms[:, None]
 
     @functools.cached_property
     def free(self) -> BoolArray:

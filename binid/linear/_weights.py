@@ -16,14 +16,26 @@ from binid.linear._lagged import Lagged, Lags, transfer_function
 from binid.linear._rows import predict
 
 
-@dataclasses.dataclass(frozen=True)
 class _Derived:
     """The default of a field that follows from the others. It takes no room in a pickle."""
 
-    derive: Callable[[Any], Any]
+    def __init__(self, derive: Callable[[Any], Any]) -> None:
+        self._derive = derive
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, result: Any, value: Any) -> None:
+        if value is not self:
+            vars(result)[self._name] = value
 
     def __get__(self, result: Any, owner: type) -> Any:
-        return self if result is None else self.derive(result)
+        if result is None:
+            return self
+        value = vars(result)[self._name] if self._name in vars(result) else self._derive(result)
+        if isinstance(value, np.ndarray):
+            value.setflags(write=False)
+        return value
 
 
 def _derived(derive: Callable[[Any], Any]) -> Any:
@@ -102,9 +114,13 @@ class Weights(Result):
     poles: int = 0
 
     def __post_init__(self) -> None:
-        fields = vars(self)
-        absent = [name for name, value in fields.items() if type(value) is _Derived]
-        fitted = self.intercept != 0 or self.fitted_intercept is True
+        if not self.status:
+            self._freeze()
+            return
+        # Derived fields follow from the voided ones, and an intercept that is not fitted stays 0.
+        fields, fitted = vars(self), self.fitted_intercept
+        absent = self._roles.keys() - fields.keys()
+        fields.update(dict.fromkeys(absent, np.nan))
         super().__post_init__()
         for name in absent:
             del fields[name]
