@@ -13,4 +13,9 @@ typedef struct {
     int64_t every;
 } history_rows;
 
+/* Where the history stands: the tile's next step to keep, and the row that it goes to. */
+typedef struct {
+    int64_t step, row;
+} history_cursor;
+
 #endif

@@ -65,11 +65,6 @@ INLINE vdouble told_bits(const tile *work, ptrdiff_t lane)
     return bits;
 }
 
-/* Where the history stands: the tile's next step to keep, and the row that it goes to. */
-typedef struct {
-    int64_t step, row;
-} history_cursor;
-
 INLINE history_cursor first_kept(const tile *work)
 {
     int64_t every = work->history.every;

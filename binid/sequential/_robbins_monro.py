@@ -9,14 +9,26 @@ from numpy.typing import ArrayLike
 from binid._core.channels import Channels, as_bounds, as_channels, per_channel
 from binid._core.checks import as_count, as_floats, require
 from binid._core.results import Estimate
+from binid._core.state import SavedState, State
+from binid._core.status import Status
 from binid._core.workers import Workers
 from binid.sensors._sensor import AnySensor, as_source
-from binid.sequential._robbins_monro_loop import FIELD_COUNT, FIELDS, RobbinsMonroLoop
+from binid.sequential._robbins_monro_loop import (
+    FIELD_COUNT,
+    FIELDS,
+    RECENT_BITS,
+    RobbinsMonroLoop,
+    streak_cap,
+)
 from binid.sequential._schedules import as_schedules
 from binid.sequential._sequential import Sequential
 from binid.sequential._stepper import COMMON, own_methods
 
 _FORMAT_1 = "threshold count inverted finished low high quantile last_pinned gain power"
+_CAUSES = {
+    Status.UNFINISHED: "the recent bits are one-sided, so the iterate is not at the quantile: "
+    "go on, raise the gain, or check that the channel is alive and not inverted"
+}
 _ALL_DOUBLES = np.array(-sys.float_info.max), np.array(sys.float_info.max)
 
 
@@ -58,6 +70,7 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
     _fields = COMMON | FIELDS
     _field_count = FIELD_COUNT
     _format_1: ClassVar = {name: column for column, name in enumerate(_FORMAT_1.split())}
+    _defaults: ClassVar = {"streak": 0, "given_quantile": 0, "last_given": 0}
     _has_intervals = False
     _step_seconds = 4e-9
 
@@ -86,7 +99,16 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
             "quantile": as_floats("quantile", quantile, 0, 1),
         }
         options = {name: per_channel(name, option, channels) for name, option in options.items()}
+        options["streak_cap"] = streak_cap(options["quantile"])
         self._set_up(channels, record, inverted, threshold=start, low=low, high=high, **options)
+
+    @classmethod
+    def _from_format_1(cls, saved: SavedState) -> State:
+        """It kept no bits, so they are taken to have been as the quantile expects."""
+        entries = super()._from_format_1(saved)
+        ones = np.rint(np.minimum(entries["count"], RECENT_BITS) * entries["quantile"])
+        recent = 2.0**RECENT_BITS - 2.0 ** (RECENT_BITS - ones)
+        return entries | {"recent_bits": recent, "streak_cap": streak_cap(entries["quantile"])}
 
     def run(
         self,
@@ -128,6 +150,7 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
         """The iterate as `.value`. The rule proves no interval and gives no standard error.
 
         The status is `AT_BOUND` where the iterate touched a bound within its last tenth of
-        observations, or its last 100 if those are fewer.
+        observations, or its last 100 if those are fewer. Otherwise it is `UNFINISHED` unless the
+        recent bits hold both answers, in a share that the quantile can explain.
         """
-        return self._estimate()
+        return self._estimate(_CAUSES)

@@ -7,7 +7,10 @@ from binid._core.types import RealArray
 from binid.sequential._stepper import Stepper
 
 FIELD_COUNT: int
+RECENT_BITS: int
 FIELDS: dict[str, int]
+
+def streak_cap(quantile: RealArray) -> RealArray: ...
 
 @disjoint_base
 class RobbinsMonroLoop(Stepper):

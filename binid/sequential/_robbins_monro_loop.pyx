@@ -1,55 +1,153 @@
 # distutils: sources = csrc/robbins_monro/baseline.c
-"""The step sizes and the per-sample loop of the stochastic approximation."""
+"""The loop of the stochastic approximation over its samples, and the sizes of its steps."""
 
 cimport cython
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int8_t, int64_t
+from libc.math cimport INFINITY, NAN, ldexp, log
+from libc.stdint cimport int8_t, int64_t, uint64_t
+
+import numpy as np
 
 from binid._core.cpu cimport chosen_set
 from binid._core.matrix cimport Matrix
 from binid._core.status import Status
-from binid.sequential._stepper cimport (
-    COUNT, INVERTED, THRESHOLD, Stepper, estimate, prepared_steps, tile
-)
 from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport LANES, NO_ANSWER, Source, whole_groups
 from binid.sequential._schedules import as_schedules
-
-
-cdef extern from "robbins_monro/kernels.h" nogil:
-    enum: LOW, HIGH, QUANTILE, LAST_PINNED, GAIN, POWER, ROBBINS_MONRO_FIELDS
-
-    ctypedef struct schedule:
-        const double *steps
-        int divide
-        const double *quantiles
-
-    ctypedef struct robbins_monro_kernels:
-        int (*advance)(const tile *, const schedule *) noexcept nogil
-        void (*shared_steps)(double, double, double, Py_ssize_t, double *) noexcept nogil
-
-    const robbins_monro_kernels *robbins_monro_for(int)
+from binid.sequential._stepper cimport (
+    COUNT, INVERTED, THRESHOLD, Stepper, estimate, first_kept, history_cursor, next_row,
+    prepared_steps, tile,
+)
 
 
 cdef extern from "robbins_monro/rule.h" nogil:
+    enum: LOW, HIGH, QUANTILE, LAST_PINNED, GAIN, POWER, RECENT, STREAK
+    enum: STREAK_CAP, GIVEN_QUANTILE, LAST_GIVEN
+    enum: ROBBINS_MONRO_FIELDS, WINDOW, BLOCK_STEPS, GUESSED_STEPS, INTERLEAVED
+    enum: BRACKETED, EXACT, OWN_STEPS, AVX2
+
+    ctypedef struct known_power:
+        double count, power, result
+
+    ctypedef struct schedule:
+        const double *steps
+        bint divide
+        const double *quantiles
+        bint noting
+        known_power known
+
+    ctypedef int (*shortcut)(const tile *, schedule *, Py_ssize_t, Py_ssize_t, int) noexcept nogil
+
+    ctypedef struct robbins_monro_kernels:
+        int width
+        bint (*projected)(
+            const tile *, schedule *, Py_ssize_t, Py_ssize_t, Py_ssize_t, history_cursor
+        ) noexcept nogil
+        shortcut *unprojected
+        bint (*guessed)(const tile *, const schedule *, Py_ssize_t) noexcept nogil
+        void (*shared_steps)(double, double, double, Py_ssize_t, double *) noexcept nogil
+
+    const robbins_monro_kernels *robbins_monro_for(int)
     double next_iterate_one(double iterate, double step, double surprise, double low, double high)
     double decay_one(double count, double power)
+    void note_bits_one(double *state, uint64_t bits, int count)
+    int count_ones "__builtin_popcountll"(uint64_t)
 
 
-cdef int64_t AT_BOUND = Status.AT_BOUND
+cdef enum:
+    # Large steps spoil most guesses, so this many lost bets end them for a tile.
+    MOST_MISSES = 4
+    # A bound counts if it was touched in the last tenth of the steps, and in this many at most.
+    PINNED_STEPS = 100
 
+# Recent bits this unlikely at the quantile, in nats, show that the iterate is not there. It is 20
+# equal bits at the median. Less would flag more of the runs whose noise is correlated.
+cdef double UNLIKELY = 19.5 * log(2)
+
+cdef int64_t AT_BOUND = Status.AT_BOUND, UNFINISHED = Status.UNFINISHED
 cdef dict NONE_GIVEN = {}
 
-FIELD_COUNT = ROBBINS_MONRO_FIELDS
+FIELD_COUNT, RECENT_BITS = ROBBINS_MONRO_FIELDS, WINDOW
 FIELDS = {
     "low": LOW, "high": HIGH, "quantile": QUANTILE, "last_pinned": LAST_PINNED, "gain": GAIN,
-    "power": POWER,
+    "power": POWER, "recent_bits": RECENT, "streak": STREAK, "given_quantile": GIVEN_QUANTILE,
+    "last_given": LAST_GIVEN, "streak_cap": STREAK_CAP,
 }
 
 
-cdef const robbins_monro_kernels *kernels() noexcept nogil:
-    return robbins_monro_for(chosen_set())
+cdef bint update(const tile *work, schedule *plan) noexcept nogil:
+    """Eq. (29) and the projection (30) on every sample of a tile. True if the sensor failed.
+
+    Blocks go across the tile, so that the processor overlaps neighbouring vectors.
+    """
+    cdef bint wide = work.bits == NULL and work.lanes % 8 == 0 and work.lanes > 8
+    cdef const robbins_monro_kernels *kernels = robbins_monro_for(
+        chosen_set() if wide else min(chosen_set(), <int>AVX2)
+    )
+    cdef bint shortcuts = work.bits == NULL and plan.quantiles == NULL, plain
+    cdef int kind = kind_of_block(work, plan) if shortcuts else OWN_STEPS
+    cdef bint alone = kind != OWN_STEPS and work.lanes == 1 and work.signal.stride == 1
+    cdef int guesses = MOST_MISSES * alone, vectors, vector, lost
+    cdef history_cursor kept = first_kept(work)
+    cdef Py_ssize_t start = 0, stop, lane, unkept
+    while start < work.steps:
+        unkept = (min(kept.step, work.steps) if kept.step >= 0 else work.steps) - start
+        if guesses and unkept >= GUESSED_STEPS and start % GUESSED_STEPS == 0:
+            if kernels.guessed(work, plan, start):
+                start += GUESSED_STEPS
+                continue
+            guesses -= 1
+        stop, lane = min(start + BLOCK_STEPS, work.steps), 0
+        plain = shortcuts and unkept >= BLOCK_STEPS
+        while lane < work.lanes:
+            vectors = INTERLEAVED if work.lanes - lane >= INTERLEAVED * kernels.width else 1
+            lost = kernels.unprojected[kind](work, plan, start, lane, vectors) if plain else -1
+            for vector in range(vectors):
+                if lost >> vector & 1 and kernels.projected(work, plan, start, stop, lane, kept):
+                    return True
+                lane += kernels.width
+        while 0 <= kept.step < stop:
+            next_row(work, &kept)
+        start = stop
+    return False
+
+
+cdef inline int kind_of_block(const tile *work, const schedule *plan) noexcept nogil:
+    if plan.divide or work.signal.has_gaps:
+        return OWN_STEPS
+    return EXACT if work.signal.lower == work.signal.upper else BRACKETED
+
+
+cdef bint unlikely(double ones, double bits, double quantile) noexcept:
+    """By the likelihood ratio, which Pearson's cheaper statistic bounds."""
+    cdef double expected = bits * quantile, zeros = bits - ones
+    if (ones - expected) ** 2 <= UNLIKELY * expected * (1 - quantile):
+        return False
+    return UNLIKELY < (
+        (ones * log(ones / expected) if ones else 0)
+        + (zeros * log(zeros / (bits - expected)) if zeros else 0)
+    )
+
+
+def streak_cap(quantile):
+    """A streak of even the likelier answer is unlikely by then."""
+    return UNLIKELY // np.minimum(quantile, 1 - quantile) + 1
+
+
+cdef int64_t status_of(const double *cell) noexcept:
+    cdef double count = cell[COUNT * LANES], pinned = cell[LAST_PINNED * LANES]
+    if pinned > 0 and count - pinned < min(count / 10, <double>PINNED_STEPS):
+        return AT_BOUND
+    cdef double streak = cell[STREAK * LANES], recent = cell[RECENT * LANES]
+    cdef bint given = cell[LAST_GIVEN * LANES] == count
+    cdef double quantile = cell[(GIVEN_QUANTILE if given else QUANTILE) * LANES]
+    if streak >= count or not 0 <= recent < ldexp(1, WINDOW):
+        return UNFINISHED
+    cdef double last_bit = <uint64_t>recent >> (WINDOW - 1), window = min(count, <double>WINDOW)
+    return UNFINISHED * (
+        unlikely(last_bit * streak, streak, quantile)
+        or unlikely(count_ones(<uint64_t>recent), window, quantile)
+    )
 
 
 cdef inline double own_step(const double *cell) noexcept nogil:
@@ -60,10 +158,11 @@ cdef inline void move(double *cell, int answer, double step, double quantile) no
     """One step of a lone channel, which spares it the tile."""
     if answer == NO_ANSWER:
         return
+    cdef bint bit = answer != cell[INVERTED * LANES]
     cell[THRESHOLD * LANES] = next_iterate_one(
-        cell[THRESHOLD * LANES], step, quantile - (answer != cell[INVERTED * LANES]),
-        cell[LOW * LANES], cell[HIGH * LANES],
+        cell[THRESHOLD * LANES], step, quantile - bit, cell[LOW * LANES], cell[HIGH * LANES]
     )
+    note_bits_one(cell, bit, 1)
     cell[COUNT * LANES] += 1
     if not cell[LOW * LANES] < cell[THRESHOLD * LANES] < cell[HIGH * LANES]:
         cell[LAST_PINNED * LANES] = cell[COUNT * LANES]
@@ -97,6 +196,8 @@ cdef class RobbinsMonroLoop(Stepper):
     # `first_tick`, and whether they share a gain too.
     cdef bint in_step, one_gain
     cdef double first_count
+    # Of each chunk, only this many last steps can leave a trace in the recent bits.
+    cdef double remembered
 
     cdef int plan(self, dict schedules) except -1:
         """Takes these steps and quantiles from now on."""
@@ -113,6 +214,10 @@ cdef class RobbinsMonroLoop(Stepper):
         self.tiled = all([given.size <= len(given) for given in schedules.values()])
         self.in_step = not source._has_gaps and self.shared(COUNT) and self.shared(POWER)
         self.one_gain, self.first_count = self.shared(GAIN), self.cell(0, COUNT)[0]
+        self.remembered = INFINITY if source._has_gaps or "quantile" in schedules else WINDOW
+        cdef Py_ssize_t channel
+        for channel in range(self.count):
+            self.remembered = max(self.remembered, self.cell(channel, STREAK_CAP)[0])
 
     cdef bint shared(self, int field) noexcept nogil:
         cdef Py_ssize_t channel
@@ -128,7 +233,7 @@ cdef class RobbinsMonroLoop(Stepper):
         if self.given_steps is not None:
             read_in_time(self.given_steps, row, steps, notes.steps)
         elif self.in_step:
-            kernels().shared_steps(
+            robbins_monro_for(chosen_set()).shared_steps(
                 self.cell(0, GAIN)[0] if self.one_gain else 0, self.cell(0, POWER)[0],
                 self.first_count + row, steps, notes.steps,
             )
@@ -136,7 +241,8 @@ cdef class RobbinsMonroLoop(Stepper):
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
         cdef bint told = work.bits != NULL, given = self.given_steps is not None
         cdef Py_ssize_t start = 0 if told else work.tick - notes.tick
-        cdef schedule plan = schedule(NULL, True, NULL)
+        cdef schedule plan = schedule(NULL, True, NULL, True, known_power(0, 0, 0))
+        plan.noting = told or notes.end - (work.tick + work.steps) <= self.remembered
         if given or self.in_step and not told:
             plan.steps, plan.divide = &notes.steps[start], not (given or self.one_gain)
         if given and told:
@@ -147,7 +253,7 @@ cdef class RobbinsMonroLoop(Stepper):
                 read_in_lanes(
                     self.given_quantiles, work.tick - self.first_tick, work, notes.quantiles
                 )
-        return kernels().advance(work, &plan)
+        return update(work, &plan)
 
     cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
         if self.given_steps is None and self.given_quantiles is None:
@@ -157,9 +263,7 @@ cdef class RobbinsMonroLoop(Stepper):
 
     cdef estimate find(self, Py_ssize_t channel) noexcept:
         cdef const double *cell = self.cell(channel, 0)
-        cdef double count = cell[COUNT * LANES], pinned = cell[LAST_PINNED * LANES]
-        cdef bint at_bound = pinned > 0 and count - pinned < min(count / 10, 100)
-        return estimate(cell[THRESHOLD * LANES], -INFINITY, INFINITY, NAN, 1, AT_BOUND * at_bound)
+        return estimate(cell[THRESHOLD * LANES], -INFINITY, INFINITY, NAN, 1, status_of(cell))
 
     @cython.always_allow_keywords(False)
     def ask(self):
@@ -198,6 +302,9 @@ cdef class RobbinsMonroLoop(Stepper):
             cell, answer, own_step(cell) if step is None else <double>step,
             cell[QUANTILE * LANES] if quantile is None else <double>quantile,
         )
+        if quantile is not None and answer != NO_ANSWER:
+            cell[GIVEN_QUANTILE * LANES], cell[LAST_GIVEN * LANES] = quantile, cell[COUNT * LANES]
+            cell[STREAK_CAP * LANES] = DBL_MAX
 
     cdef object tell_in_full(self, bit, threshold, step, quantile):
         self.hold()

@@ -5,7 +5,7 @@ from binid._core.estimator cimport Estimator, Task, history_rows
 from binid.sensors._source cimport LANES, brackets
 
 
-cdef extern from "tile.h" nogil:
+cdef extern from "tile_steps.h" nogil:
     enum: THRESHOLD, COUNT, INVERTED, FINISHED, COMMON_FIELDS
 
     ctypedef struct tile:
@@ -18,14 +18,21 @@ cdef extern from "tile.h" nogil:
         history_rows history
         int64_t *finish
 
+    ctypedef struct history_cursor:
+        int64_t step, row
+
+    history_cursor first_kept(const tile *)
+    Py_ssize_t next_row(const tile *, history_cursor *)
+
 
 cdef enum:
     # The most steps that are prepared at once, and the most lanes in a tile of answers.
     PREPARED = 1024
 
-# What an estimator works out once for all the tiles of some steps, from step `tick` on.
+# What an estimator works out once for all the tiles of some steps, from step `tick` on. Their
+# chunk goes on to step `end`.
 cdef struct prepared_steps:
-    int64_t tick
+    int64_t tick, end
     double steps[PREPARED]
     double quantiles[PREPARED]
 

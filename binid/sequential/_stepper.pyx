@@ -226,6 +226,7 @@ cdef bint run_by_tile(
     cdef Py_ssize_t first = 0, length, top, left
     cdef int64_t finish = estimator._ticks
     work.bits, work.applied, work.history, work.finish = NULL, NULL, estimator.history, &finish
+    notes.end = estimator._ticks + steps
     while first < steps:
         length = min(steps - first, <Py_ssize_t>PREPARED)
         notes.tick = estimator._ticks + first

@@ -1,19 +1,15 @@
+#include <float.h>
+
 #include "robbins_monro/kernels.h"
 #include "robbins_monro/rule.h"
 #include "tile_steps.h"
 
-/* Constant arguments, so that each use of a function compiles to a loop of its own. */
-enum {
-    TOLD = 1,  /* one step of answers, which may be missing */
-    EXACT = 2, /* each bracket is one sample */
-    ALONE = 4, /* the tile is one vector wide */
-    GAPS = 8,  /* samples may be missing */
-    OWN = 16   /* channels differ in their steps, or may come to */
-};
+#define EACH(i, count, step) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i += (step))
 
-enum { STINT = 8, LEAP = 32 };
+/* How many samples ahead a row of a recording is fetched: six cache lines. */
+enum { ROW_PREFETCH = 48 };
 
-/* A vector of eight spans two groups. */
+/* A vector of eight lies in two groups. */
 enum { NEXT_GROUP = LANES * ROBBINS_MONRO_FIELDS };
 
 INLINE vdouble load_field(const double *state, int field)
@@ -37,46 +33,51 @@ INLINE void store_field(double *state, int field, vdouble x)
 #endif
 }
 
-/* For one channel with the vector along time. Small steps rarely change the next bits, so guess
- * them all at the first iterate, add up the steps, and then check the guesses along the path.
- * Returns whether they held; if not, nothing has changed. */
-INLINE int leap(double *state, const brackets *signal, const double *steps, ptrdiff_t start)
+INLINE void update_field(double *state, int field, vmask where, vdouble x)
 {
-    double surprises[LEAP], path[LEAP], if_zero = *FIELD(state, INVERTED);
+    store_field(state, field, vselect(where, x, load_field(state, field)));
+}
+
+/* With the vector along time. Small steps rarely change the next bits, so guess them all at the
+ * first iterate, add up the steps, and then check the guesses along the path. */
+static int guessed(const tile *work, const schedule *plan, ptrdiff_t start)
+{
+    const brackets signal = work->signal;
+    const double *steps = plan->steps + start;
+    double *state = work->state, if_zero = *FIELD(state, INVERTED);
+    double surprises[GUESSED_STEPS], path[GUESSED_STEPS];
     const vdouble first = vsplat(*FIELD(state, THRESHOLD)),
                   quantile = vsplat(*FIELD(state, QUANTILE));
     const vdouble low = vsplat(*FIELD(state, LOW)), high = vsplat(*FIELD(state, HIGH));
-    vmask sure, guess[LEAP / WIDTH], valid = ~(vmask){0};
-#pragma GCC unroll 16
-    for (int t = 0; t < LEAP; t += WIDTH) {
-        guess[t / WIDTH] = bracketed(signal, start + t, 0, first, &sure);
-        vstore(surprises + t,
-               vselect(guess[t / WIDTH], quantile - (1 - if_zero), quantile - if_zero));
+    vmask sure, guess[GUESSED_STEPS / WIDTH], valid = ~(vmask){0};
+    uint32_t bits = 0;
+    EACH(t, GUESSED_STEPS, WIDTH) {
+        vmask ones = guess[t / WIDTH] = bracketed(&signal, start + t, 0, first, &sure);
+        vstore(surprises + t, vselect(ones, quantile - (1 - if_zero), quantile - if_zero));
+        bits |= (uint32_t)vbits(ones) << t;
     }
     double last = first[0];
-#pragma GCC unroll 32
-    for (int t = 0; t < LEAP; t++)
-        path[t] = last, last = MOVED(last, steps[start + t], surprises[t]);
-#pragma GCC unroll 16
-    for (int t = 0; t < LEAP; t += WIDTH) {
+    EACH(t, GUESSED_STEPS, 1) path[t] = last, last = MOVED(last, steps[t], surprises[t]);
+    EACH(t, GUESSED_STEPS, WIDTH) {
         vdouble iterate = vload(path + t);
-        vmask ones = bracketed(signal, start + t, 0, iterate, &sure);
+        vmask ones = bracketed(&signal, start + t, 0, iterate, &sure);
         valid &= sure & ~(ones ^ guess[t / WIDTH]) & (iterate > low) & (iterate < high);
     }
     if (vbits(~valid) || !(low[0] < last && last < high[0])) return 0;
     *FIELD(state, THRESHOLD) = last;
-    *FIELD(state, COUNT) += LEAP;
+    *FIELD(state, COUNT) += GUESSED_STEPS;
+    if (plan->noting) note_bits_one(state, if_zero ? ~bits : bits, GUESSED_STEPS);
     return 1;
 }
 
-/* The sizes of step `t` for the `real` lanes, which have had `count` observations. */
-INLINE vdouble step_at(const schedule *plan, int form, const double *state, ptrdiff_t t,
-                       ptrdiff_t lane, vdouble count, int real, known_power *known)
+/* The sizes of the steps of the `real` lanes, which have had `count` observations. */
+INLINE vdouble step_at(schedule *plan, ptrdiff_t at, int by_lane, vdouble gain, vdouble power,
+                       vdouble count, int real)
 {
-    vdouble step = !plan->steps  ? decay(count, load_field(state, POWER), real, known)
-                   : form & TOLD ? vload(plan->steps + lane)
-                                 : vsplat(plan->steps[t]);
-    return plan->divide ? load_field(state, GAIN) / step : step;
+    vdouble step = !plan->steps ? decay(count, power, real, &plan->known)
+                   : by_lane    ? vload(plan->steps + at)
+                                : vsplat(plan->steps[at]);
+    return plan->divide ? gain / step : step;
 }
 
 INLINE vmask present(const brackets *signal, ptrdiff_t t, ptrdiff_t lane)
@@ -85,82 +86,150 @@ INLINE vmask present(const brackets *signal, ptrdiff_t t, ptrdiff_t lane)
     return ~IS_GAP(vload(signal->lower + at), vload(signal->upper + at));
 }
 
-/* A stint of steps without a branch, on the bet that it needs neither a bound nor the sensor.
- * Returns whether that held; if not, nothing has changed. */
-INLINE int glide(double *state, const brackets *signal, const schedule *plan, int form,
-                 ptrdiff_t start, ptrdiff_t lane, int real, known_power *known)
+INLINE void append_bit(vword *bits, vword *taken, vmask ones, vmask answered)
 {
-    vdouble iterate = load_field(state, THRESHOLD), least = iterate, most = iterate, sum = {0};
-    vdouble if_zero = load_field(state, INVERTED), quantile = load_field(state, QUANTILE);
-    vdouble down = quantile - (1 - if_zero), up = quantile - if_zero;
-    vdouble count = load_field(state, COUNT);
-    vmask valid = ~(vmask){0};
-#pragma GCC unroll 8
-    for (ptrdiff_t t = start; t < start + STINT; t++) {
-        vmask sure, ones = bracketed(signal, t, lane, iterate, &sure);
-        if (form & EXACT)
-            sum += vload(signal->upper + t * signal->stride + lane); /* to catch a NaN */
-        else
-            valid &= sure;
-        vdouble step = form & OWN ? step_at(plan, form, state, t, lane, count, real, known)
-                                  : vsplat(plan->steps[t]);
-        vmask answered = form & OWN ? present(signal, t, lane) : ~(vmask){0};
-        if (form & OWN) {
-            vdouble lower = vselect(answered, MOVED(iterate, step, down), iterate);
-            iterate = vselect(ones, lower, MOVED(iterate, step, up)); /* a gap reads as a 1 */
-            count += vwhere(answered, vsplat(1));
-        } else if (form == EXACT) {
-            /* bound by memory: fewest operations, and each row fetched ahead */
-            __builtin_prefetch(signal->upper + t * signal->stride + lane + 48, 0, 2);
-            iterate = MOVED(iterate, step, vselect(ones, down, up));
-        } else { /* bound by latency: both outcomes are ready when the bit is */
-            iterate = vselect(ones, MOVED(iterate, step, down), MOVED(iterate, step, up));
-        }
-        least = vmin(least, iterate), most = vmax(most, iterate);
-    }
-    valid &= (sum == sum) & (least > load_field(state, LOW)) & (most < load_field(state, HIGH));
-    if (UNLIKELY(~vbits(valid) & real)) return 0;
-    store_field(state, THRESHOLD, iterate);
-    store_field(state, COUNT, form & OWN ? count : count + (double)STINT);
-    return 1;
+    *bits |= (vword)(ones & answered) & ((vword){0} + 1) << *taken;
+    *taken -= (vword)answered;
 }
 
-/* Steps of one vector, with everything that a step can need. Nonzero when the sensor failed. */
-INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrdiff_t stop,
-                ptrdiff_t lane, history_cursor kept, known_power *known)
+INLINE void note_block(double *state, vword raw, vword taken)
+{
+    vdouble recent = load_field(state, RECENT), streak = load_field(state, STREAK);
+    note_bits(&recent, &streak, load_field(state, STREAK_CAP),
+              raw ^ (vword)(load_field(state, INVERTED) > 0), taken);
+    store_field(state, RECENT, recent), store_field(state, STREAK, streak);
+}
+
+/* One vector on its way through an unprojected block. */
+typedef struct {
+    double *state;
+    vdouble iterate, least, most, down, up, gain, power, count, sum;
+    vword bits, taken;
+    vmask sure;
+    int real;
+} progress;
+
+INLINE progress begin_block(const tile *work, ptrdiff_t lane)
+{
+    double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
+    vdouble iterate = load_field(state, THRESHOLD), if_zero = load_field(state, INVERTED);
+    vdouble quantile = load_field(state, QUANTILE);
+    return (progress){state,
+                      iterate,
+                      iterate,
+                      iterate,
+                      .down = quantile - (1 - if_zero),
+                      .up = quantile - if_zero,
+                      .real = real_lanes(work, lane),
+                      .gain = load_field(state, GAIN),
+                      .power = load_field(state, POWER),
+                      .count = load_field(state, COUNT),
+                      .sure = ~(vmask){0}};
+}
+
+INLINE void step_unprojected(progress *c, schedule *plan, const brackets *signal, ptrdiff_t t,
+                             ptrdiff_t lane, int kind)
+{
+    vmask sure, ones = bracketed(signal, t, lane, c->iterate, &sure);
+    vmask answered = kind == OWN_STEPS ? present(signal, t, lane) : ~(vmask){0};
+    vdouble step = kind == OWN_STEPS ? step_at(plan, t, 0, c->gain, c->power, c->count, c->real)
+                                     : vsplat(plan->steps[t]);
+    if (kind == EXACT) { /* bound by memory: the fewest operations, and each row fetched ahead */
+        const double *samples = signal->upper + t * signal->stride + lane;
+        __builtin_prefetch(samples + ROW_PREFETCH, 0, 2);
+        c->sum += vload(samples); /* to catch a NaN */
+        c->iterate = MOVED(c->iterate, step, vselect(ones, c->down, c->up));
+    } else { /* bound by latency: both outcomes are ready when the bit is. A gap reads as a 1. */
+        vdouble lowered = vselect(answered, MOVED(c->iterate, step, c->down), c->iterate);
+        c->iterate = vselect(ones, lowered, MOVED(c->iterate, step, c->up));
+        c->sure &= sure;
+    }
+    c->least = vmin(c->least, c->iterate), c->most = vmax(c->most, c->iterate);
+    if (kind == OWN_STEPS) c->count += vwhere(answered, vsplat(1));
+    append_bit(&c->bits, &c->taken, ones, answered);
+}
+
+/* `kind` and `vectors` are constants, so that each pair compiles to a loop without a branch. */
+INLINE int unprojected(const tile *work, schedule *plan, ptrdiff_t start, ptrdiff_t lane, int kind,
+                       int vectors)
 {
     const brackets signal = work->signal;
+    schedule local = *plan;
+    progress each[INTERLEAVED];
+    int lost = 0;
+    EACH(v, vectors, 1) each[v] = begin_block(work, lane + v * WIDTH);
+    EACH(t, BLOCK_STEPS, 1)
+        EACH(v, vectors, 1)
+            step_unprojected(each + v, &local, &signal, start + t, lane + v * WIDTH, kind);
+    plan->known = local.known;
+    EACH(v, vectors, 1) {
+        const progress *c = each + v;
+        vmask won = c->sure & (c->sum == c->sum) & (c->least > load_field(c->state, LOW)) &
+                    (c->most < load_field(c->state, HIGH));
+        if (UNLIKELY(~vbits(won) & c->real)) {
+            lost |= 1 << v;
+            continue;
+        }
+        store_field(c->state, THRESHOLD, c->iterate);
+        store_field(c->state, COUNT, c->count + (kind == OWN_STEPS ? 0.0 : BLOCK_STEPS));
+        if (plan->noting) note_block(c->state, c->bits, c->taken);
+    }
+    return lost;
+}
+
+#define UNPROJECTED(kind)                                                                          \
+    static int unprojected_##kind(const tile *work, schedule *plan, ptrdiff_t t, ptrdiff_t lane,   \
+                                  int vectors)                                                     \
+    {                                                                                              \
+        return vectors == 1 ? unprojected(work, plan, t, lane, kind, 1)                            \
+                            : unprojected(work, plan, t, lane, kind, INTERLEAVED);                 \
+    }
+UNPROJECTED(BRACKETED)
+UNPROJECTED(EXACT)
+UNPROJECTED(OWN_STEPS)
+
+static int projected(const tile *work, schedule *plan, ptrdiff_t start, ptrdiff_t stop,
+                     ptrdiff_t lane, history_cursor kept)
+{
+    const brackets *signal = &work->signal;
     double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
     vdouble iterate = load_field(state, THRESHOLD), count = load_field(state, COUNT);
     vdouble low = load_field(state, LOW), high = load_field(state, HIGH);
     vdouble quantile = load_field(state, QUANTILE), pinned = load_field(state, LAST_PINNED);
+    vword raw = {0}, taken = {0};
     /* The bit that a raw 0 stands for, and a raw 1. */
     vdouble if_zero = load_field(state, INVERTED), if_one = 1 - if_zero;
     int real = real_lanes(work, lane), failed = 0;
 
     for (ptrdiff_t t = start; t < stop; t++) {
-        vdouble step = step_at(&plan, form, state, t, lane, count, real, known);
-        if (plan.quantiles)
-            quantile = form & TOLD ? vload(plan.quantiles + lane) : vsplat(plan.quantiles[t]);
+        vdouble step = step_at(plan, work->bits ? lane : t, work->bits != NULL,
+                               load_field(state, GAIN), load_field(state, POWER), count, real);
+        if (plan->quantiles)
+            quantile = work->bits ? vload(plan->quantiles + lane) : vsplat(plan->quantiles[t]);
 
-        vmask answered = ~(vmask){0}, ones;
-        if (form & TOLD) {
-            vdouble bits = told_bits(work, lane);
-            answered = bits >= 0, ones = bits > 0;
+        vmask answered, ones;
+        if (work->bits) {
+            vdouble told = told_bits(work, lane);
+            answered = told >= 0, ones = told > 0;
         } else {
-            if (form & GAPS) answered = present(&signal, t, lane);
-            ones = observe(work, &signal, t, lane, real, iterate, &failed);
+            answered = present(signal, t, lane);
+            ones = observe(work, signal, t, lane, real, iterate, &failed);
         }
 
         vdouble next = vselect(ones, next_iterate(iterate, step, quantile - if_one, low, high),
                                next_iterate(iterate, step, quantile - if_zero, low, high));
-        if (form & (TOLD | GAPS)) next = vselect(answered, next, iterate);
+        next = vselect(answered, next, iterate);
         count += vwhere(answered, vsplat(1));
         pinned = vselect(answered & ((next <= low) | (next >= high)), count, pinned);
-
+        append_bit(&raw, &taken, ones, answered);
+        if (plan->quantiles) {
+            update_field(state, GIVEN_QUANTILE, answered, quantile);
+            update_field(state, LAST_GIVEN, answered, count);
+            update_field(state, STREAK_CAP, answered, vsplat(DBL_MAX));
+        }
         if (t == kept.step) {
-            ptrdiff_t at = next_row(work, &kept) + lane;
             vmask bits = ((ones ^ (if_zero > 0)) & 1) | ~answered;
+            ptrdiff_t at = next_row(work, &kept) + lane;
             EACH_LANE(i)
                 if (real >> i & 1)
                     keep(work, at + i, work->applied ? work->applied[lane + i] : iterate[i],
@@ -168,80 +237,14 @@ INLINE int walk(const tile *work, schedule plan, int form, ptrdiff_t start, ptrd
         }
         iterate = next;
     }
-    store_field(state, THRESHOLD, iterate);
-    store_field(state, COUNT, count);
+    store_field(state, THRESHOLD, iterate), store_field(state, COUNT, count);
     store_field(state, LAST_PINNED, pinned);
+    if (plan->noting) note_block(state, raw, taken);
     return failed;
-}
-
-static __attribute__((noinline)) int walk_on_sensor(const tile *work, const schedule *plan,
-                                                    ptrdiff_t start, ptrdiff_t stop, ptrdiff_t lane,
-                                                    history_cursor kept, known_power *known)
-{
-    return work->signal.has_gaps ? walk(work, *plan, GAPS, start, stop, lane, kept, known)
-                                 : walk(work, *plan, 0, start, stop, lane, kept, known);
-}
-
-/* Stint by stint across the tile, so that the processor overlaps neighbouring vectors. */
-INLINE int advance_on_sensor(const tile *work, const schedule *plan, int form)
-{
-    const brackets signal = work->signal;
-    const ptrdiff_t lanes = form & ALONE ? 1 : work->lanes;
-    history_cursor kept = first_kept(work);
-    known_power known = {0};
-    const schedule local = *plan;
-    int may_glide = !plan->quantiles, misses = 0;
-    int along_time = form & ALONE && may_glide && work->lanes == 1 && signal.stride == 1;
-    for (ptrdiff_t start = 0; start < work->steps; start += STINT) {
-        /* Large steps spoil most guesses, so a few misses end the leaps for this tile. */
-        while (along_time && misses < 4 && !(start % LEAP) &&
-               start + LEAP <=
-                   (kept.step >= 0 && kept.step < work->steps ? kept.step : work->steps)) {
-            if (!leap(work->state, &signal, plan->steps, start)) {
-                misses++;
-                break;
-            }
-            start += LEAP;
-        }
-        ptrdiff_t stop = start + STINT < work->steps ? start + STINT : work->steps;
-        int plain = may_glide && stop == start + STINT && (kept.step < 0 || kept.step >= stop);
-        for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH) {
-            double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
-            if (plain &&
-                glide(state, &signal, &local, form, start, lane, real_lanes(work, lane), &known))
-                continue;
-            if (walk_on_sensor(work, plan, start, stop, lane, kept, &known)) return 1;
-        }
-        while (kept.step >= 0 && kept.step < stop) next_row(work, &kept);
-    }
-    return 0;
-}
-
-static int advance(const tile *work, const schedule *plan)
-{
-    PASS_DOWN_IF(work->bits || work->lanes % WIDTH || work->lanes == WIDTH, robbins_monro,
-                 advance(work, plan));
-    if (work->bits) {
-        const history_cursor kept = first_kept(work);
-        known_power known = {0};
-        for (ptrdiff_t lane = 0; lane < work->lanes; lane += WIDTH)
-            walk(work, *plan, TOLD, 0, 1, lane, kept, &known);
-        return 0;
-    }
-    /* A lone vector that cannot glide has no use for stints. */
-    if (work->lanes <= WIDTH && (plan->quantiles || work->history.every == 1))
-        return walk_on_sensor(work, plan, 0, work->steps, 0, first_kept(work), &(known_power){0});
-    if (plan->divide || work->signal.has_gaps) return advance_on_sensor(work, plan, OWN);
-    int exact = work->signal.lower == work->signal.upper;
-    if (work->lanes <= WIDTH)
-        return exact ? advance_on_sensor(work, plan, ALONE | EXACT)
-                     : advance_on_sensor(work, plan, ALONE);
-    return exact ? advance_on_sensor(work, plan, EXACT) : advance_on_sensor(work, plan, 0);
 }
 
 static void shared_steps(double gain, double power, double count, ptrdiff_t length, double *steps)
 {
-    PASS_DOWN_IF(WIDTH > LANES, robbins_monro, shared_steps(gain, power, count, length, steps));
     vdouble counts;
     known_power known = {0};
     EACH_LANE(i) counts[i] = count + i;
@@ -251,4 +254,9 @@ static void shared_steps(double gain, double power, double count, ptrdiff_t leng
     }
 }
 
-const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {advance, shared_steps};
+const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {
+    WIDTH,
+    projected,
+    {unprojected_BRACKETED, unprojected_EXACT, unprojected_OWN_STEPS},
+    guessed,
+    shared_steps};

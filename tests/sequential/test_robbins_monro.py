@@ -163,3 +163,52 @@ def test_bad_steps(step):
     with pytest.raises(ValueError, match="step must"):
         estimator.tell(1, step=step)
     assert estimator.result().n == 0
+
+
+def status_after(bits, **options):
+    rule = binid.RobbinsMonro(0.0, **options)
+    for bit in bits:
+        rule.tell(bit)
+    return rule.result().status
+
+
+@pytest.mark.parametrize("quantile", [0.5, 0.1, 0.99])
+@pytest.mark.parametrize("bit", [0, 1])
+@pytest.mark.parametrize("n", [0, 5, 1000, 5000])
+def test_a_dead_channel_is_unfinished_and_keeps_its_iterate(quantile, bit, n):
+    found = binid.RobbinsMonro(0.0, bounds=(-20, 20), quantile=quantile).run(lambda _: bit, n)
+    assert found.status == binid.Status.UNFINISHED
+    assert found.value == pytest.approx((quantile - bit) * np.sum(1 / np.arange(1, n + 1)))
+    assert "inverted" in found.reason
+
+
+def test_twenty_equal_bits_are_too_many_at_the_median():
+    assert status_after([1, 0] * 100 + [1] * 19) == binid.Status.OK
+    assert status_after([1, 0] * 100 + [1] * 20) == binid.Status.UNFINISHED
+    assert status_after([0, 1] + [0, 0, 0, 0, 0, 0, 0, 0, 0, 1] * 20) == binid.Status.UNFINISHED
+    assert status_after([0, 0, 0, 0, 0, 0, 0, 0, 0, 1] * 20, quantile=0.1) == binid.Status.OK
+
+
+@pytest.mark.parametrize(("value", "scale"), [(0.0, 0.3), (1.5, 1)])
+def test_a_reversed_channel_is_unfinished(value, scale):
+    sensor = binid.SimulatedSensor(value, stats.norm(), scale=scale, rng=0)
+    rule = binid.RobbinsMonro(0.0, bounds=(-20, 20), channels=2000, inverted=True)
+    assert rule.run(sensor, 1000).has(binid.Status.UNFINISHED).mean() >= 0.98
+
+
+@pytest.mark.parametrize(("n", "share"), [(50, 0.97), (100, 0.99), (5000, 0.99)])
+@pytest.mark.parametrize("quantile", [0.5, 0.8])
+def test_healthy_channels_stay_ok(n, share, quantile):
+    sensor = binid.SimulatedSensor(0.5, stats.norm(), rng=0)
+    rule = binid.RobbinsMonro(0.0, gain=2.5, quantile=quantile, channels=2000)
+    assert rule.run(sensor, n).ok.mean() >= share
+
+
+def test_bits_are_judged_by_the_quantile_that_was_given():
+    sensor = binid.SimulatedSensor(0.0, stats.norm(), rng=0)
+    assert (
+        binid.RobbinsMonro(1.0, gain=0.05, power=0, channels=99)
+        .run(sensor, 3000, quantile=0.95)
+        .ok.all()
+    )
+    assert not binid.RobbinsMonro(0.0).run(lambda _: 1, 3000, quantile=0.99).ok
