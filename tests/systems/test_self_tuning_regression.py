@@ -1,4 +1,5 @@
 import pickle
+import signal as signals
 
 import numpy as np
 import pytest
@@ -227,7 +228,7 @@ def test_a_simulated_sensor_gives_the_same_compiled_or_called():
 
 
 @pytest.mark.parametrize("called", [False, True])
-def test_pieces_of_a_lagged_run_equal_the_whole(called, tmp_path):
+def test_cuts_of_a_lagged_run_equal_the_whole(called, tmp_path):
     rng = np.random.default_rng(2)
     u = rng.normal(size=6000)
     output = signal.lfilter([0, 0, 0.5, 0.2], [1, -0.6], u)
@@ -245,7 +246,35 @@ def test_pieces_of_a_lagged_run_equal_the_whole(called, tmp_path):
             estimator = SelfTuningRegression.from_state(saved)
     assert_same(estimator.result(), fit(lagged(slice(None)), y))
     b, a = estimator.result().to_ba()
-    np.testing.assert_allclose(np.r_[b, a], [0, 0, 0.5, 0.2, 1, -0.6], atol=2e-3)
+    np.testing.assert_allclose([b, a], [[0, 0, 0.5, 0.2], [1, -0.6, 0, 0]], atol=2e-3)
+
+
+def test_a_run_goes_on_after_an_interrupt_at_any_moment():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=40_000)
+    y = Lagged(u, 9) @ rng.normal(0, 0.3, 9) + 0.1 * rng.normal(size=len(u))
+    whole, interrupts = fit(Lagged(u, 9), y), 0
+    previous = signals.signal(signals.SIGALRM, signals.default_int_handler)
+    for _ in range(4):
+        estimator, sensor = SelfTuningRegression(9, BOUNDS, rng=0), RecordedSensor(y)
+        while sensor.remaining:
+            try:
+                signals.setitimer(signals.ITIMER_REAL, rng.uniform(1e-6, 3e-4))
+                estimator.run(Lagged(u[sensor.cursor :][:300], 9), sensor)
+                signals.setitimer(signals.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                interrupts += 1
+        assert_same(estimator.result(), whole)
+    signals.signal(signals.SIGALRM, previous)
+    assert interrupts > 20
+
+
+def test_the_covariance_is_the_inverse_information():
+    X, _, y = problem(50_000, 3)
+    mixed = X @ [[1, 0.8, 0], [0, 0.6, 30], [0, 0, 10]]
+    result, bound = fit(mixed, y), np.linalg.inv(mixed.T @ mixed) * 0.05**2 * np.pi / 2
+    np.testing.assert_allclose(result.cov, bound, rtol=0.25)
+    np.testing.assert_allclose(result.cov.diagonal(), result.stderr**2)
 
 
 def test_a_new_record_starts_with_an_empty_delay_line():

@@ -6,12 +6,12 @@ The compiler flag keeps the tallies apart: paired in vectors, they would all wai
 
 cimport numpy as cnp
 from libc.math cimport fabs, isfinite
-from libc.stdint cimport int8_t
+from libc.stdint cimport int8_t, int64_t
 from libc.string cimport memcpy
 
-from binid._core.guard cimport Guarded
+from binid._core.estimator cimport Estimator, Task
 from binid._core.vectors cimport aligned, doubles
-from binid.systems.online._belief cimport MOST_ROWS, forecast, row_terms
+from binid.systems.online._posterior cimport MOST_ROWS, forecast, row_terms
 from binid.systems.online._rule cimport (
     BATCHED, Rule, batch, can_wait, count_response, note, pose, probe_of, question, threshold_at
 )
@@ -24,18 +24,20 @@ from binid.sensors._source cimport BRACKET_SCRATCH, SENSOR_ERROR, Source, bracke
 import numpy as np
 
 from binid._core.checks import as_floats
+from binid.linear._inputs import require_finite_rows
 
 cnp.import_array()
 
 cdef enum:
     # The numbers in the rows read at a time, which stay in the first-level cache.
     TILE = 2048
+    NOT_FINITE = 1
 
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void *address) nogil
 
 
-cdef class RegressionLoop(Guarded):
+cdef class RegressionLoop(Estimator):
     cdef readonly Rule _rule
     cdef bint intercept
     # The row that `ask` was given, while it waits for `tell`.
@@ -47,10 +49,17 @@ cdef class RegressionLoop(Guarded):
     # Where the next tile's rows lie in the user's array, so that they can be fetched meanwhile.
     cdef const double *coming
     cdef Py_ssize_t coming_stride
+    # The delay line: the last samples of each input of a `Lagged` and of its output, a row each.
+    # They complete the first rows of the next. `_line_cursor` is the sensor's after them.
+    cdef public object _line
+    cdef public int64_t _line_cursor
+    # During a run: its rows, those that the line completes, and the next row.
+    cdef Regressors X, seam
+    cdef Py_ssize_t row
 
     def _bind(self, Rule rule not None, bint intercept):
-        self.begin()
-        cdef Py_ssize_t dim = rule.belief.dim, width = rule.belief.width
+        self.bind(None, None, 1)
+        cdef Py_ssize_t dim = rule.posterior.dim, width = rule.posterior.width
         self._rule, self.intercept = rule, intercept
         self.tile_rows = min(max(TILE // width, 32), <Py_ssize_t>MOST_ROWS)
         self.tile_array = np.zeros(self.tile_rows * width + 7)
@@ -71,9 +80,9 @@ cdef class RegressionLoop(Guarded):
         cdef forecast guess
         cdef question asked
         try:
-            read_row(x, self._rule.belief.dim - self.intercept, row)
+            read_row(x, self._rule.posterior.dim - self.intercept, row)
             self._asked = True
-            self._rule.belief.look(row, 1, &guess)
+            self._rule.posterior.look(row, 1, &guess)
             pose(self._rule, row, &guess, &asked)
             return asked.threshold
         finally:
@@ -97,33 +106,58 @@ cdef class RegressionLoop(Guarded):
             if not self._asked:
                 raise RuntimeError("tell must follow ask, once for each sample")
             self._asked = False
-            memcpy(self.tile, doubles(self._asked_row), 8 * self._rule.belief.width)
-            self._rule.belief.look(self.tile, 1, &guess)
+            memcpy(self.tile, doubles(self._asked_row), 8 * self._rule.posterior.width)
+            self._rule.posterior.look(self.tile, 1, &guess)
             pose(self._rule, self.tile, &guess, &asked)
             due = note(self._rule, &asked, guess.shift, answer, &terms, 0)
-            self._rule.belief.gather(self.tile, asked.treatment == BATCHED, &terms, 0)
+            self._rule.posterior.gather(self.tile, asked.treatment == BATCHED, &terms, 0)
             if due:
                 self._rule.settle(self.tile, &asked, answer)
         finally:
             self.holder = 0
 
-    def _advance(
-        self, Regressors X not None, Source source not None, Py_ssize_t row, Py_ssize_t stop
-    ):
-        """Takes a step of `source` for each row. Stops early, with False, at a row not finite."""
-        X.check_span(row, stop)
-        if X.dim != self._rule.belief.dim:
-            raise ValueError(f"X must have {self._rule.belief.dim} columns; got {X.dim}")
+    def _feed(self, Regressors X):
+        """Makes `X`, which goes on from the delay line, the rows of a run. None ends the run."""
+        if X is not None and X.dim != self._rule.posterior.dim:
+            raise ValueError(f"X must have {self._rule.posterior.dim} columns; got {X.dim}")
+        self.X, self.seam, self.row, self._asked = X, None, 0, False
+        if X is not None and X.first:
+            joined = self.line_and(0, X.first)
+            self.seam = Regressors(joined[0], X.intercept, X.taps, X.delay, joined[1], X.poles)
+
+    cdef object line_and(self, Py_ssize_t start, Py_ssize_t stop):
+        """The delay line, followed by these samples."""
+        cdef Py_ssize_t held = self._line.shape[1]
+        joined = np.zeros((len(self._line), held + stop - start))
+        joined[:, :held] = self._line
+        joined[:-1, held:] = self.X.inputs.array[start:stop].T
+        if self.X.poles:
+            joined[-1, held:] = self.X.outputs.array[start:stop]
+        return joined
+
+    cdef int run_task(self, sensor, Task task, int64_t steps) except -1:
+        cdef Source source = sensor
         cdef int outcome
-        self._asked = False
+        self.X.check_span(self.row, self.row + steps)
         if source._in_python:
-            outcome = run_rows(self, self._rule, X, source, row, stop)
+            outcome = run_rows(self, source, steps, &task.taken)
         else:
             with nogil:
-                outcome = run_rows(self, self._rule, X, source, row, stop)
-        if outcome == SENSOR_ERROR:
-            source.raise_error()
-        return outcome == 0
+                outcome = run_rows(self, source, steps, &task.taken)
+        if outcome == NOT_FINITE:
+            require_finite_rows(self.X)
+            require_finite_rows(self.seam)
+        return source.raise_error() if outcome else 0
+
+    cdef int commit(self, sensor, list tasks, int64_t steps) except -1:
+        cdef Source source = sensor
+        cdef Py_ssize_t depth = max(self.X.delay + self.X.taps - 1, self.X.poles)
+        if self.X.taps:
+            joined = self.line_and(self.row + max(steps - depth, 0), self.row + steps)
+            self._line = joined[:, max(joined.shape[1] - depth, 0) :]
+        self.row += steps
+        self._line_cursor = (source.cursor + steps) * source._replayable
+        return Estimator.commit(self, source, tasks, steps)
 
 
 cdef inline bint all_finite(const double *row, Py_ssize_t dim) noexcept nogil:
@@ -159,35 +193,42 @@ cdef int read_row(x, Py_ssize_t dim, double *row) except -1:
     return 0
 
 
-cdef inline int answer_of(Source source, double threshold) noexcept nogil:
+cdef inline int answer_of(Source source, int64_t time, double threshold) noexcept nogil:
     cdef int8_t bit
-    return bit if source.read(source.cursor, 1, 0, 1, &threshold, &bit) else SENSOR_ERROR
+    return bit if source.read(time, 1, 0, 1, &threshold, &bit) else SENSOR_ERROR
 
 
 cdef int run_rows(
-    RegressionLoop loop, Rule rule, Regressors X, Source source, Py_ssize_t row, Py_ssize_t stop
+    RegressionLoop loop, Source source, int64_t steps, int64_t *taken
 ) noexcept nogil:
-    """0, SENSOR_ERROR, or 1 at a row that is not finite. The cursor follows the rows done."""
+    """0, SENSOR_ERROR or NOT_FINITE. `taken` counts the samples done."""
     cdef double scratch[BRACKET_SCRATCH]
     cdef brackets signal
-    cdef Py_ssize_t rows
+    cdef Py_ssize_t width = loop._rule.posterior.width, row, rows
     cdef int outcome = 0
-    while row < min(X.first, stop):
-        if not source._replayable and answer_of(source, rule.centre * rule.half) == SENSOR_ERROR:
-            return SENSOR_ERROR
-        source.cursor += 1
-        row += 1
-    while row < stop and outcome == 0:
-        rows = min(loop.tile_rows, stop - row)
-        X.read(row, rows, loop.tile, rule.belief.width)
+    while taken[0] < steps and outcome == 0:
+        row, rows = loop.row + taken[0], min(loop.tile_rows, steps - taken[0])
         loop.coming, loop.coming_stride = loop.tile, 0
-        if not X.taps and X.inputs.doubles and row + 2 * rows <= stop:
-            loop.coming_stride = X.inputs.doubles_per_row
-            loop.coming = X.inputs.doubles + (row + rows) * loop.coming_stride
+        if row >= loop.X.first:
+            loop.X.read(row, rows, loop.tile, width)
+            if not loop.X.taps and loop.X.inputs.doubles and row + 2 * rows <= loop.X.samples:
+                loop.coming_stride = loop.X.inputs.doubles_per_row
+                loop.coming = loop.X.inputs.doubles + (row + rows) * loop.coming_stride
+        elif row + loop.seam.samples - loop.X.first >= loop.seam.first:
+            rows = min(rows, loop.X.first - row)
+            loop.seam.read(row + loop.seam.samples - loop.X.first, rows, loop.tile, width)
+        else:  # a sample without a row still takes its step
+            if not source._replayable and SENSOR_ERROR == answer_of(
+                source, source.cursor + taken[0], loop._rule.centre * loop._rule.half
+            ):
+                return SENSOR_ERROR
+            taken[0] += 1
+            continue
         if source._replayable:
-            source.bracket(source.cursor, rows, 0, 1, &signal, scratch)
-        outcome = run_tile(loop, rule, source, &signal if source._replayable else NULL, rows)
-        row += rows
+            source.bracket(source.cursor + taken[0], rows, 0, 1, &signal, scratch)
+        outcome = run_tile(
+            loop, loop._rule, source, &signal if source._replayable else NULL, rows, taken
+        )
     return outcome
 
 
@@ -196,20 +237,21 @@ cdef inline bint is_plain(Rule rule, const forecast *guess) noexcept nogil:
 
 
 cdef int run_tile(
-    RegressionLoop loop, Rule rule, Source source, const brackets *signal, Py_ssize_t rows
+    RegressionLoop loop, Rule rule, Source source, const brackets *signal, Py_ssize_t rows,
+    int64_t *taken,
 ) noexcept nogil:
     cdef forecast guesses[MOST_ROWS]
     cdef row_terms terms
-    cdef Py_ssize_t width = rule.belief.width, i = 0, ahead, done
-    # Rows before `start` are in the belief, and those before `seen` have a forecast.
+    cdef Py_ssize_t width = rule.posterior.width, i = 0, ahead, done
+    # Rows before `start` are in the posterior, and those before `seen` have a forecast.
     cdef Py_ssize_t start = 0, seen = 0
     cdef question asked
     cdef int bit = 0, outcome = 0
     cdef bint due
     while i < rows:
-        if i == seen:  # a change of the belief voids the forecasts, so look less far after one
+        if i == seen:  # a change of the posterior voids the forecasts, so look less far after one
             ahead = min(rows - i, 1 + 3 * (i - start) if start else rows)
-            rule.belief.look(loop.tile + i * width, ahead, guesses + i)
+            rule.posterior.look(loop.tile + i * width, ahead, guesses + i)
             seen += ahead
         due, done = False, i
         if signal != NULL and is_plain(rule, guesses + i):
@@ -218,10 +260,10 @@ cdef int run_tile(
         if i == done:
             pose(rule, loop.tile + i * width, guesses + i, &asked)
             if asked.treatment != BATCHED and not all_finite(loop.tile + i * width, width):
-                outcome = 1
+                outcome = NOT_FINITE
                 break
             if signal == NULL:
-                bit = answer_of(source, asked.threshold)
+                bit = answer_of(source, source.cursor + taken[0], asked.threshold)
             else:
                 bit = observe_one(signal, i, 0, asked.threshold)
             if bit == SENSOR_ERROR:
@@ -229,13 +271,13 @@ cdef int run_tile(
                 break
             due = note(rule, &asked, guesses[i].shift, bit, &terms, i)
             i += 1
-        source.cursor += i - done
+        taken[0] += i - done
         if due:
             done = i - (asked.treatment != BATCHED)
-            rule.belief.gather(loop.tile + start * width, done - start, &terms, start)
+            rule.posterior.gather(loop.tile + start * width, done - start, &terms, start)
             rule.settle(loop.tile + done * width, &asked, bit)
             start = seen = i
-    rule.belief.gather(loop.tile + start * width, i - start, &terms, start)
+    rule.posterior.gather(loop.tile + start * width, i - start, &terms, start)
     return outcome
 
 
@@ -243,7 +285,7 @@ cdef Py_ssize_t run_plain(
     RegressionLoop loop, Rule rule, const brackets *signal, const forecast *guesses,
     Py_ssize_t i, Py_ssize_t stop, row_terms *terms, bint *due,
 ) noexcept nogil:
-    """`pose` and `note` for a stretch of the commonest rows: batched, in range and bracketed.
+    """`pose` and `note` for a block of the commonest rows: batched, in range and bracketed.
 
     With no call in the loop, the tallies stay in registers. Returns the first row not done.
     """

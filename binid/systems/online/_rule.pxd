@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint64_t
 
-from binid.systems.online._belief cimport Belief, forecast, random_word, row_terms
+from binid.systems.online._posterior cimport Posterior, forecast, random_word, row_terms
 from binid.systems.online._tallies cimport count_rows, tallies
 from binid.systems.online._worth cimport worth, worth_at
 from binid.sensors._source cimport NO_ANSWER
@@ -38,7 +38,7 @@ cdef struct question:
 
 @cython.final
 cdef class Rule:
-    cdef readonly Belief belief
+    cdef readonly Posterior posterior
     cdef tallies now
     cdef double low, high, centre, half
     cdef uint64_t key, sides
@@ -82,10 +82,10 @@ cdef inline void pose(
     asked.probe = probe_of(rule, <long long>rule.now.rows)
     asked.treatment, asked.mean, asked.variance = BATCHED, guess.mean, guess.variance
     if not can_wait(rule, guess):
-        if rule.belief.outgrown_by(row):
+        if rule.posterior.outgrown_by(row):
             asked.treatment, asked.variance = NOVEL, INFINITY
         else:
-            asked.variance = rule.belief.select(row)
+            asked.variance = rule.posterior.select(row)
             asked.treatment = SINGLY if asked.variance < REACH * REACH else NOVEL
             if asked.variance < 1e-200:
                 asked.treatment = SILENT
@@ -111,14 +111,14 @@ cdef inline void weigh_scale(
     # A row counts by its leverage: the density that matters is the one where weights are learnt.
     cdef double lever = min(leverage * (now.used * rule.inverse_loudness), rule.most_lever)
     now.used += 1
-    now.score += lever * share * at.stretch[bit]
-    now.information += lever * share * share * at.stretch_information
+    now.scale_score += lever * share * at.scale_score[bit]
+    now.scale_information += lever * share * share * at.scale_information
     now.progress += leverage * leverage
     now.exposure += leverage
 
 
 cdef inline bint review_is_due(Rule rule, const tallies *now) noexcept nogil:
-    return now.information > rule.most_information or now.progress > rule.most_progress
+    return now.scale_information > rule.most_information or now.progress > rule.most_progress
 
 
 cdef inline bint merge_is_due(Rule rule, const tallies *now) noexcept nogil:
@@ -142,8 +142,8 @@ cdef inline bint batch(
     now.size_information += (reach * weight) * (reach * weight)
     now.batch_rows += 1
     now.batch_leverage += leverage * at.information
-    terms.roots[i], terms.pulls[i] = weight, at.standard_pull[bit]
-    terms.shifts[i], terms.stretches[i] = weight * guess.shift, at.wide_stretch[bit]
+    terms.roots[i], terms.scores[i] = weight, at.standard_score[bit]
+    terms.shifts[i], terms.scale_scores[i] = weight * guess.shift, at.wide_scale_score[bit]
     return review_is_due(rule, now) or merge_is_due(rule, now)
 
 
@@ -157,7 +157,7 @@ cdef inline bint note(
     cdef forecast guess = forecast(asked.mean, shift, asked.variance)
     cdef worth at_bound
     cdef double beyond = fabs(asked.mean - rule.centre) - 1, leverage, followed
-    terms.roots[i] = terms.pulls[i] = terms.shifts[i] = terms.stretches[i] = 0
+    terms.roots[i] = terms.scores[i] = terms.shifts[i] = terms.scale_scores[i] = 0
     if bit == NO_ANSWER:
         return False
     if asked.treatment == SILENT:
@@ -168,7 +168,7 @@ cdef inline bint note(
     if asked.clipped:
         leverage = asked.variance / (asked.variance + now.scale * now.scale)
         if 0 < beyond < 2 * MARGIN * sqrt(asked.variance):
-            if leverage * (now.used + now.rows / 16) > 100 * rule.belief.dim:
+            if leverage * (now.used + now.rows / 16) > 100 * rule.posterior.dim:
                 now.doubts += now.rows
         if asked.treatment == OUTSIDE:
             followed = 1 - 2 * (bit ^ asked.probe & 1)
@@ -186,5 +186,5 @@ cdef inline bint note(
         return batch(rule, now, &guess, at, asked.mean + at.z * now.scale, bit, terms, i)
     at_bound = worth_at((asked.threshold / rule.half - asked.mean) * rule.inverse_scale)
     if beyond > 0:  # its bit would blame the scale for an error in the weights' size
-        at_bound.stretch[0] = at_bound.stretch[1] = at_bound.stretch_information = 0
+        at_bound.scale_score[0] = at_bound.scale_score[1] = at_bound.scale_information = 0
     return batch(rule, now, &guess, &at_bound, 0, bit, terms, i)

@@ -1,9 +1,9 @@
 from typing import final
 
-from binid.systems.online._belief import Belief
+from binid.systems.online._posterior import Posterior
 
 @final
 class Rule:
-    belief: Belief
+    posterior: Posterior
     tallies: dict[str, float]
     def __init__(self, dim: int, low: float, high: float, key: int, inverted: bool) -> None: ...

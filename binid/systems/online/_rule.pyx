@@ -9,10 +9,10 @@ cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint64_t
 
-from binid.systems.online._belief cimport (
-    MOST_BATCHED, Belief, channel_stream, forecast, surprise
+from binid.systems.online._posterior cimport (
+    MOST_BATCHED, Posterior, channel_stream, forecast, score_test
 )
-from binid.systems.online._tallies cimport SETTLED, judge_pull, review_scale, tallies
+from binid.systems.online._tallies cimport SETTLED, judge_score, review_scale, tallies
 from binid.systems.online._worth cimport mirrored, worth, worth_at
 
 # The prior standard deviation of a weight times its column's unit.
@@ -20,15 +20,19 @@ cdef double VAGUE = 1e6
 # A row may wait in a batch if its variance is below this share of the noise's, unless the batch's
 # sums would lose more than MOST_COLLINEAR of their precision.
 cdef double BATCH_VARIANCE = 0.2, MOST_COLLINEAR = 1e11
+# The widest probe, in predictive deviations. Wider ones tell more of the scale, less of the rest.
+cdef double WIDEST_PROBE = 0.75
+# A posterior that is surer than its due by less than this is left alone.
+cdef double SLACK = 1.1
 
 
 @cython.final
 cdef class Rule:
-    """A belief about `dim` weights, the intercept included, and the tallies that go with it."""
+    """A posterior of `dim` weights, the intercept included, and the tallies that go with it."""
 
     def __init__(self, Py_ssize_t dim, double low, double high, uint64_t key, bint inverted):
         set_options(self, low, high, key, inverted)
-        self.belief = Belief(dim, VAGUE * (1 + fabs(self.centre)))
+        self.posterior = Posterior(dim, VAGUE * (1 + fabs(self.centre)))
         self.now.scale = self.now.assumed_scale = self.now.precision = 1
         self.now.usual_loudness = dim
         redraw(self)
@@ -36,24 +40,24 @@ cdef class Rule:
 
     @property
     def tallies(self):
-        """A dict. Setting it also takes up any change to the belief's cells."""
+        """A dict. Setting it also takes up any change to the posterior's arrays."""
         return self.now
 
     @tallies.setter
     def tallies(self, tallies now):
         self.now = now
-        self.belief.focus()
+        self.posterior.focus()
         refresh(self)
 
     cdef Rule finished(self):
         """A copy that has taken in all that waits, which here would change later thresholds."""
         cdef Rule final = Rule.__new__(Rule)
         set_options(final, self.low, self.high, self.key, self.inverted)
-        final.belief, final.now = self.belief.copy(), self.now
+        final.posterior, final.now = self.posterior.copy(), self.now
         with nogil:
             if final.now.batch_rows:
                 merge(final)
-            if final.now.information:
+            if final.now.scale_information:
                 review(final)
         return final
 
@@ -61,7 +65,7 @@ cdef class Rule:
         """Does the work that `note` called for. Gather the batched rows up to this one first."""
         if asked.treatment == OUTSIDE:
             self.now.misplaced = 0
-            self.belief.widen(100)
+            self.posterior.widen(100)
         elif asked.treatment != BATCHED:
             learn(self, row, asked, bit ^ self.inverted)
         if merge_is_due(self, &self.now):
@@ -81,7 +85,7 @@ cdef void set_options(Rule rule, double low, double high, uint64_t key, bint inv
 
 cdef void refresh(Rule rule) noexcept nogil:
     cdef tallies *now = &rule.now
-    cdef double z = min(SETTLED / now.precision, 0.75) / PROBES
+    cdef double z = min(SETTLED / now.precision, WIDEST_PROBE) / PROBES
     cdef int probe
     rule.inverse_scale = 1 / now.scale
     rule.room = 1 - PROBES * z * now.scale - 1e-12 * (1 + fabs(rule.centre))
@@ -90,16 +94,16 @@ cdef void refresh(Rule rule) noexcept nogil:
         rule.usual[probe] = worth_at(probe * z)
         rule.usual[probe - 1] = mirrored(rule.usual[probe])
     for probe in range(PROBES // 2, PROBES):
-        rule.usual[probe].wide_stretch = rule.usual[probe].stretch
+        rule.usual[probe].wide_scale_score = rule.usual[probe].scale_score
     rule.inverse_loudness, rule.most_lever = 2 / now.usual_loudness, 2
-    rule.most_leverage = 0.5 * rule.belief.dim
-    rule.most_information, rule.most_progress = 1 + now.precision / 4, 8 + rule.belief.dim / 2.0
+    rule.most_leverage = 0.5 * rule.posterior.dim
+    rule.most_information, rule.most_progress = 1 + now.precision / 4, 8 + rule.posterior.dim / 2.0
 
 
 cdef void learn(
     Rule rule, const double *row, const question *asked, int bit
 ) noexcept nogil:
-    """Matches the belief's mean to one bit, and its variance to what such a bit is worth."""
+    """Matches the posterior's mean to one bit, and its variance to what such a bit is worth."""
     cdef forecast guess = forecast(asked.mean, 0, asked.variance)
     if asked.treatment == NOVEL and not confine(rule, row, &guess):
         return
@@ -107,8 +111,8 @@ cdef void learn(
     cdef double leverage = guess.variance / total
     cdef worth at = worth_at((asked.threshold / rule.half - guess.mean) / spread)
     cdef double gained = at.information * leverage
-    rule.belief.add_energy(at.information / total)
-    rule.belief.update(guess.variance, at.pull[bit] / spread, 1 - gained)
+    rule.posterior.add_energy(at.information / total)
+    rule.posterior.update(guess.variance, at.score[bit] / spread, 1 - gained)
     weigh_scale(rule, &rule.now, &at, bit, leverage, 1 - leverage)
     rule.now.learnt += gained
     cdef double reach = asked.threshold / rule.half / spread * (0.5 if asked.clipped else 1)
@@ -120,79 +124,79 @@ cdef bint confine(Rule rule, const double *row, forecast *guess) noexcept nogil:
     """The prior: a row's output is within a few ranges of the centre. False if it overflows."""
     cdef double kept
     cdef int _
-    if rule.belief.outgrown_by(row):
+    if rule.posterior.outgrown_by(row):
         if rule.now.batch_rows:
             merge(rule)
             redraw(rule)
-        rule.belief.fit_units(row)
+        rule.posterior.fit_units(row)
         rule.now.batching = False
         refresh(rule)
     # In steps, since one step cannot shrink a variance by more than the precision of a double.
     for _ in range(32):
-        rule.belief.look(row, 1, guess)
-        guess.variance = rule.belief.select(row)
+        rule.posterior.look(row, 1, guess)
+        guess.variance = rule.posterior.select(row)
         if not 1e-200 < guess.variance < 1e200:
             break
         kept = max(REACH * REACH / guess.variance, 1e-12)
         if kept > 0.99:
             return True
-        rule.belief.update(
+        rule.posterior.update(
             guess.variance, (1 - kept) * (rule.centre - guess.mean) / guess.variance, kept
         )
     return False
 
 
 cdef void merge(Rule rule) noexcept nogil:
-    """Takes the batch in, and widens a belief that it shows to be too sure. Redraw next."""
+    """Takes the batch in, and widens a posterior that it shows to be too sure. Redraw next."""
     cdef tallies *now = &rule.now
     cdef bint narrow = now.ends_norm > now.used
-    cdef surprise pull = rule.belief.merge(narrow)
+    cdef score_test test = rule.posterior.merge(narrow)
     if narrow:  # the size starts too small, and so does the scale that earlier rows were read at
         now.size_information *= 1 - 0.5 * now.batch_rows / now.used
     now.learnt += now.batch_leverage
     now.batch_rows = now.batch_leverage = 0
     cdef double excess = 0
-    if pull.mean > 0 and pull.variance > 0:
-        excess = judge_pull(
-            now, pull.seen / pull.mean, sqrt(pull.variance) / pull.mean,
-            rule.belief.scatter.ceiling(),
+    if test.mean > 0 and test.variance > 0:
+        excess = judge_score(
+            now, test.seen / test.mean, sqrt(test.variance) / test.mean,
+            rule.posterior.most_dispersion(),
         )
     if excess:
-        rule.belief.widen(sqrt(excess))
+        rule.posterior.widen(sqrt(excess))
         now.precision = max(now.precision / excess, 1.0)
         refresh(rule)
     limit_size(rule)
 
 
 cdef void redraw(Rule rule) noexcept nogil:
-    rule.belief.redraw(channel_stream(rule.key, 1 + <uint64_t>rule.now.rows))
+    rule.posterior.redraw(channel_stream(rule.key, 1 + <uint64_t>rule.now.rows))
 
 
 cdef bint limit_size(Rule rule) noexcept nogil:
-    """Widens the belief, and says so, if it is surer of the weights' size than bits can make it.
+    """Widens the posterior, and says so, if it is surer of the weights' size than bits can make it.
 
     Weights and noise that grow together leave the bits at a threshold of zero unchanged. So the
     size is told by each threshold's distance from zero, its reach, however far the prediction is.
     At a bound, the size is hard to tell from the scale, so the reach counts less or not at all.
     """
-    if rule.now.clipped_rows < rule.belief.dim or rule.belief.dim > MOST_BATCHED:
+    if rule.now.clipped_rows < rule.posterior.dim or rule.posterior.dim > MOST_BATCHED:
         return False
-    cdef double held = rule.belief.select_size(), due = rule.now.size_information
+    cdef double held = rule.posterior.select_size(), due = rule.now.size_information
     rule.now.clipped_rows, rule.now.size_information = 0, held if held < due else due
-    if not 1.1 * due + 1 < held < INFINITY:
+    if not SLACK * due + 1 < held < INFINITY:
         return False
-    rule.belief.update(held, 0, min(held / (due + 1), 100.0))
+    rule.posterior.update(held, 0, min(held / (due + 1), 100.0))
     return True
 
 
 cdef void review(Rule rule) noexcept nogil:
-    """Moves the scale, and brings the belief in line with it. Refresh next."""
+    """Moves the scale, and brings the posterior in line with it. Refresh next."""
     cdef tallies *now = &rule.now
-    cdef Py_ssize_t dim = rule.belief.dim
+    cdef Py_ssize_t dim = rule.posterior.dim
     review_scale(now, dim)
-    if now.scale > 1.1 * now.assumed_scale:  # the rows so far were trusted too much
-        rule.belief.widen(now.scale / now.assumed_scale)
+    if now.scale > SLACK * now.assumed_scale:  # the rows so far were trusted too much
+        rule.posterior.widen(now.scale / now.assumed_scale)
         now.assumed_scale = now.scale
     if not now.batch_rows and limit_size(rule):
         redraw(rule)
-    now.batching = dim <= MOST_BATCHED and rule.belief.collinearity() < MOST_COLLINEAR
+    now.batching = dim <= MOST_BATCHED and rule.posterior.collinearity() < MOST_COLLINEAR

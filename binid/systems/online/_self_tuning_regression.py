@@ -1,7 +1,6 @@
 """Regression through one comparator whose threshold follows the prediction."""
 
 import math
-import time
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,28 +8,29 @@ import numpy as np
 
 from binid._core.channels import as_bounds
 from binid._core.checks import as_count, as_flag
+from binid._core.driver import Driven
 from binid._core.memory import require_room
 from binid._core.seeds import Seed, draw_key
-from binid._core.state import Resumable, SavedState, State, pack_state
-from binid._core.workers import Report, progress_bar
-from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
+from binid._core.state import SavedState, State, pack_state
+from binid.linear._inputs import RegressorsLike, as_regressors
 from binid.linear._lagged import Lagged
 from binid.linear._regressors import Regressors
 from binid.sensors._sensor import AnySensor, as_source
-from binid.sensors._source import Source
 from binid.systems._system_estimate import SystemEstimate
-from binid.systems.online._delay_line import DelayLine
 from binid.systems.online._findings import conclude
+from binid.systems.online._format1 import from_format_1
 from binid.systems.online._loop import RegressionLoop
 from binid.systems.online._rule import Rule
 
 _KIND = "SelfTuningRegression"
 # The other tallies are sums of squares or counts, which cannot be negative.
-_SIGNED = {"score", "trend", "followed", "ends_followed", "excess"}
+_SIGNED = {"scale_score", "trend", "followed", "ends_followed", "excess"}
 _POSITIVE = "scale", "assumed_scale", "precision", "usual_loudness"
+# In seconds, at the slowest rate of rows.
+_LONGEST_CHUNK = 0.1
 
 
-class SelfTuningRegression(RegressionLoop, Resumable):
+class SelfTuningRegression(RegressionLoop, Driven):
     """Finds the weights in `bit = 1[x·coef + noise <= threshold]`, choosing each threshold.
 
     The threshold follows the prediction. The noise needs a median of zero and a density there;
@@ -85,8 +85,8 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         self._bind(Rule(dim + intercept, low, high, key, inverted), intercept)
         self._settings = dim, low, high, key, intercept, inverted
         self._dim, self._intercept = dim, intercept
-        self._line = DelayLine()
-        self._unproven = np.full(dim, -math.inf), np.full(dim, math.inf)
+        self._line, self._lags = np.empty((2, 0)), (0, 0)
+        self._step_seconds = 2.5e-9 * (dim + 16) ** 2
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self._dim}, n={self._rule.tallies['answers']:.0f})"
@@ -121,28 +121,28 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         if (columns := rows.dim - rows.intercept) != self._dim:
             raise ValueError(f"X must have dim={self._dim} columns; got {columns}")
         source = as_source(sensor, None)
-        with self, source, progress_bar(progress, rows.samples) as report:
+        # A row taken singly costs several times as much as one in a batch, and may come any time.
+        most = 1 + int(_LONGEST_CHUNK / self._step_seconds)
+        with self, source:
             source._require_steps(rows.samples)
-            line, start = self._line.before(rows, source, follows), source.cursor
+            if not self._follows(rows, source.cursor, follows):
+                self._line, self._lags = np.empty((2, 0)), (rows.delay, rows.poles)
+            self._feed(rows)
             try:
-                if rows.first:
-                    self._drive(line.seam(rows), line.samples.shape[1], source, report)
-                self._drive(rows, rows.first, source, report)
+                self._drive(source, rows.samples, 1, progress, lambda steps: min(steps, most))
             finally:
-                self._line = line.after(rows, source.cursor - start, source)
+                self._feed(None)
             return self._result()
 
-    def _drive(self, X: Regressors, row: int, source: Source, report: Report) -> None:
-        # A row taken singly costs several times as much as one in a batch, and may come any time.
-        most = 1 + 5 * 10**7 // (X.dim + 16) ** 2
-        slab = 1 + most // 4 if source._replayable else 1
-        while row < X.samples:
-            slab, started = min(slab, X.samples - row), time.perf_counter()
-            if not self._advance(X, source, row, row + slab):
-                require_finite_rows(X)
-            row += slab
-            report(row)
-            slab = min(1 + int(slab * min(0.03 / (time.perf_counter() - started + 1e-9), 8)), most)
+    def _follows(self, X: Regressors, cursor: int, follows: bool | None) -> bool:
+        """Whether `X` goes on from the delay line."""
+        fits = X.taps > 0 and (X.delay, X.poles) == self._lags
+        if follows is None:
+            return fits and 0 < cursor == self._line_cursor
+        if as_flag("follows", follows) and self._line.size and not fits:
+            rule = "delay={} and poles={}, as the last one was".format(*self._lags)
+            raise ValueError(f"with follows=True, X must be Lagged with {rule}")
+        return follows and fits
 
     def result(self) -> SystemEstimate:
         """The weights so far, with standard errors. No interval is proven.
@@ -154,17 +154,16 @@ class SelfTuningRegression(RegressionLoop, Resumable):
             return self._result()
 
     def _result(self) -> SystemEstimate:
-        status, coef, stderr, answers = conclude(self._rule)
+        status, coef, stderr, cov, answers = conclude(self._rule)
         return SystemEstimate(
             coef=coef[: self._dim],
             stderr=stderr[: self._dim],
-            low=self._unproven[0].copy(),
-            high=self._unproven[1].copy(),
-            confidence=1.0,
+            cov=cov[: self._dim, : self._dim],
+            fitted_intercept=self._intercept,
             intercept=coef.item(-1) if self._intercept else 0.0,
             intercept_stderr=stderr.item(-1) if self._intercept else 0.0,
-            delay=self._line.delay,
-            poles=self._line.poles,
+            delay=self._lags[0],
+            poles=self._lags[1],
             n=answers,
             status=status,
         )
@@ -177,9 +176,12 @@ class SelfTuningRegression(RegressionLoop, Resumable):
                 _KIND,
                 **dict(zip(names, self._settings, strict=True)),
                 **self._rule.tallies,
-                **self._line.fields(),
-                **self._rule.belief.scatter.fields(),
-                belief=self._rule.belief.cells,
+                **self._rule.posterior.arrays(),
+                block_rows=self._rule.posterior.batch_means.rows,
+                line_samples=self._line,
+                line_delay=self._lags[0],
+                line_poles=self._lags[1],
+                line_cursor=self._line_cursor,
                 asked=self._asked,
                 asked_row=self._asked_row[: self._dim],
             )
@@ -187,7 +189,7 @@ class SelfTuningRegression(RegressionLoop, Resumable):
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         """Rebuild from `state()`, or from the file that `numpy.savez` made of it."""
-        saved = SavedState(_KIND, state)
+        saved = SavedState(_KIND, state, from_format_1)
         dim, low, high = saved.integer("dim"), saved.number("low"), saved.number("high")
         key, row = saved.integer("key"), saved.array("asked_row", np.float64, (dim,))
         saved.require(
@@ -196,19 +198,24 @@ class SelfTuningRegression(RegressionLoop, Resumable):
         estimator = cls.__new__(cls)
         intercept, inverted = bool(saved.integer("intercept")), bool(saved.integer("inverted"))
         estimator._set_up(dim, low, high, key, intercept, inverted)
-        rule, cells = estimator._rule, estimator._rule.belief.cells
-        cells[:] = saved.array("belief", np.float64, cells.shape)
+        rule, block_rows = estimator._rule, saved.integer("block_rows")
+        for name, array in rule.posterior.arrays().items():
+            array[:] = saved.array(name, np.float64, array.shape)
+            saved.require(np.isfinite(array), f"{name!r} is not finite")
         tallies = {name: saved.number(name) for name in rule.tallies}
-        saved.require(np.isfinite(np.r_[*tallies.values(), row, cells]), "a number is not finite")
+        saved.require(np.isfinite([*tallies.values(), *row]), "a number is not finite")
         saved.require(
             tallies["rows"] <= tallies["answers"] < 2**53
+            and 0 <= block_rows < 2**53
             and all(value >= 0 or name in _SIGNED for name, value in tallies.items())
             and all(tallies[name] > 0 for name in _POSITIVE),
             "a tally is out of range",
         )
         rule.tallies = tallies
-        if "scatter" in state:
-            rule.belief.scatter.restore(saved)
+        rule.posterior.batch_means.resume(block_rows)
         estimator._asked, estimator._asked_row[:dim] = bool(saved.integer("asked")), row
-        estimator._line = DelayLine.from_saved(saved, dim)
+        delay, poles, cursor = map(saved.integer, ("line_delay", "line_poles", "line_cursor"))
+        saved.require(delay >= 0 and 0 <= poles < dim, "the lags are out of range")
+        estimator._line = saved.array("line_samples", np.float64, (2, -1))
+        estimator._lags, estimator._line_cursor = (delay, poles), cursor
         return estimator

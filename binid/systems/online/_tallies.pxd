@@ -1,4 +1,4 @@
-# What `SelfTuningRegression` counts beside its belief, and the noise's scale that follows from it.
+# What `SelfTuningRegression` counts beside its posterior, and the noise's scale that follows.
 
 from libc.math cimport sqrt
 
@@ -15,8 +15,8 @@ cdef struct tallies:
     double answers, rows, used, ones
     double scale
     # The inverse variance of log(scale), and the evidence on it since the last review.
-    double precision, score, information, progress
-    # The scale at which the belief took in its information, and how much has come since.
+    double precision, scale_score, scale_information, progress
+    # The scale at which the posterior took in its information, and how much has come since.
     double assumed_scale, learnt
     double largest_prediction
     # The latest reviews' evidence on the scale, in standard deviations, as a fading sum.
@@ -34,10 +34,10 @@ cdef struct tallies:
     double distance, misplaced
     # Rows that may or may not be in range, counted by their position and faded by reviews.
     double doubts
-    # By how much the latest batches pulled harder than 1.5 times their due, and its variance.
+    # By how much the latest batches' squared scores exceed 1.5 times their due, and its variance.
     double excess, excess_variance
-    # The same over a longer past: Σ w × pull over its due, Σ w, and the first sum's variance.
-    double pulled, pull_due, pull_variance
+    # The same over a longer past: Σ w × square over its due, Σ w, and the first sum's variance.
+    double dispersion_sum, dispersion_weight, dispersion_variance
 
 
 cdef inline void count_rows(tallies *now, Py_ssize_t rows, Py_ssize_t ones) noexcept nogil:
@@ -46,55 +46,63 @@ cdef inline void count_rows(tallies *now, Py_ssize_t rows, Py_ssize_t ones) noex
     now.ones += ones
 
 
-cdef inline double usual_pull(const tallies *now) noexcept nogil:
-    """By how much batches pull harder than independent bits would, if they surely do."""
-    cdef bint sure = now.pulled > 1.2 * now.pull_due + 3 * sqrt(now.pull_variance)
-    return now.pulled / now.pull_due if sure else 1
+cdef inline double usual_dispersion(const tallies *now) noexcept nogil:
+    """By how much the batches' squared scores exceed those of independent bits, if surely."""
+    cdef double by_chance = 1.2 * now.dispersion_weight + 3 * sqrt(now.dispersion_variance)
+    return now.dispersion_sum / now.dispersion_weight if now.dispersion_sum > by_chance else 1
 
 
-cdef inline double judge_pull(
-    tallies *now, double pull, double deviation, double ceiling
+cdef inline double judge_score(
+    tallies *now, double square, double deviation, double ceiling
 ) noexcept nogil:
-    """Counts a batch's pull, in multiples of its due. Returns its excess if implausible, or 0.
+    """Counts a batch's squared score over its due. Returns its excess if implausible, or 0.
 
-    Correlated noise makes every batch pull hard. Were that taken for a change of the system, the
-    belief would forget ever faster and end up following the noise. So the usual pull is
+    Correlated noise makes every score large. Were that taken for a change of the system, the
+    posterior would forget ever faster and end up following the noise. So the usual dispersion is
     allowed for, up to the `ceiling` that the noise could explain.
     """
-    cdef double usual = min(usual_pull(now), ceiling), excess = pull / usual
+    # What each batch keeps of the two sums: less shows a change sooner, and chance more often.
+    cdef double brief = 0.6, lasting = 0.92
+    cdef double usual = min(usual_dispersion(now), ceiling), excess = square / usual
     cdef double plausible = 2 + 8 * deviation, weight = 1 / (deviation * deviation)
-    now.excess = 0.6 * now.excess + min(excess, 3 * plausible) - 1.5
-    now.excess_variance = 0.36 * now.excess_variance + deviation * deviation
-    now.pulled = 0.92 * now.pulled + weight * usual * min(excess, plausible)
-    now.pull_due = 0.92 * now.pull_due + weight
-    now.pull_variance = 0.92 * 0.92 * now.pull_variance + weight
+    now.excess = brief * now.excess + min(excess, 3 * plausible) - 1.5
+    now.excess_variance = brief * brief * now.excess_variance + deviation * deviation
+    now.dispersion_sum = lasting * now.dispersion_sum + weight * usual * min(excess, plausible)
+    now.dispersion_weight = lasting * now.dispersion_weight + weight
+    now.dispersion_variance = lasting * lasting * now.dispersion_variance + weight
     return excess if excess > plausible else 0
 
 
 cdef inline void review_scale(tallies *now, Py_ssize_t dim) noexcept nogil:
     """One Kalman step of log(scale), which may drift while the weights are still being found."""
+    # What each review keeps of the precision and of the fading sums; less follows faster.
+    cdef double kept = 0.9, fading = 0.7
+    # The most that one review multiplies the scale by, and the most that it divides it by.
+    cdef double most_rise = 2.5, most_fall = 3
     cdef double drift = now.progress / dim
-    cdef double doubt = 1 / (0.9 * now.precision) + drift * drift, miss
-    if now.information > 0:
-        miss = now.score / now.information
-        if miss * miss > (6 if now.precision < SETTLED else 12) * (doubt + 1 / now.information):
+    cdef double doubt = 1 / (kept * now.precision) + drift * drift, miss, limit
+    if now.scale_information > 0:
+        miss = now.scale_score / now.scale_information
+        limit = 6 if now.precision < SETTLED else 12  # of χ², for a scale that has jumped
+        if miss * miss > limit * (doubt + 1 / now.scale_information):
             doubt = miss * miss
-        now.trend = 0.7 * now.trend + now.score / sqrt(now.information)
+        now.trend = fading * now.trend + now.scale_score / sqrt(now.scale_information)
         # While the scale keeps proving too large, let it fall faster.
         if now.trend < -2 and now.precision < SETTLED:
             doubt = max(doubt, 2 * miss * miss)
-    now.precision = 1 / min(doubt, 1.0) + now.information
+    now.precision = 1 / min(doubt, 1.0) + now.scale_information
     # The chance of following the side is linear in the density, which is 1 / scale.
-    now.scale /= min(max(1 - now.score / now.precision, 0.4), 3.0)
-    # It keeps near the belief's, or a lull would leave it too small for the rows that follow.
+    now.scale /= min(max(1 - now.scale_score / now.precision, 1 / most_rise), most_fall)
+    # It keeps near the posterior's, or a lull would leave it too small for the rows that follow.
     cdef double least = max(0.15 * now.assumed_scale, 1e-13 * now.largest_prediction, 1e-40)
     now.scale = min(max(now.scale, least), <double>WIDEST_SCALE)
-    now.doubts *= 0.7
+    now.doubts *= fading
     now.usual_loudness = (
         (dim * now.usual_loudness + min(now.used * now.progress, 30 * dim * now.exposure))
         / (dim + now.exposure)
     )
-    now.score = now.information = now.progress = now.exposure = now.largest_prediction = 0
+    now.scale_score = now.scale_information = now.progress = now.exposure = 0
+    now.largest_prediction = 0
 
     now.assumed_scale += (now.scale - now.assumed_scale) * now.learnt / (now.learnt + dim)
     now.learnt = 0

@@ -1,5 +1,5 @@
-# distutils: sources = csrc/belief/baseline.c
-"""A Gaussian belief about weights, which takes rows one at a time or in batches."""
+# distutils: sources = csrc/posterior/baseline.c
+"""A Gaussian posterior of weights, which takes rows one at a time or in batches."""
 
 cimport cython
 cimport numpy as cnp
@@ -8,20 +8,20 @@ from libc.string cimport memcpy, memset
 
 from binid._core.cpu cimport chosen_set
 from binid._core.vectors cimport aligned, doubles
-from binid.systems.online._scatter cimport Scatter
+from binid.systems.online._batch_means cimport BatchMeans
 
 import numpy as np
 
 cnp.import_array()
 
-cdef extern from "belief/kernels.h" nogil:
+cdef extern from "posterior/kernels.h" nogil:
     ctypedef struct batch_sums:
         double *gram
         double *gradient
-        double *pull
+        double *score
         double *response
 
-    ctypedef struct belief_kernels:
+    ctypedef struct posterior_kernels:
         void (*look)(
             const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, forecast *
         ) noexcept nogil
@@ -39,7 +39,7 @@ cdef extern from "belief/kernels.h" nogil:
             double *, Py_ssize_t, Py_ssize_t, double, const double *, const double *
         ) noexcept nogil
         void (*normal)(double, double *, double *) noexcept nogil
-    const belief_kernels *belief_for(int)
+    const posterior_kernels *posterior_for(int)
 
 cdef enum:
     DRAWS = VIEWS - 2
@@ -47,11 +47,13 @@ cdef enum:
 # A value this many times its column's unit may set a new one.
 cdef double OUTGROWN = 1e3
 # Values below this count as zero, since their reciprocals would overflow.
-cdef double TINY = 1e-290
+cdef double TINY = 1e-290, ONE = 1
+# The most by which one step widens a variance: more recovers sooner, and forgets more by mistake.
+cdef double MOST_WIDENING = 100
 
 
-cdef inline const belief_kernels *kernels() noexcept nogil:
-    return belief_for(chosen_set())
+cdef inline const posterior_kernels *kernels() noexcept nogil:
+    return posterior_for(chosen_set())
 
 
 cdef void normal(double z, double *pdf, double *cdf) noexcept nogil:
@@ -65,15 +67,14 @@ cdef inline void scale(double *values, Py_ssize_t count, double ratio) noexcept 
 
 
 @cython.final
-cdef class Belief:
+cdef class Posterior:
     """Starts at zero with standard deviation `vague`, in units that the first rows set."""
 
     def __cinit__(self, Py_ssize_t dim, double vague):
         cdef Py_ssize_t width = (dim + PADDING - 1) // PADDING * PADDING, j
         self.dim, self.width, self.vague = dim, width, vague
-        self.cell_count = (8 + DRAWS + 2 * width) * width
-        self.memory = np.zeros(self.cell_count + (VIEWS + 3 + width) * width + 7)
-        self.scatter = Scatter(dim if dim <= MOST_BATCHED else 0, width)
+        self.memory = np.zeros((11 + DRAWS + VIEWS + 4 * width) * width + 7)
+        self.batch_means = BatchMeans(width)
         self.units = aligned(doubles(self.memory))
         self.mean = self.units + width
         self.anchor = self.mean + width
@@ -83,7 +84,8 @@ cdef class Belief:
         self.factor = self.draws + DRAWS * width
         self.gradient = self.factor + width * width
         self.gram = self.gradient + width
-        self.lens = self.units + self.cell_count
+        self.merged = self.gram + width * width
+        self.lens = self.merged + width * width
         self.row = self.lens + VIEWS * width
         self.whitened = self.row + width
         self.gain = self.whitened + width
@@ -91,20 +93,27 @@ cdef class Belief:
         for j in range(dim):
             self.factor[j * width + j] = vague
 
-    @property
-    def cells(self):
-        """The state apart from the scatter, as a view."""
-        return self.memory[self.units - doubles(self.memory) :][: self.cell_count]
+    def arrays(self):
+        """Views of the state, by name."""
+        cdef Py_ssize_t dim = self.dim
+        return dict(
+            zip(("units", "mean", "anchor", "energy"), self.lines(self.units, 4)),
+            response=self.lines(self.response, 3), draws=self.lines(self.draws, DRAWS),
+            factor=self.lines(self.factor, dim), gradient=self.lines(self.gradient, 1)[0],
+            gram=self.lines(self.gram, dim), merged=self.lines(self.merged, dim),
+            block_sums=self.batch_means.sums[:, :dim],
+        )
 
     cdef cnp.ndarray lines(self, const double *first, Py_ssize_t count):
-        """A view of `count` lines of the cells, without their padding."""
+        """A view of `count` lines of the state, without their padding."""
         cdef Py_ssize_t start = first - doubles(self.memory)
         return self.memory[start : start + count * self.width].reshape(count, -1)[:, : self.dim]
 
-    cdef Belief copy(self):
-        cdef Belief twin = Belief(self.dim, self.vague)
-        memcpy(twin.units, self.units, self.cell_count * sizeof(double))
-        twin.scatter.copy_from(self.scatter)
+    cdef Posterior copy(self):
+        cdef Posterior twin = Posterior(self.dim, self.vague)
+        memcpy(twin.units, self.units, (self.lens - self.units) * sizeof(double))
+        twin.batch_means.sums[:] = self.batch_means.sums
+        twin.batch_means.resume(self.batch_means.rows)
         return twin
 
     cdef void focus(self) noexcept nogil:
@@ -126,33 +135,32 @@ cdef class Belief:
     cdef void gather(
         self, double *rows, Py_ssize_t count, const row_terms *terms, Py_ssize_t first
     ) noexcept nogil:
-        """Adds rows to the batch. In its errors of 1/root, each lies `pull` above the mean."""
-        cdef batch_sums sums = batch_sums(
-            self.gram, self.gradient, self.scatter.open, self.response
-        )
+        """Adds rows to the batch. In its errors of 1/root, each lies `score` above the mean."""
+        cdef batch_sums sums
         cdef Py_ssize_t length
         while count:
-            length = min(count, self.scatter.room())
-            self.scatter.advance(
+            sums = batch_sums(self.gram, self.gradient, self.batch_means.open, self.response)
+            length = min(count, self.batch_means.room())
+            self.batch_means.advance(
                 kernels().gather(rows, self.width, length, self.units, terms, first, &sums)
             )
             rows, first, count = rows + length * self.width, first + length, count - length
 
-    cdef surprise merge(self, bint narrow) noexcept nogil:
+    cdef score_test merge(self, bint narrow) noexcept nogil:
         """Takes the batch in. With F the factor and LLᵀ = I + F gram Fᵀ, the new one is L⁻¹F."""
-        cdef const belief_kernels *k = kernels()
+        cdef const posterior_kernels *k = kernels()
         cdef Py_ssize_t dim = self.dim, width = self.width, i, j
         cdef double *line
         cdef double *sums = self.gain
         cdef double *step = self.whitened
         cdef double pivot
-        cdef surprise pull = surprise(0, 0, 0)
+        cdef score_test test = score_test(0, 0, 0)
         for i in range(dim):
             self.energy[i] += self.gram[i * width + i]
             self.row[i] = self.mean[i] - self.anchor[i]
             for j in range(i):
                 self.gram[j * width + i] = self.gram[i * width + j]
-        self.scatter.add_information(self.gram)
+        k.add_outer(self.merged, dim * width, 1, 1, &ONE, self.gram)
         k.combine(self.gram, width, dim, -1, self.row, self.gradient)
         if narrow:
             doubt_size(self)
@@ -164,10 +172,10 @@ cdef class Belief:
             memset(self.row, 0, width * sizeof(double))
             k.combine(self.gram, width, dim, 1, line, self.row)
             k.dot(line, width, dim - j, width, self.row, sums)
-            pull.mean += sums[0]
-            pull.variance += 2 * sums[0] * sums[0]
+            test.mean += sums[0]
+            test.variance += 2 * sums[0] * sums[0]
             for i in range(1, dim - j):
-                pull.variance += 4 * sums[i] * sums[i]
+                test.variance += 4 * sums[i] * sums[i]
 
             k.dot(
                 self.lower + j * width, width, dim - j, (j + PADDING - 1) // PADDING * PADDING,
@@ -182,12 +190,12 @@ cdef class Belief:
             for i in range(j):
                 step[j] -= self.lower[j * width + i] * step[i]
             step[j] /= pivot
-            pull.seen += step[j] * step[j]
+            test.seen += step[j] * step[j]
 
         k.combine(self.factor, width, dim, 1, step, self.mean)
         memcpy(self.anchor, self.mean, width * sizeof(double))
         memset(self.gradient, 0, (1 + width) * width * sizeof(double))
-        return pull
+        return test
 
     cdef void redraw(self, uint64_t stream) noexcept nogil:
         """Fresh draws of the error, scaled so that their squares add up to a variance."""
@@ -221,6 +229,7 @@ cdef class Belief:
         """Makes the row's values the units of the columns that they outgrow. Merge first."""
         cdef Py_ssize_t i, j
         cdef double growth
+        cdef double *sums = self.batch_means.first
         for j in range(self.dim):
             if not outgrows(self, row[j], j):
                 continue
@@ -229,7 +238,11 @@ cdef class Belief:
                 self.mean[j] *= growth
                 self.anchor[j] *= growth
                 self.energy[j] /= growth * growth
-                self.scatter.shrink_column(j, growth)
+                for i in range(self.batch_means.closed + 1):
+                    sums[i * self.width + j] /= growth
+                for i in range(self.dim):
+                    self.merged[j * self.width + i] /= growth
+                    self.merged[i * self.width + j] /= growth
                 for i in range(3):
                     self.response[i * self.width + j] = 0
                 for i in range(DRAWS + self.dim):  # the factor follows the draws
@@ -249,7 +262,7 @@ cdef class Belief:
 
         This is Potter's update of the factor.
         """
-        cdef const belief_kernels *k = kernels()
+        cdef const posterior_kernels *k = kernels()
         cdef double along[DRAWS]
         cdef double shrink = (sqrt(kept) - 1) / variance
         memset(self.gain, 0, self.width * sizeof(double))
@@ -270,13 +283,14 @@ cdef class Belief:
         cdef Py_ssize_t width = self.width, j
         cdef double variance, most = self.vague * self.vague
         scale(self.draws, (DRAWS + width) * width, ratio)
-        self.scatter.discount(ratio)
+        scale(self.batch_means.first, (self.batch_means.closed + 1) * width, 1 / ratio)
+        scale(self.merged, width * width, (1 / ratio) ** 2)
         scale(self.gradient, (1 + width) * width, 1 / (ratio * ratio))
         scale(self.energy, 3 * width, 1 / (ratio * ratio))  # the response follows the energy
         scale(self.response + 2 * width, width, 1 / (ratio * ratio * ratio * ratio))
         cdef const double *variances = self.variances()
         for j in range(self.dim):
-            if variances[j] > 100 * most:
+            if variances[j] > MOST_WIDENING * most:
                 memset(self.row, 0, width * sizeof(double))
                 self.row[j] = 1
                 variance = whiten(self)
@@ -289,7 +303,7 @@ cdef class Belief:
 
         Its variance is the information on the weights' common size, were their direction known.
         """
-        cdef const belief_kernels *k = kernels()
+        cdef const posterior_kernels *k = kernels()
         cdef Py_ssize_t dim = self.dim, width = self.width, i, j, best
         cdef double *system = self.lower
         cdef double *solution = self.whitened
@@ -335,6 +349,16 @@ cdef class Belief:
                 self.gain[j] += line[j] * line[j]
         return self.gain
 
+    cdef double most_dispersion(self) noexcept nogil:
+        """The most that correlated noise could multiply a score's variance by; 1 if none shows."""
+        # Chance stays below the first; the second allows for noise that outlasts a block.
+        cdef double by_chance = 1.3, beyond_blocks = 50, ratio = 0, due
+        cdef Py_ssize_t j
+        for j in range(self.dim):
+            due = self.merged[j * self.width + j]
+            ratio += self.batch_means.roughness(j) / due / self.dim if due > 0 else 0
+        return 1 + beyond_blocks * max(ratio - by_chance, 0.0)
+
     cdef double collinearity(self) noexcept nogil:
         """The sum of the variance inflation factors: what a batch's rounding is multiplied by."""
         cdef const double *variances = self.variances()
@@ -345,36 +369,36 @@ cdef class Belief:
         return total
 
 
-cdef inline bint outgrows(Belief belief, double value, Py_ssize_t column) noexcept nogil:
+cdef inline bint outgrows(Posterior posterior, double value, Py_ssize_t column) noexcept nogil:
     """A column's first value sets its unit, and so does a far larger one if its weight may be 0."""
-    if belief.units[column] == 0:
+    if posterior.units[column] == 0:
         return fabs(value) > TINY
     return (
-        fabs(value) * belief.units[column] > OUTGROWN
-        and belief.mean[column] * belief.mean[column] < 25 * belief.variance_of(column)
+        fabs(value) * posterior.units[column] > OUTGROWN
+        and posterior.mean[column] * posterior.mean[column] < 25 * posterior.variance_of(column)
     )
 
 
-cdef void doubt_size(Belief belief) noexcept nogil:
-    """Widens the belief along its mean if the batch pulls that way harder than chance allows.
+cdef void doubt_size(Posterior posterior) noexcept nogil:
+    """Widens the posterior along its mean if the batch's score that way is more than chance allows.
 
     Thresholds in a narrow range tell the weights' direction long before their size, and meanwhile
     the prior holds the size too small.
     """
-    cdef Py_ssize_t width = belief.width
-    cdef double pull, information, variance
-    memset(belief.row, 0, width * sizeof(double))
-    kernels().combine(belief.gram, width, belief.dim, 1, belief.mean, belief.row)
-    kernels().dot(belief.mean, width, 1, width, belief.row, &information)
-    kernels().dot(belief.mean, width, 1, width, belief.gradient, &pull)
-    variance = whiten(belief)
-    if information > 0 and variance > 0 and pull * pull > 10 * (information + variance):
-        belief.update(variance, 0, min((pull * pull - information) / variance, 100.0))
+    cdef Py_ssize_t width = posterior.width
+    cdef double score, information, variance
+    memset(posterior.row, 0, width * sizeof(double))
+    kernels().combine(posterior.gram, width, posterior.dim, 1, posterior.mean, posterior.row)
+    kernels().dot(posterior.mean, width, 1, width, posterior.row, &information)
+    kernels().dot(posterior.mean, width, 1, width, posterior.gradient, &score)
+    variance = whiten(posterior)
+    if information > 0 and variance > 0 and score * score > 10 * (information + variance):
+        posterior.update(variance, 0, min((score * score - information) / variance, MOST_WIDENING))
 
 
-cdef inline double whiten(Belief belief) noexcept nogil:
+cdef inline double whiten(Posterior posterior) noexcept nogil:
     cdef double variance
-    cdef Py_ssize_t width = belief.width
-    kernels().dot(belief.factor, width, belief.dim, width, belief.row, belief.whitened)
-    kernels().dot(belief.whitened, width, 1, width, belief.whitened, &variance)
+    cdef Py_ssize_t width = posterior.width
+    kernels().dot(posterior.factor, width, posterior.dim, width, posterior.row, posterior.whitened)
+    kernels().dot(posterior.whitened, width, 1, width, posterior.whitened, &variance)
     return variance

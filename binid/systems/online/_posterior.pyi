@@ -1,13 +1,12 @@
 from typing import Self, final
 
 from binid._core.types import FloatArray
-from binid.systems.online._scatter import Scatter
+from binid.systems.online._batch_means import BatchMeans
 
 __pyx_capi__: dict[str, object]
 
 @final
-class Belief:
-    scatter: Scatter
+class Posterior:
+    batch_means: BatchMeans
     def __new__(cls, dim: int, vague: float) -> Self: ...
-    @property
-    def cells(self) -> FloatArray: ...
+    def arrays(self) -> dict[str, FloatArray]: ...

@@ -1,3 +1,3 @@
-#define BODY "belief/body.h"
+#define BODY "posterior/body.h"
 #define AVX512_WIDTH 8
 #include "for_x86.h"

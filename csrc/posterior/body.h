@@ -1,36 +1,36 @@
-#include "belief/kernels.h"
+#include "posterior/kernels.h"
 #include "special.h"
 
-enum { PARTS = PADDING / WIDTH, VIEW_PARTS = VIEWS / WIDTH, GROUP = WIDTH };
+enum { VECTORS = PADDING / WIDTH, VIEW_VECTORS = VIEWS / WIDTH, AT_ONCE = WIDTH };
 
 #define EACH(i, count) for (int i = 0; i < (count); i++)
 
 /* Folds the upper half of PADDING lanes onto the lower, and again, whatever the vector width. */
-INLINE double fold(const vdouble *parts)
+INLINE double fold(const vdouble *vectors)
 {
     typedef double pair __attribute__((vector_size(16)));
     pair pairs[PADDING / 2];
-    memcpy(pairs, parts, sizeof pairs);
+    memcpy(pairs, vectors, sizeof pairs);
     EACH(p, 2) pairs[p] += pairs[p + 2];
     pair sums = pairs[0] + pairs[1];
     return sums[0] + sums[1];
 }
 
-INLINE void look_group(const int group, const double *rows, ptrdiff_t width, ptrdiff_t dim,
-                       const double *lens, forecast *out)
+INLINE void look_rows(const int together, const double *rows, ptrdiff_t width, ptrdiff_t dim,
+                      const double *lens, forecast *out)
 {
     static const double is_draw[VIEWS] = {0, 0, 1, 1, 1, 1, 1, 1};
-    vdouble sums[GROUP][VIEW_PARTS];
-    EACH(i, group)
-        EACH(p, VIEW_PARTS) sums[i][p] = vsplat(0);
+    vdouble sums[AT_ONCE][VIEW_VECTORS];
+    EACH(i, together)
+        EACH(p, VIEW_VECTORS) sums[i][p] = vsplat(0);
 #pragma GCC unroll 4
     for (ptrdiff_t j = 0; j < dim; j++)
-        EACH(i, group)
-            EACH(p, VIEW_PARTS)
+        EACH(i, together)
+            EACH(p, VIEW_VECTORS)
                 sums[i][p] += rows[i * width + j] * vload(lens + j * VIEWS + p * WIDTH);
-    EACH(i, group) {
-        vdouble squares[VIEW_PARTS];
-        EACH(p, VIEW_PARTS) squares[p] = sums[i][p] * vload(is_draw + p * WIDTH) * sums[i][p];
+    EACH(i, together) {
+        vdouble squares[VIEW_VECTORS];
+        EACH(p, VIEW_VECTORS) squares[p] = sums[i][p] * vload(is_draw + p * WIDTH) * sums[i][p];
         out[i] = (forecast){sums[i][0][0], sums[i][0][1], fold(squares)};
     }
 }
@@ -39,19 +39,19 @@ static void look(const double *rows, ptrdiff_t width, ptrdiff_t count, ptrdiff_t
                  const double *lens, forecast *out)
 {
     ptrdiff_t i = 0;
-    for (; i + GROUP <= count; i += GROUP)
-        look_group(GROUP, rows + i * width, width, dim, lens, out + i);
-    for (; i < count; i++) look_group(1, rows + i * width, width, dim, lens, out + i);
+    for (; i + AT_ONCE <= count; i += AT_ONCE)
+        look_rows(AT_ONCE, rows + i * width, width, dim, lens, out + i);
+    for (; i < count; i++) look_rows(1, rows + i * width, width, dim, lens, out + i);
 }
 
-INLINE void combine_parts(const int parts, const double *lines, ptrdiff_t width, ptrdiff_t count,
-                          double factor, const double *vector, double *out)
+INLINE void combine_vectors(const int vectors, const double *lines, ptrdiff_t width,
+                            ptrdiff_t count, double factor, const double *vector, double *out)
 {
     vdouble sums[8];
-    EACH(p, parts) sums[p] = vload(out + p * WIDTH);
+    EACH(p, vectors) sums[p] = vload(out + p * WIDTH);
     for (ptrdiff_t i = 0; i < count; i++)
-        EACH(p, parts) sums[p] += factor * vector[i] * vload(lines + i * width + p * WIDTH);
-    EACH(p, parts) vstore(out + p * WIDTH, sums[p]);
+        EACH(p, vectors) sums[p] += factor * vector[i] * vload(lines + i * width + p * WIDTH);
+    EACH(p, vectors) vstore(out + p * WIDTH, sums[p]);
 }
 
 static void combine(const double *lines, ptrdiff_t width, ptrdiff_t count, double factor,
@@ -59,62 +59,63 @@ static void combine(const double *lines, ptrdiff_t width, ptrdiff_t count, doubl
 {
     ptrdiff_t j = 0;
     for (; j + 8 * WIDTH <= width; j += 8 * WIDTH)
-        combine_parts(8, lines + j, width, count, factor, vector, out + j);
+        combine_vectors(8, lines + j, width, count, factor, vector, out + j);
     for (; j + 4 * WIDTH <= width; j += 4 * WIDTH)
-        combine_parts(4, lines + j, width, count, factor, vector, out + j);
+        combine_vectors(4, lines + j, width, count, factor, vector, out + j);
     for (; j < width; j += PADDING)
-        combine_parts(PARTS, lines + j, width, count, factor, vector, out + j);
+        combine_vectors(VECTORS, lines + j, width, count, factor, vector, out + j);
 }
 
 enum { DOWN = WIDTH > 4 ? WIDTH : 4 };
 
-/* DOWN lines of the Gram matrix by `parts` vectors. */
-INLINE void gram_block(const int parts, const double *left, const double *right, ptrdiff_t width,
+/* DOWN lines of the Gram matrix by `vectors` vectors. */
+INLINE void gram_block(const int vectors, const double *left, const double *right, ptrdiff_t width,
                        ptrdiff_t count, double *gram)
 {
     vdouble sums[DOWN][2];
     EACH(i, DOWN)
-        EACH(p, parts) sums[i][p] = vload(gram + i * width + p * WIDTH);
+        EACH(p, vectors) sums[i][p] = vload(gram + i * width + p * WIDTH);
 #pragma GCC unroll 2
     for (ptrdiff_t at = 0; at < count * width; at += width)
         EACH(i, DOWN)
-            EACH(p, parts) sums[i][p] += left[at + i] * vload(right + at + p * WIDTH);
+            EACH(p, vectors) sums[i][p] += left[at + i] * vload(right + at + p * WIDTH);
     EACH(i, DOWN)
-        EACH(p, parts) vstore(gram + i * width + p * WIDTH, sums[i][p]);
+        EACH(p, vectors) vstore(gram + i * width + p * WIDTH, sums[i][p]);
 }
 
 INLINE void add_response(const double *const *rows, ptrdiff_t width, ptrdiff_t count,
-                         const double *stretches, double *response)
+                         const double *scale_scores, double *response)
 {
-    enum { SPAN = PARTS < 2 ? PARTS : 2 };
-    for (ptrdiff_t j = 0; j < width; j += SPAN * WIDTH) {
-        vdouble sums[3][SPAN];
+    enum { ACROSS = VECTORS < 2 ? VECTORS : 2 };
+    for (ptrdiff_t j = 0; j < width; j += ACROSS * WIDTH) {
+        vdouble sums[3][ACROSS];
         EACH(k, 3)
-            EACH(p, SPAN) sums[k][p] = vload(response + k * width + j + p * WIDTH);
+            EACH(p, ACROSS) sums[k][p] = vload(response + k * width + j + p * WIDTH);
         for (ptrdiff_t i = 0; i < count; i++)
-            EACH(p, SPAN) {
-                vdouble value = vload(rows[i] + j + p * WIDTH), term = value * value * stretches[i];
+            EACH(p, ACROSS) {
+                vdouble value = vload(rows[i] + j + p * WIDTH),
+                        term = value * value * scale_scores[i];
                 sums[0][p] += term;
-                sums[1][p] += term * stretches[i];
+                sums[1][p] += term * scale_scores[i];
                 sums[2][p] += term * term;
             }
         EACH(k, 3)
-            EACH(p, SPAN) vstore(response + k * width + j + p * WIDTH, sums[k][p]);
+            EACH(p, ACROSS) vstore(response + k * width + j + p * WIDTH, sums[k][p]);
     }
 }
 
-INLINE void add_pulls(const int parts, const double *rows, ptrdiff_t width, ptrdiff_t count,
-                      const double (*pulls)[2], const batch_sums *batch, ptrdiff_t j)
+INLINE void add_scores(const int vectors, const double *rows, ptrdiff_t width, ptrdiff_t count,
+                       const double (*scores)[2], const batch_sums *batch, ptrdiff_t j)
 {
-    double *const out[2] = {batch->pull + j, batch->gradient + j};
+    double *const out[2] = {batch->score + j, batch->gradient + j};
     vdouble sums[2][4];
     EACH(k, 2)
-        EACH(p, parts) sums[k][p] = vload(out[k] + p * WIDTH);
+        EACH(p, vectors) sums[k][p] = vload(out[k] + p * WIDTH);
     for (ptrdiff_t i = 0; i < count; i++)
         EACH(k, 2)
-            EACH(p, parts) sums[k][p] += pulls[i][k] * vload(rows + i * width + j + p * WIDTH);
+            EACH(p, vectors) sums[k][p] += scores[i][k] * vload(rows + i * width + j + p * WIDTH);
     EACH(k, 2)
-        EACH(p, parts) vstore(out[k] + p * WIDTH, sums[k][p]);
+        EACH(p, vectors) vstore(out[k] + p * WIDTH, sums[k][p]);
 }
 
 INLINE ptrdiff_t gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t count,
@@ -122,29 +123,31 @@ INLINE ptrdiff_t gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t coun
                              const batch_sums *sums)
 {
     const double *probed[MOST_ROWS];
-    double pulls[MOST_ROWS][2], stretches[MOST_ROWS], *gram = sums->gram;
+    double scores[MOST_ROWS][2], scale_scores[MOST_ROWS], *gram = sums->gram;
     ptrdiff_t kept = 0, probes = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
         const double root = terms->roots[first + i], *from = rows + i * width;
         double *to = rows + kept * width;
         for (ptrdiff_t j = 0; j < width; j += PADDING)
-            EACH(p, PARTS) {
+            EACH(p, VECTORS) {
                 ptrdiff_t at = j + p * WIDTH;
                 vstore(to + at, vload(from + at) * vload(units + at) * root);
             }
-        pulls[kept][0] = terms->pulls[first + i];
-        pulls[kept][1] = terms->pulls[first + i] + terms->shifts[first + i];
+        scores[kept][0] = terms->scores[first + i];
+        scores[kept][1] = terms->scores[first + i] + terms->shifts[first + i];
         kept += root != 0;
         probed[probes] = to;
-        stretches[probes] = terms->stretches[first + i];
-        probes += terms->stretches[first + i] != 0;
+        scale_scores[probes] = terms->scale_scores[first + i];
+        probes += terms->scale_scores[first + i] != 0;
     }
     if (!kept) return 0;
-    add_response(probed, width, probes, stretches, sums->response);
+    add_response(probed, width, probes, scale_scores, sums->response);
     ptrdiff_t j = 0;
-    for (; j + 4 * WIDTH <= width; j += 4 * WIDTH) add_pulls(4, rows, width, kept, pulls, sums, j);
-    for (; j + 2 * WIDTH <= width; j += 2 * WIDTH) add_pulls(2, rows, width, kept, pulls, sums, j);
-    if (j < width) add_pulls(1, rows, width, kept, pulls, sums, j);
+    for (; j + 4 * WIDTH <= width; j += 4 * WIDTH)
+        add_scores(4, rows, width, kept, scores, sums, j);
+    for (; j + 2 * WIDTH <= width; j += 2 * WIDTH)
+        add_scores(2, rows, width, kept, scores, sums, j);
+    if (j < width) add_scores(1, rows, width, kept, scores, sums, j);
     for (ptrdiff_t i = 0; i < width; i += DOWN) {
         for (j = 0; j + 2 * WIDTH <= i + DOWN; j += 2 * WIDTH)
             gram_block(2, rows + i, rows + j, width, kept, gram + i * width + j);
@@ -163,27 +166,27 @@ static ptrdiff_t gather(double *rows, ptrdiff_t width, ptrdiff_t count, const do
     return gather_rows(rows, width, count, units, terms, first, sums);
 }
 
-INLINE void dot_group(const int group, const double *lines, ptrdiff_t width, ptrdiff_t length,
-                      const double *vector, double *out)
+INLINE void dot_rows(const int together, const double *lines, ptrdiff_t width, ptrdiff_t length,
+                     const double *vector, double *out)
 {
-    vdouble sums[GROUP][PARTS];
-    EACH(i, group)
-        EACH(p, PARTS) sums[i][p] = vsplat(0);
+    vdouble sums[AT_ONCE][VECTORS];
+    EACH(i, together)
+        EACH(p, VECTORS) sums[i][p] = vsplat(0);
     for (ptrdiff_t j = 0; j < length; j += PADDING)
-        EACH(i, group)
-            EACH(p, PARTS)
+        EACH(i, together)
+            EACH(p, VECTORS)
                 sums[i][p] +=
                     vload(lines + i * width + j + p * WIDTH) * vload(vector + j + p * WIDTH);
-    EACH(i, group) out[i] = fold(sums[i]);
+    EACH(i, together) out[i] = fold(sums[i]);
 }
 
 static void dot(const double *lines, ptrdiff_t width, ptrdiff_t count, ptrdiff_t length,
                 const double *vector, double *out)
 {
     ptrdiff_t i = 0;
-    for (; i + GROUP <= count; i += GROUP)
-        dot_group(GROUP, lines + i * width, width, length, vector, out + i);
-    for (; i < count; i++) dot_group(1, lines + i * width, width, length, vector, out + i);
+    for (; i + AT_ONCE <= count; i += AT_ONCE)
+        dot_rows(AT_ONCE, lines + i * width, width, length, vector, out + i);
+    for (; i < count; i++) dot_rows(1, lines + i * width, width, length, vector, out + i);
 }
 
 static void add_outer(double *lines, ptrdiff_t width, ptrdiff_t count, double factor,
@@ -192,7 +195,7 @@ static void add_outer(double *lines, ptrdiff_t width, ptrdiff_t count, double fa
     for (ptrdiff_t i = 0; i < count; i++, lines += width) {
         const double weight = factor * left[i];
         for (ptrdiff_t j = 0; j < width; j += PADDING)
-            EACH(p, PARTS) {
+            EACH(p, VECTORS) {
                 ptrdiff_t at = j + p * WIDTH;
                 vstore(lines + at, vload(lines + at) + weight * vload(right + at));
             }
@@ -206,4 +209,4 @@ static void normal(double z, double *pdf, double *cdf)
     *cdf = tails.cdf[0];
 }
 
-const belief_kernels KERNEL_TABLE(belief) = {look, gather, dot, combine, add_outer, normal};
+const posterior_kernels KERNEL_TABLE(posterior) = {look, gather, dot, combine, add_outer, normal};

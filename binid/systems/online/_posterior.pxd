@@ -2,10 +2,10 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
-from binid.systems.online._scatter cimport Scatter
+from binid.systems.online._batch_means cimport BatchMeans
 
 
-cdef extern from "belief/kernels.h" nogil:
+cdef extern from "posterior/kernels.h" nogil:
     enum: PADDING, VIEWS, MOST_ROWS
 
     ctypedef struct forecast:
@@ -13,9 +13,9 @@ cdef extern from "belief/kernels.h" nogil:
 
     ctypedef struct row_terms:
         double roots[MOST_ROWS]
-        double pulls[MOST_ROWS]
+        double scores[MOST_ROWS]
         double shifts[MOST_ROWS]
-        double stretches[MOST_ROWS]
+        double scale_scores[MOST_ROWS]
 
 
 cdef extern from "random.h" nogil:
@@ -28,21 +28,20 @@ cdef enum:
     MOST_BATCHED = 512
 
 
-# How hard a batch pulled on the weights, and that pull's mean and variance if all is well.
-cdef struct surprise:
+# The square of a batch's whitened score, and its mean and variance if all is well.
+cdef struct score_test:
     double seen, mean, variance
 
 
 # Rows come in the user's units, padded with zeros to `width`.
 @cython.final
-cdef class Belief:
+cdef class Posterior:
     cdef Py_ssize_t dim, width
     # The standard deviation of a weight that nothing is known about.
     cdef double vague
-    cdef readonly Scatter scatter
-    # The pointers below lead into this. The state is the first `cell_count` doubles from `units`.
+    cdef readonly BatchMeans batch_means
+    # The pointers below lead into this. The state ends at `lens`.
     cdef cnp.ndarray memory
-    cdef Py_ssize_t cell_count
     # What each column is multiplied by to be of order 1; 0 until it has had a value.
     cdef double *units
     cdef double *mean
@@ -58,6 +57,8 @@ cdef class Belief:
     cdef double *gram
     cdef double *gradient
     cdef double *anchor
+    # The information of the batches that have been merged.
+    cdef double *merged
 
     # Working space.
     cdef double *lens
@@ -67,12 +68,12 @@ cdef class Belief:
     cdef double *lower
 
     cdef cnp.ndarray lines(self, const double *first, Py_ssize_t count)
-    cdef Belief copy(self)
+    cdef Posterior copy(self)
     cdef void look(self, const double *rows, Py_ssize_t count, forecast *out) noexcept nogil
     cdef void gather(
         self, double *rows, Py_ssize_t count, const row_terms *terms, Py_ssize_t first
     ) noexcept nogil
-    cdef surprise merge(self, bint narrow) noexcept nogil
+    cdef score_test merge(self, bint narrow) noexcept nogil
     cdef void redraw(self, uint64_t stream) noexcept nogil
     cdef bint outgrown_by(self, const double *row) noexcept nogil
     cdef void fit_units(self, const double *row) noexcept nogil
@@ -82,6 +83,7 @@ cdef class Belief:
     cdef void widen(self, double ratio) noexcept nogil
     cdef double select_size(self) noexcept nogil
     cdef const double *variances(self) noexcept nogil
+    cdef double most_dispersion(self) noexcept nogil
     cdef double collinearity(self) noexcept nogil
     cdef double variance_of(self, Py_ssize_t column) noexcept nogil
     cdef void focus(self) noexcept nogil

@@ -1,9 +1,9 @@
-/* The vector steps of a Gaussian belief about the weights of a regression.
+/* The vector steps of a Gaussian posterior of the weights of a regression.
  *
  * Thresholds follow from these sums, so each is taken in one fixed order: the bits depend neither
  * on the instruction set nor on how many rows come at once. */
-#ifndef BINID_BELIEF_H
-#define BINID_BELIEF_H
+#ifndef BINID_POSTERIOR_H
+#define BINID_POSTERIOR_H
 
 #include <stddef.h>
 
@@ -21,12 +21,12 @@ typedef struct {
 } forecast;
 
 typedef struct {
-    double roots[MOST_ROWS], pulls[MOST_ROWS], shifts[MOST_ROWS], stretches[MOST_ROWS];
+    double roots[MOST_ROWS], scores[MOST_ROWS], shifts[MOST_ROWS], scale_scores[MOST_ROWS];
 } row_terms;
 
 /* Lines of `width` numbers. */
 typedef struct {
-    double *gram, *gradient, *pull, *response;
+    double *gram, *gradient, *score, *response;
 } batch_sums;
 
 typedef struct {
@@ -34,8 +34,8 @@ typedef struct {
     void (*look)(const double *rows, ptrdiff_t width, ptrdiff_t count, ptrdiff_t dim,
                  const double *lens, forecast *out);
     /* With a = roots[i] * units * rows[i]: gram += a a' on and below the diagonal,
-     * pull += pulls[i] * a and gradient += (pulls[i] + shifts[i]) * a. With t = stretches[i] * a²,
-     * the three lines of `response` gain t, t * stretches[i] and t². Rows with a root of 0 are
+     * score += scores[i] * a and gradient += (scores[i] + shifts[i]) * a. With s = scale_scores[i]
+     * and t = s * a², the three lines of `response` gain t, t * s and t². Rows with a root of 0 are
      * passed over. The terms of the first row are at `first`. Overwrites the rows, and returns how
      * many were added. */
     ptrdiff_t (*gather)(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
@@ -51,8 +51,8 @@ typedef struct {
                       const double *left, const double *right);
     /* The standard normal density and distribution function at z. */
     void (*normal)(double z, double *pdf, double *cdf);
-} belief_kernels;
+} posterior_kernels;
 
-DECLARE_TABLES(belief)
+DECLARE_TABLES(posterior)
 
 #endif

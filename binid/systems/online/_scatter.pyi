@@ -1,9 +1,0 @@
-from typing import Any, Self, final
-
-from binid._core.state import SavedState
-
-@final
-class Scatter:
-    def __new__(cls, dim: int, width: int) -> Self: ...
-    def fields(self) -> dict[str, Any]: ...
-    def restore(self, saved: SavedState) -> None: ...

@@ -1,2 +1,0 @@
-#define BODY "belief/body.h"
-#include "for_x86.h"

@@ -1,1 +1,0 @@
-#include "belief/body.h"

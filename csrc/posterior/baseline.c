@@ -1,0 +1,1 @@
+#include "posterior/body.h"
