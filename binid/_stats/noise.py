@@ -45,11 +45,12 @@ class Noise:
     @functools.cached_property
     def discrete(self) -> bool:
         """Whether the noise takes separate values only."""
-        pmf = getattr(self.distribution, "pmf", None)
-        # New-style distributions all have both methods, and their density is infinite on an atom.
-        if pmf is not None and hasattr(self.distribution, "icdf"):
-            return bool(np.all(pmf(self.ppf(0.5)) > 0))
-        return pmf is not None
+        if hasattr(self.distribution, "ppf"):
+            return hasattr(self.distribution, "pmf")
+        # New-style distributions all have a `pmf`, which never returns for a transformed one. Their
+        # density is infinite on an atom; at one quantile alone, that could be a pole.
+        with np.errstate(all="ignore"):
+            return all(np.isinf(self.pdf(self.ppf(share))).all() for share in (0.3, 0.6))
 
 
 class _NormalNoise(Noise):
