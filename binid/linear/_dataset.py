@@ -16,6 +16,7 @@ from binid.linear._rows import Rows, block_length, built_length, cut, rows_of
 # Rows are used in place if the mean run between masked ones has so many numbers, and so many
 # rows. Shorter runs would cost more in calls than copying the rows together does.
 _RUN_NUMBERS, _RUN_ROWS = 2**14, 64
+_PICKS = np.arange(33)
 
 
 class Dataset:
@@ -66,6 +67,11 @@ class Dataset:
         return (
             np.arange(self.X.first, self.X.samples) if self.kept is None else self.kept.nonzero()[0]
         )
+
+    def picks(self) -> IntArray:
+        """The samples of a few evenly spaced rows, which tell what is typical."""
+        rows: IntArray = _PICKS * (self.count - 1) // _PICKS[-1]
+        return self.X.first + rows if self.kept is None else self.index()[rows]
 
     def blocks(self, length: int | None = None) -> Iterator[tuple[Regressors, RealArray]]:
         """X and y for at most `length` complete rows at a time; by default, a cache's worth."""

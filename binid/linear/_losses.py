@@ -127,3 +127,16 @@ def loss_values(loss: Loss, residuals: FloatArray) -> FloatArray:
             )
         residuals = values
     return compiled(loss).values(residuals)
+
+
+def loss_changes(loss: Loss, residuals: FloatArray, moves: FloatArray) -> FloatArray:
+    """loss(residuals − moves) − loss(residuals) of a built-in loss, however large they are."""
+    if isinstance(loss, Truncated):
+        damping = loss.lam / (1 + loss.lam * loss_values(loss.loss, residuals))
+        return np.log1p(damping * loss_changes(loss.loss, residuals, moves)) / loss.lam
+    if loss == "squared":
+        return moves * (moves - 2 * residuals)
+    # Further out than this, both residuals lie on one straight arm.
+    reach = abs(moves) + (loss.k if isinstance(loss, Huber) else 0)
+    near = residuals.clip(-reach, reach)
+    return loss_values(loss, near - moves) - loss_values(loss, near)

@@ -1,6 +1,6 @@
 """An interior-point method for the absolute, pinball and Huber losses.
 
-The slopes of the loss are dual variables that stay feasible, so every iterate has a proven gap.
+The slopes of the loss are dual variables that stay within their range, so every iterate has a gap.
 The constraint needs no barrier: each Newton step is solved over the region exactly.
 """
 
@@ -14,6 +14,15 @@ from binid.linear.solvers._barrier import Barrier
 from binid.linear.solvers._design import Design
 from binid.linear.solvers._region import Step
 from binid.linear.solvers._task import Solution, Task, typical_size
+
+
+def imbalance_share(imbalance: float, slope: float, curvature: float, total: float) -> float:
+    """The share of the `total` loss by which unbalanced slopes can overstate the lowest one.
+
+    They are wrong by the imbalance times the move from the residuals to the best ones. A loss that
+    grows at least at `slope`, beyond a parabola of that `curvature`, bounds the length of both.
+    """
+    return 4 * imbalance * (1 / slope + math.sqrt(curvature / total)) if total > 0 else 0.0
 
 
 def interior_point(
@@ -31,23 +40,26 @@ def interior_point(
     It stops at the task's deficiency, or at `precision` times the loss of a typical row.
     """
     whitening, region, count = task.whitening, task.region, task.problem.count
-    residuals = design.residuals(coef)
+    residuals, inherited = design.residuals(coef), task.rounding(coef)
     typical, widths = typical_size(residuals), np.atleast_1d(high - low)
     spread = max(typical, 0.01 * float(abs(residuals).sum()) / len(residuals))
     barrier = Barrier(residuals, low, high, curvature, 0.3 * spread * typical_size(widths))
     width = float(widths.sum()) / len(widths) * len(residuals) / count
     normal: FloatArray | None = None
-    best = Solution(coef, barrier.gap(residuals) / count)
+    best, least_slope = (
+        Solution(coef, barrier.gap(residuals) / count),
+        typical_size(np.atleast_1d(np.minimum(-low, high))),
+    )
     # If y is mostly zero, residuals and weights can vanish together, and leave no scale to stop at.
-    least = 0.01 * typical_size(residuals[residuals != 0])
+    least, best_gap = 0.01 * typical_size(residuals[residuals != 0]), best.gap
     for _ in range(200):
         scale = max(typical, least)
         steepness = min(width, scale) if curvature else width
         enough = steepness * (precision * scale + task.rounding(coef) / 4)
-        if best.gap <= max(task.deficiency, enough):
+        if best_gap <= max(task.deficiency, enough):
             break
         pulls = barrier.predict(residuals)
-        if not barrier.products / count > 1e-6 * max(enough, EPS * best.gap):
+        if not barrier.products / count > 1e-6 * max(enough, EPS * best_gap):
             break
         root = _damped_root(design.gram(barrier.weights))
         if root is None:
@@ -65,11 +77,16 @@ def interior_point(
             gap += region.slack(normal, coef)
             if whitening.rank < len(coef):
                 gap += float(abs(normal - balanced @ whitening.factor) @ abs(coef))
-        # The slopes balance the normal only up to rounding. Charge what is left over a move as
-        # large as the residuals.
-        gap = gap / count + length(unbalanced) * typical / math.sqrt(count)
-        if gap < best.gap:
-            best = Solution(coef, gap)
+        # An imbalance that is mere rounding is charged over a move as large as the residuals.
+        imbalance, total = length(unbalanced), gap + float(barrier.slopes.dot(residuals))
+        share = imbalance_share(imbalance, least_slope, curvature, total)
+        gap = gap / count + imbalance * typical / math.sqrt(count)
+        proven = gap + share * total / count if share > task.tolerance else gap
+        if proven < best_gap:
+            best, best_gap = (
+                Solution(coef, gap, None, imbalance, steepness * scale, inherited),
+                proven,
+            )
     return best
 
 
@@ -106,7 +123,7 @@ def _damped_root(gram: FloatArray) -> FloatArray | None:
     """Cholesky's factor, with the least damping it needs. Ties make the last systems singular."""
     diagonal = gram.ravel("K")[:: len(gram) + 1]
     for damping in (4 * EPS, 1e-13, 1e-10):
-        diagonal += damping * max(diagonal.tolist())
+        diagonal *= 1 + damping
         if (root := upper_factor(gram)) is not None:
             return root
     return None

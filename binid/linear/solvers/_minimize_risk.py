@@ -8,17 +8,27 @@ from numpy.typing import ArrayLike
 
 from binid._core.checks import as_float, as_floats
 from binid._core.status import Status
-from binid._core.types import BoolArray, FloatArray
+from binid._core.types import BoolArray, Bools, FloatArray
 from binid._stats.factors import EPS
 from binid._stats.whitening import GRAM_CONDITION, find_whitening
 from binid.linear._dataset import Dataset
-from binid.linear._empirical_risk import empirical_risk, mean_losses
+from binid.linear._empirical_risk import as_candidates, mean_losses
 from binid.linear._inputs import RegressorsLike
-from binid.linear._losses import Huber, Loss, Truncated, as_loss, plain_loss, slope_range
+from binid.linear._losses import (
+    Huber,
+    Loss,
+    Truncated,
+    as_loss,
+    loss_changes,
+    loss_values,
+    plain_loss,
+    slope_range,
+)
 from binid.linear._weights import Weights, lags_of
 from binid.linear.solvers._constraints import Constraint, as_region
 from binid.linear.solvers._descent import Descent
 from binid.linear.solvers._huber import fit_huber
+from binid.linear.solvers._interior import imbalance_share
 from binid.linear.solvers._least_squares import least_squares
 from binid.linear.solvers._problem import Problem
 from binid.linear.solvers._quantile import fit_quantile
@@ -29,6 +39,8 @@ from binid.linear.solvers._truncated import fit_truncated
 MOST_WEIGHTS = 10_000
 # A start this many times the size of the solution costs it too many digits.
 _FAR = 100
+# A risk this many times the loss of a typical row is that of a few wild ones.
+_WILD = 1e3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -67,6 +79,8 @@ class RiskMinimum(Weights):
     loss: Loss
     constraint: Constraint
     deficiency: float
+    # The share of `rounding` that comes from the predictions.
+    _noise: float = 0.0
 
     def contains(
         self,
@@ -79,6 +93,7 @@ class RiskMinimum(Weights):
         """Whether `coef` meets the constraint, and is proven within `deficiency` of the minimum.
 
         That is, whether its risk is at most ``risk - gap + deficiency``, up to `rounding`.
+        Where a wild y makes that rounding large, the losses are compared row by row.
 
         Parameters
         ----------
@@ -89,18 +104,38 @@ class RiskMinimum(Weights):
         intercept
             A number, or one per candidate. By default the fitted one.
         """
-        data, dim = Dataset.checked(X, y), len(self.coef)
-        if (shape := (data.count, data.X.dim)) != (self.n, dim):
-            raise ValueError(f"X must be the data that was fitted, {(self.n, dim)}; got {shape}")
+        coef = as_floats("coef", coef)
         levels = as_floats("intercept", self.intercept if intercept is None else intercept)
-        risks = empirical_risk(X, y, coef, loss=self.loss, intercept=levels)
-        members = as_region(self.constraint, dim, False).holds(
-            as_floats("coef", coef).reshape(-1, dim)
-        )
+        data, dim = Dataset.checked(X, y, self.fitted_intercept), len(self.coef)
+        if (shape := (data.count, data.X.dim - data.X.intercept)) != (self.n, dim):
+            raise ValueError(f"X must be the data that was fitted, {(self.n, dim)}; got {shape}")
+        candidates = as_candidates(data.X, coef, levels)
+        members = as_region(self.constraint, dim, False).holds(candidates[:, :dim])
         if not self.fitted_intercept:
             members &= levels == 0
-        members &= risks <= self.risk - self.gap + self.deficiency + 2 * self.rounding
-        return bool(members[0]) if isinstance(risks, float) else members
+        room = self.deficiency - self.gap
+        members &= mean_losses(data, candidates, self.loss) <= self.risk + room + 2 * self.rounding
+        if members.any() and self.risk:
+            members[members] = self._pass_row_by_row(data, candidates[members], room)
+        return members if coef.ndim == 2 else bool(members[0])
+
+    def _pass_row_by_row(self, data: Dataset, candidates: FloatArray, room: float) -> Bools:
+        """Whether the risks exceed the fit's by at most `room`, where their sums cannot tell."""
+        fitted, picks = np.append(self.coef, self.intercept)[: data.X.dim], data.picks()
+        residuals = data.y[picks] - data.X.take(picks) @ fitted
+        tame = _WILD * typical_size(loss_values(self.loss, residuals))
+        if self.risk <= tame:
+            return True
+        excess = np.zeros(len(candidates))
+        for rows in data:
+            residuals = rows.residuals(fitted)
+            for index, move in enumerate(candidates - fitted):
+                excess[index] += loss_changes(self.loss, residuals, rows.times(move)).sum()
+        rounding = self._noise + self.rounding * tame / self.risk
+        return (
+            excess / data.count
+            <= (room if self.has(Status.UNFINISHED) else max(room, 0)) + 2 * rounding
+        )
 
 
 def minimize_risk(
@@ -162,19 +197,30 @@ def minimize_risk(
         raise ValueError(
             f"the risk must be finite; got {risk} with loss={loss!r} and constraint={constraint!r}"
         )
+    slope = loss.k if isinstance(loss, Huber) else min(map(abs, slope_range(loss) or (1,)))
+    doubt = imbalance_share(solution.imbalance, slope, isinstance(loss, Huber), risk * data.count)
+    if doubt > task.tolerance:
+        gap, doubt = gap + doubt * risk, 0.0
     if math.isfinite(gap):
         gap = min(gap, abs(risk))
+    # A wild y must not make light of a gap that matters to all other rows.
+    tame = min(abs(risk), _WILD * solution.typical)
+    error = max(task.rounding(solution.coef), solution.inherited)
+    slope, share = _sensitivity(task, loss, risk, error)
     # Ties under a constraint can stall an interior-point method a little short of rounding.
-    stall = gap - deficiency if gap - deficiency < 1e-9 * risk else 0.0
-    error = task.rounding(solution.coef)
-    unfinished = not gap - deficiency <= max(_rounding(task, loss, risk, error), stall)
+    stall = gap - deficiency if gap - deficiency < 1e-9 * tame else 0.0
+    unfinished = not gap - deficiency <= max(slope * error + share * tame, stall)
+    if problem.centred:
+        error += problem.offset_rounding(coef)
+        slope, share = _sensitivity(task, loss, risk, error)
     deficient = task.whitening.rank < problem.dim
     return RiskMinimum(
         coef=coef[:dim],
         intercept=coef[-1] if regressors.intercept else 0.0,
         risk=risk,
         gap=gap,
-        rounding=max(_rounding(task, loss, risk, error + problem.offset_rounding(coef)), stall),
+        rounding=max(slope * error + (share + doubt) * abs(risk), stall),
+        _noise=slope * error,
         rank=task.whitening.rank,
         n=problem.count,
         loss=loss,
@@ -221,11 +267,10 @@ def _dwarfs_targets(task: Task, coef: FloatArray) -> bool:
     return task.rounding(coef) > _FAR * EPS * min(sizes, default=math.inf)
 
 
-def _rounding(task: Task, loss: Loss, risk: float, error: float) -> float:
-    """How far the risk moves if each prediction is off by about `error`."""
-    plain, error = plain_loss(loss), 4 * error
-    kinked, share = plain != "squared", 16 * EPS * task.whitening.condition
-    slope = 1.0 if slope_range(plain) else 2 * math.sqrt(abs(risk)) + error
+def _sensitivity(task: Task, loss: Loss, risk: float, error: float) -> tuple[float, float]:
+    """How rounding moves the risk: per unit of the predictions' `error`, and as a share of it."""
+    plain, share = plain_loss(loss), 16 * EPS * task.whitening.condition
+    slope = 1.0 if slope_range(plain) else 2 * math.sqrt(abs(risk)) + 4 * error
     if isinstance(plain, Huber):
         slope = min(slope, plain.k)
-    return slope * error + (2e-12 + (share if kinked else share**2)) * abs(risk)
+    return 4 * slope, 2e-12 + (share**2 if plain == "squared" else share)

@@ -98,7 +98,7 @@ def _fit_band(
         excess = (high - low) * float(abs(found[crossed]) @ weights[crossed]) / problem.count
         noise = (high - low) * (EPS * typical_size(found) + task.rounding(solution.coef))
         if excess <= max(half.deficiency, noise):
-            return Solution(solution.coef, solution.gap + excess)
+            return dataclasses.replace(solution, gap=solution.gap + excess)
         if len(crossed) > size / 2:
             break
         sides[crossed] = 0

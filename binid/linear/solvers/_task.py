@@ -31,6 +31,11 @@ class Task:
     region: Region
     deficiency: float
 
+    @property
+    def tolerance(self) -> float:
+        """The share of the risk that an interior-point method may fail to account for."""
+        return max(1e-9, 16 * EPS * self.whitening.condition)
+
     def rounding(self, coef: FloatArray) -> float:
         """The rounding error of a typical prediction."""
         problem, norms = self.problem, self.whitening.norms
@@ -61,3 +66,9 @@ class Solution:
     gap: float
     # The risk, if it came for free.
     risk: float | None = None
+    # How far the dual variables behind `gap` are from feasible: the length of their sum along Z.
+    imbalance: float = 0.0
+    # The loss of a typical row, if the solver needed it.
+    typical: float = math.inf
+    # The rounding error of the start's predictions, if the residuals were updated from those.
+    inherited: float = 0.0

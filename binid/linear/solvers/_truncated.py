@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from binid._core.types import FloatArray
-from binid._stats.factors import EPS
+from binid._stats.factors import EPS, length
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, slope_range
 from binid.linear.solvers._descent import Descent, derivatives, truncation_weights
 from binid.linear.solvers._design import StreamedDesign, row_lengths
@@ -105,7 +105,8 @@ def _chord_bound(
     weights = np.where(plain > 0, loss_values(loss, ends) / plain, 1)
     relaxed = fit_quantile(dataclasses.replace(task, deficiency=0.0), coef, *slopes, weights)
     losses = loss_values(loss.loss, StreamedDesign(task).residuals(relaxed.coef))
-    return float(weights @ losses) / task.problem.count - relaxed.gap
+    doubt = relaxed.imbalance * length(highest - lowest)
+    return (float(weights @ losses) - doubt) / task.problem.count - relaxed.gap
 
 
 def _tangent_bound(
