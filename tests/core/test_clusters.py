@@ -1,9 +1,11 @@
 """Runs on a Dask cluster, on process pools and in a forked child equal runs on one thread."""
 
 import concurrent.futures
+import copy
 import dataclasses
 import multiprocessing
 
+import dask.base
 import distributed
 import numpy as np
 import pytest
@@ -65,10 +67,10 @@ def executor(request):
 
 class Counted(concurrent.futures.Executor):
     def __init__(self, executor):
-        self.executor, self.tasks = executor, 0
+        self.executor, self.tasks = executor, []
 
     def submit(self, *task):
-        self.tasks += 1
+        self.tasks.append(copy.deepcopy(task))
         return self.executor.submit(*task)
 
 
@@ -82,7 +84,7 @@ def test_executor_equals_one_thread(executor, estimator, sensor):
 def test_the_work_goes_to_the_executor(estimator):
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         outcome(estimator, "simulated", counted := Counted(pool))
-    assert counted.tasks > 1
+    assert len(counted.tasks) > 1
 
 
 def test_risk_on_an_executor_equals_one_thread(executor):
@@ -117,3 +119,12 @@ def test_threads_work_in_a_child_forked_after_threads_ran(estimator):
     child.start()
     child.join(timeout=60)
     assert child.exitcode == 0
+
+
+def test_identical_runs_share_no_task_that_dask_could_cancel_for_both():
+    keys = []
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        for _ in range(2):
+            outcome("RobbinsMonro", "simulated", counted := Counted(pool))
+            keys += [dask.base.tokenize(*task) for task in counted.tasks]
+    assert len(set(keys)) == len(keys)

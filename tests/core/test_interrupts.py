@@ -1,10 +1,17 @@
+"""Ctrl-C stops a call soon, and loses nothing."""
+
+import concurrent.futures
 import signal
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.stats
 
-from binid import Lagged, fit_binary, fit_curve
+from binid import Lagged, RobbinsMonro, SimulatedSensor, fit_binary, fit_curve
 
 
 def long_curve_fit(rng):
@@ -32,3 +39,31 @@ def test_long_fits_stop_on_a_signal(prepare):
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
     assert time.process_time() - start < 0.5
+
+
+@pytest.mark.parametrize(
+    ("estimator", "workers", "count"),
+    [
+        ("RobbinsMonro", 2, 400),
+        ("RobbinsMonro", 1, 200),
+        ("RobbinsMonro", "executor", 100),
+        ("SelfTuning", 3, 200),
+        ("OrderedSearch", 2, 200),
+    ],
+)
+def test_going_on_after_many_interrupts_equals_an_unbroken_run(estimator, workers, count):
+    script = Path(__file__).with_name("interrupted_runs.py")
+    subprocess.run([sys.executable, script, estimator, str(workers), str(count)], check=True)
+
+
+def test_an_executor_falls_idle_soon_after_an_interrupt():
+    sensor, rule = SimulatedSensor(0, scipy.stats.norm(), rng=0), RobbinsMonro(0, channels=64)
+    previous = signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+    with concurrent.futures.ThreadPoolExecutor(2) as executor:
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        with pytest.raises(KeyboardInterrupt):
+            rule.run(sensor, 10**13, workers=executor)
+        stopped = time.process_time()
+    signal.signal(signal.SIGALRM, previous)
+    assert time.process_time() - stopped < 1  # the whole run would take days
+    assert np.all(rule.result().n == sensor.cursor)
