@@ -11,12 +11,12 @@ from binid.curves._fixed_threshold import cramer_rao, fixed_threshold
 from binid.grid._median_elimination import MedianElimination
 from binid.grid._ordered_search import OrderedSearch
 from binid.grid._selection import Plan, Round, Selection
-from binid.linear._constraints import Ball, Box
 from binid.linear._empirical_risk import empirical_risk
 from binid.linear._lagged import Lagged
 from binid.linear._lms import LMS, NLMS
 from binid.linear._losses import Huber, Pinball, Truncated
-from binid.linear._minimize_risk import RiskMinimum, minimize_risk
+from binid.linear.solvers._constraints import Ball, Box
+from binid.linear.solvers._minimize_risk import RiskMinimum, minimize_risk
 from binid.sensors._recorded_sensor import RecordedSensor
 from binid.sensors._sensor import Sensor
 from binid.sensors._simulated_sensor import SimulatedSensor
@@ -26,7 +26,8 @@ from binid.systems._system_estimate import SystemEstimate
 from binid.systems.online._self_tuning_regression import SelfTuningRegression
 from binid.systems.periodic._fit_periodic import fit_periodic
 from binid.systems.periodic._periodic_input import PeriodicSensor, periodic_input
-from binid.systems.recorded._fit_binary import BinaryFit, fit_binary
+from binid.systems.recorded._binary_fit import BinaryFit
+from binid.systems.recorded._fit_binary import fit_binary
 
 __version__ = "0.2.0"
 __all__ = [

@@ -85,7 +85,7 @@ def bank(rng):
     yield from (found.value, found.stderr)
 
 
-def belief(rng):
+def posterior(rng):
     u, _, y = system(rng)
     estimator = binid.SelfTuningRegression(TAPS, (-9, 9), intercept=True, rng=1)
     estimator.run(binid.Lagged(u, TAPS), binid.RecordedSensor(y))
@@ -155,7 +155,7 @@ TOLERANCES = {
     robbins_monro: 0,
     self_tuning: 0,
     bank: 0,
-    belief: 0,
+    posterior: 0,
     tally: 0,
     binomial: 1e-11,
     likelihood: 1e-9,

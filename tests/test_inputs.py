@@ -192,6 +192,11 @@ CALLS |= {
     for name in RESULTS
     if hasattr(PUBLIC[name], "has")
 }
+CALLS |= {
+    f"{name}.predict": Call({"X": ["nan", "longer"]}, X=X)
+    for name in RESULTS
+    if hasattr(PUBLIC[name], "predict")
+}
 BIT_ARGUMENTS = {"bit", "bits", "adapt", "inverted"}
 
 

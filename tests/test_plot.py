@@ -5,7 +5,7 @@ import dataclasses
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import binid
 from binid import plot
@@ -189,3 +189,58 @@ def test_a_truth_that_moves_is_drawn_as_a_line():
     truth = np.linspace(0, 1, 300)
     line = plot.trajectory(robbins_monro(0.5), truth=truth).lines[1]
     np.testing.assert_equal(line.get_ydata(), truth)
+
+
+def test_channels_with_a_shape_are_picked_by_a_tuple():
+    values = np.arange(6.0).reshape(2, 3) / 4
+    sensor = binid.SimulatedSensor(values, stats.norm(), channels=(2, 3), rng=0)
+    found = binid.RobbinsMonro(0.0, channels=(2, 3), record=True).run(sensor, 50)
+    drawn = plot.trajectory(found, channel=(1, 0)).lines[0].get_ydata()
+    np.testing.assert_array_equal(drawn, found.history.values[:, 1, 0])
+    errors = plot.ensemble(found, truth=values).lines[0].get_ydata()
+    np.testing.assert_allclose(errors, np.mean(found.history.values - values, axis=(1, 2)))
+    search = binid.MedianElimination(GRID, epsilon=0.9, delta=0.5, channels=(2, 3)).run(sensor)
+    chosen = bars(plot.elimination(search, channel=(1, 0)))[1]
+    assert chosen[0, 0] == pytest.approx(search.threshold[1, 0])
+    with pytest.raises(ValueError, match="2 × 3 channels; got 1"):
+        plot.trajectory(found, channel=1)
+
+
+def test_bode_shows_the_response_and_the_spread_of_its_weights():
+    rng = np.random.default_rng(0)
+    u, y = rng.normal(size=(2, 200))
+    X = binid.Lagged(np.c_[u, u**3], (2, 1), delay=(1, 3), output=y, poles=2)
+    fit = dataclasses.replace(
+        binid.minimize_risk(X, y),
+        coef=np.array([1.0, 0.5, -2.0, 1.2, -0.6]),
+        cov=1e-5 * np.cov(rng.normal(size=(5, 9))),
+    )
+    gain, phase = plot.bode(fit, fs=10)
+    frequency = gain.lines[0].get_xdata()[700]
+
+    def response(coef):
+        b, a = X.to_ba(coef)
+        return signal.freqz(b[0], a, [frequency], fs=10)[1][0]
+
+    drawn = np.array([response(coef) for coef in rng.multivariate_normal(fit.coef, fit.cov, 2000)])
+    for ax, of in (gain, lambda g: 20 * np.log10(abs(g))), (phase, lambda g: np.angle(g, deg=True)):
+        assert len(ax.lines) == 2
+        assert ax.lines[0].get_ydata()[700] == pytest.approx(of(response(fit.coef)))
+        assert np.ptp(band_at(ax, frequency)) == pytest.approx(3.92 * of(drawn).std(), rel=0.06)
+    assert not plot.bode(binid.minimize_risk(X, y))[0].collections
+
+
+@pytest.mark.parametrize("shape", [(24,), (4, 6), (2, 2, 6)])
+def test_scan_shows_every_channel_and_counts_the_flags(shape):
+    edges = np.linspace(0.8, 1.2, 24).reshape(shape)
+    ones = np.rint(50 * stats.norm.cdf(np.subtract.outer(GRID, edges), 0, 0.2))
+    ones.reshape(len(GRID), -1)[:, 5] = 0
+    fit = binid.fit_curve(GRID, ones, 50)
+    axes = plot.scan(fit)
+    (shown,) = axes["location"].images or axes["location"].collections
+    np.testing.assert_array_equal(shown.get_array().filled(np.nan).ravel(), fit.location.ravel())
+    counts = axes["status counts"]
+    assert [bar.get_width() for bar in counts.patches] == pytest.approx([23, 1])
+    assert [text.get_text() for text in counts.get_yticklabels()] == ["OK", "STUCK"]
+    with pytest.raises(ValueError, match="several channels"):
+        plot.scan(binid.fit_curve(GRID, GRID > 1))

@@ -119,7 +119,7 @@ class Result(Frozen):
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
         """Columns for a `pandas.DataFrame`: a row for each channel, in C order, or each weight."""
-        names = *self._columns, "status", "reason"
+        names = *self._columns, "status", "ok", "reason"
         columns = np.broadcast_arrays(*(getattr(self, name) for name in names))
         return {name: column.flatten() for name, column in zip(names, columns, strict=True)}
 

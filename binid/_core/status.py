@@ -2,7 +2,8 @@
 
 import enum
 import math
-from typing import NamedTuple
+import operator
+from typing import Any, NamedTuple
 
 
 class Status(enum.IntFlag):
@@ -36,6 +37,11 @@ class Status(enum.IntFlag):
     """Some of the input was left out or clipped. Voids nothing."""
     MISFIT = 1024
     """The data refute the model, in a way that matters. Voids the interval and standard errors."""
+
+    @classmethod
+    def _missing_(cls, value: Any) -> "Status":
+        # An entry of a status array is a NumPy integer, of which a Flag takes single flags only.
+        return super()._missing_(operator.index(value))  # type: ignore[no-any-return]
 
     def __str__(self) -> str:
         return self.name or repr(self)

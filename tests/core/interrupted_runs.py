@@ -30,7 +30,7 @@ STORIES = {
     "RobbinsMonro": lambda: (binid.RobbinsMonro(0, channels=1000, record=997), simulated(), [100]),
     "SelfTuning": lambda: (binid.SelfTuning((-3, 3), channels=40, rng=0), simulated(40), [100]),
     "OrderedSearch": lambda: (
-        binid.OrderedSearch(GRID, epsilon=1e-9, delta=0.01, channels=40),
+        binid.OrderedSearch(GRID, epsilon=2e-4, delta=0.01, channels=40),
         simulated(40),
         [],
     ),
@@ -44,13 +44,23 @@ def interrupt(estimator, sensor, steps, workers, seconds):
             estimator.run(sensor, *steps, workers=workers)
 
 
+def assert_as_if_unbroken(name, estimator, sensor):
+    unbroken, again, steps = STORIES[name]()
+    unbroken.run(again, *[sensor.cursor] * len(steps))
+    assert sensor.cursor == again.cursor > 0
+    np.testing.assert_equal(estimator.state(), unbroken.state())
+
+
 def main(name, workers, count):
-    faulthandler.dump_traceback_later(100, exit=True)
-    send = ctypes.CDLL(None)["raise"]
+    faulthandler.dump_traceback_later(200, exit=True)
+    send = ctypes.CDLL(None)["raise"]  # unlike Python's, it leaves the handler to the next bytecode
     signal.signal(signal.SIGALRM, lambda *_: send(signal.SIGINT))
     estimator, sensor, steps = STORIES[name]()
     with concurrent.futures.ThreadPoolExecutor(2) as executor:
         for seconds in np.random.default_rng(0).uniform(1e-5, 0.006, int(count)):
+            if not steps and estimator.done:
+                assert_as_if_unbroken(name, estimator, sensor)
+                estimator, sensor, steps = STORIES[name]()
             if workers == "executor":
                 interrupt(estimator, sensor, steps, executor, 5 * seconds)
             else:
@@ -58,14 +68,8 @@ def main(name, workers, count):
                 assert len(sys._current_frames()) == threading.active_count() == 1
             assert np.max(estimator.result().n) == sensor.cursor
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    assert sensor.cursor > 0
-    unbroken, again, _ = STORIES[name]()
-    if steps:
-        unbroken.run(again, sensor.cursor)
-    while again.cursor < sensor.cursor:
-        levels, asked = unbroken.ask()
-        unbroken.tell(again.sample(levels, min(asked, sensor.cursor - again.cursor)))
-    np.testing.assert_equal(estimator.state(), unbroken.state())
+    estimator.run(sensor, *steps)
+    assert_as_if_unbroken(name, estimator, sensor)
 
 
 if __name__ == "__main__":

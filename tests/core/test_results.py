@@ -33,7 +33,7 @@ def test_a_missing_bit_points_to_masks(bit):
 
 
 def estimate_with(status, shape=()):
-    numbers = dict(value=1.0, low=0.0, high=2.0, stderr=0.5, n=9, status=status)
+    numbers = {"value": 1.0, "low": 0.0, "high": 2.0, "stderr": 0.5, "n": 9, "status": status}
     return binid.Estimate(confidence=0.95, **{k: np.full(shape, v) for k, v in numbers.items()})
 
 
@@ -68,6 +68,16 @@ def test_to_dict_makes_a_table_with_a_row_per_channel(shape):
     values = np.arange(np.prod(shape)).reshape(shape)
     found = binid.estimate(lambda level: values <= level, (-1, 4.5), channels=shape, n=400, rng=0)
     table = pd.DataFrame(found.to_dict())
-    assert list(table) == ["value", "low", "high", "stderr", "n", "confidence", "status", "reason"]
+    assert list(table) == [
+        "value",
+        "low",
+        "high",
+        "stderr",
+        "n",
+        "confidence",
+        "status",
+        "ok",
+        "reason",
+    ]
     np.testing.assert_array_equal(table["value"], np.ravel(found.value))
-    assert list(table["status"] == Status.OK) == list(values.ravel() < 4.5)
+    assert list(table["ok"]) == list(values.ravel() < 4.5)
