@@ -264,7 +264,8 @@ def numbers_in(thing):
         case tuple() | list():
             return [number for part in thing for number in numbers_in(part)]
         case _ if dataclasses.is_dataclass(thing):
-            return numbers_in([getattr(thing, field.name) for field in dataclasses.fields(thing)])
+            names = [field.name for field in dataclasses.fields(thing) if field.name[0] != "_"]
+            return numbers_in([getattr(thing, name, "") for name in (*names, "reason")])
     return [thing]
 
 
