@@ -2,7 +2,7 @@
 
 import numba
 import numpy as np
-from scipy import stats
+from scipy import signal, stats
 
 import binid
 from bench.harness import Job
@@ -115,7 +115,7 @@ def jobs():
     )
 
 
-def report():
+def report_cost():
     """Observations of the ordered search, over 10,000 values drawn evenly within the grid."""
     print("| thresholds | ε | median elimination | ordered search: median | 99% | failures |")
     print("|---" * 6 + "|")
@@ -129,3 +129,46 @@ def report():
             f"| {len(grid):,} on [{grid[0]:g}, {grid[-1]:g}] | {epsilon} | {planned:.2g}"
             f" | {np.median(found.n):,.0f} | {np.percentile(found.n, 99):,.0f} | {failures} |"
         )
+
+
+def faulty_noises(steps):
+    """Noises of unit variance, by name."""
+    white, innovations = np.random.default_rng(0).standard_normal((2, steps))
+
+    def autoregression(pole):
+        return signal.lfilter([(1 - pole**2) ** 0.5], [1, -pole], innovations)
+
+    def in_white(noise, share):
+        return share**0.5 * noise + (1 - share) ** 0.5 * white
+
+    yield "independent", white
+    for pole in 0.5, 0.9, 0.99:
+        yield f"AR({pole})", autoregression(pole)
+    for pole in 0.99, 0.999:
+        yield f"white, and 25% AR({pole})", in_white(autoregression(pole), 0.25)
+    for period in 7, 100, 1000, 5000:
+        hum = 2**0.5 * np.sin(2 * np.pi * np.arange(steps) / (period + 0.3))
+        yield f"white, and 80% hum of period {period:,}", in_white(hum, 0.8)
+
+
+def report_faults(channels=1000, steps=20_000):
+    """The ordered searches of the wide grid that end `OK`, and `OK` with a broken promise."""
+    print("| noise | ε = 0.1: `OK` | and wrong | ε = 0.01: `OK` | and wrong |")
+    print("|---" * 5 + "|")
+    rng = np.random.default_rng(1)
+    values, starts = rng.uniform(-1, 1, channels), rng.integers(0, 2**21 - steps, channels)
+    for name, noise in faulty_noises(2**21):
+        samples = np.lib.stride_tricks.sliding_window_view(noise, steps)[starts].T + values
+        ranked, cells = np.sort(noise), []
+        for epsilon in 0.1, 0.01:
+            search = binid.OrderedSearch(WIDE, epsilon=epsilon, delta=DELTA, channels=channels)
+            found = search.run(binid.RecordedSensor(samples))
+            chance = np.searchsorted(ranked, found.threshold - values) / len(ranked)
+            cells += [found.ok, found.ok & (2 * (chance - 0.5) ** 2 > epsilon)]
+        print(f"| {name} | {' | '.join(f'{cell.mean():.1%}' for cell in cells)} |")
+
+
+def report():
+    report_cost()
+    print()
+    report_faults()

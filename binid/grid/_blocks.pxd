@@ -21,6 +21,8 @@ cdef struct Progress:
     int64_t reversed
     # Whether the bits show that the value lies within each end of the grid.
     int64_t above_bottom, below_top
+    # The log-odds of `_steadiness.pxd`, summed over the batches.
+    int64_t unsteadiness
 
 
 cdef class Blocks(Estimator):

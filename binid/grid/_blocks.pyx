@@ -15,6 +15,7 @@ from binid._core.checks import encode_bits, split_mask
 from binid._core.estimator cimport Task
 from binid._core.status import Status
 from binid._core.vectors cimport doubles, new_vector
+from binid.grid._steadiness cimport UNSTEADY_ODDS
 from binid.grid._tally cimport add_bits
 from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport NO_ANSWER, TILE_LANES, Source
@@ -24,6 +25,7 @@ cnp.import_array()
 PROGRESS_ENTRIES = (
     "level", "lacking", "block_answers", "block_ones", "block_rewards", "unpaired", "answers",
     "ones", "inverted", "choice", "low", "high", "reversed", "above_bottom", "below_top",
+    "unsteadiness",
 )
 
 cdef enum:
@@ -261,6 +263,8 @@ cdef inline double threshold_at(Blocks search, int64_t level, double otherwise) 
 
 cdef int64_t diagnose(const Progress *progress, int64_t levels) noexcept:
     cdef int64_t status = UNFINISHED * (progress.lacking > 0) | UNIDENTIFIED * (progress.choice < 0)
+    if progress.unsteadiness >= UNSTEADY_ODDS:
+        status |= UNSTEADY
     if progress.reversed:
         return status | REVERSED
     if progress.low >= progress.high:
@@ -269,4 +273,6 @@ cdef int64_t diagnose(const Progress *progress, int64_t levels) noexcept:
         return status
     if progress.high == 0 or progress.low == levels - 1:
         return status | OUT_OF_RANGE | STUCK * (progress.ones in (0, progress.answers))
-    return status if progress.above_bottom and progress.below_top else status | AT_BOUND
+    if progress.above_bottom and progress.below_top:
+        return status
+    return status | (AT_BOUND if progress.above_bottom or progress.below_top else UNIDENTIFIED)

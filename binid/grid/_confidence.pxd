@@ -69,8 +69,8 @@ cdef inline double lower_limit(Evidence evidence) noexcept nogil:
 cdef inline double log_wealth(double hits, double misses) noexcept nogil:
     """The log of what a stake of 1 has become, spread over bets that hits outnumber misses.
 
-    Bet k gets 1/((k + 1)(k + 2)) of it and is half as bold as the one before. Those too timid to
-    matter are written off.
+    Bet k gets 1/((k + 1)(k + 2)) of it and is half as bold as the one before. The first is all but
+    certain, for bits without noise, yet survives a miss. Those too timid to matter are written off.
     """
     cdef double total = -INFINITY, edge = 0.98, k = 0
     while edge * edge * (hits + misses) > 0.5:

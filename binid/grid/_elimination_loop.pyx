@@ -1,11 +1,12 @@
 """The rounds of median elimination."""
 
 cimport numpy as cnp
-from libc.math cimport log, sqrt
+from libc.math cimport fabs, log, sqrt
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdlib cimport llabs
 
 from binid.grid._blocks cimport Blocks, Progress, integers, prove_side
+from binid.grid._steadiness cimport CERTAIN, NAT, batch_log_odds
 
 cnp.import_array()
 
@@ -57,6 +58,22 @@ cdef void tighten(
     limit[0] = loose
 
 
+cdef void check_block(
+    Progress *progress, int64_t pairs, int64_t balance, double epsilon
+) noexcept nogil:
+    """Tests a block for independence, given the totals at its level that include it."""
+    cdef double size = progress.block.answers, share = progress.block.ones / size
+    cdef double answers = 2.0 * pairs, ones = pairs + balance / 2.0
+    cdef int64_t certain = <int64_t>CERTAIN * NAT
+    progress.unsteadiness = min(certain, progress.unsteadiness + batch_log_odds(
+        answers - size, ones - progress.block.ones, answers, ones
+    ))
+    # Correlation within pairs moves the reward off 2F(1 − F). By ε/4, it could use up half of the
+    # promise, and the shortest block of any plan puts that over five standard errors out.
+    if fabs(2 * progress.block.rewards / size - 2 * share * (1 - share)) > epsilon / 4:
+        progress.unsteadiness = certain
+
+
 cdef class EliminationLoop(Blocks):
     cdef object arrays
     cdef const int64_t *first_turns
@@ -85,6 +102,7 @@ cdef class EliminationLoop(Blocks):
             pairs += repetitions[round]
         table.rewards[table.turn[0]] += progress.block.rewards
         table.balances[progress.level] += 2 * progress.block.ones - progress.block.answers
+        check_block(progress, pairs, table.balances[progress.level], self.epsilons[channel])
 
         # Hoeffding's inequality, for both sides of every threshold in every round.
         cdef double margin = sqrt(
@@ -92,10 +110,8 @@ cdef class EliminationLoop(Blocks):
         )
         if llabs(table.balances[progress.level]) > margin:
             prove_side(progress, progress.level, table.balances[progress.level] > 0)
-        progress.above_bottom = table.balances[0] <= 0 or progress.low >= 0
-        progress.below_top = (
-            table.balances[self.level_count - 1] >= 0 or progress.high < self.level_count
-        )
+        progress.above_bottom = progress.low >= 0
+        progress.below_top = progress.high < self.level_count
         table.turn[0] += 1
         if table.turn[0] == self.first_turns[round + 1]:
             if round == 0:

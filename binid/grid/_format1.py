@@ -22,6 +22,8 @@ def from_format_1(kind: str, saved: SavedState) -> State:
     if ordered:
         for place, name in enumerate(("levels", "answers", "ones", "shares")):
             state[f"probe_{name}"] = table[:, place::4]
+        for name in "probe_earlier_answers", "probe_earlier_ones":
+            state[name] = np.zeros_like(state["probe_levels"])
         ends = 2 * state["probe_ones"][:, :2] - state["probe_answers"][:, :2]
     else:
         turns = (table.shape[1] - size) // 2
@@ -31,5 +33,6 @@ def from_format_1(kind: str, saved: SavedState) -> State:
     done = state["lacking"] == 0
     state["above_bottom"] = done & ((ends[:, 0] <= 0) | (state["low"] >= 0))
     state["below_top"] = done & ((ends[:, -1] >= 0) | (state["high"] < size))
+    state["unsteadiness"] = np.zeros(len(rows))
     state["epsilon"], state["delta"] = saved.array("promise", np.float64, (2, -1))
     return state

@@ -17,7 +17,7 @@ from binid._core.types import FloatArray, IntArray
 from binid._core.workers import Workers
 from binid.grid._blocks import MOST_ASKED, PROGRESS_ENTRIES, Blocks
 from binid.grid._format1 import from_format_1
-from binid.grid._selection import Round, Selection
+from binid.grid._selection import CAUSES, Round, Selection
 from binid.sensors._sensor import AnySensor, as_source
 from binid.sensors._source import Source
 
@@ -106,7 +106,9 @@ class GridSearch(Blocks, Driven):
         """Refuse a restored state that the compiled loop could not follow."""
         state, entry = self._state, self._entry
         saved.require((state > -COUNT_LIMIT) & (state < COUNT_LIMIT), "a count is out of range")
-        saved.require(state[:, : len(PROGRESS_ENTRIES)] >= -1, "a count is negative")
+        saved.require(
+            state[:, : PROGRESS_ENTRIES.index("unsteadiness")] >= -1, "a count is negative"
+        )
         highest = np.maximum(entry("level"), entry("choice"))
         saved.require((entry("level") >= 0) & (highest < len(self._levels)), "a level is unknown")
         ones, answers = entry("block_ones"), entry("block_answers")
@@ -144,12 +146,13 @@ class GridSearch(Blocks, Driven):
             return self.result()
 
     def result(self) -> Selection:
-        """The choice so far. It keeps the promise unless its status is `UNFINISHED`."""
+        """The choice so far. It keeps the promise unless it is `UNFINISHED` or `UNSTEADY`."""
         rows = self._snapshot()[0]
         numbers, counts = self._choose(rows)
         fields = (*by_field(numbers, self.channels), *by_field(counts, self.channels))
         names = "threshold", "low", "high", "index", "n", "status"
-        return Selection(**dict(zip(names, fields, strict=True)), rounds=self._rounds(rows))
+        named = dict(zip(names, fields, strict=True))
+        return Selection(**named, rounds=self._rounds(rows), _causes=CAUSES)
 
     def _live_plan(self, source: Source) -> Callable[[int], int]:
         """The chunks for a sensor that has no end, and so must be given up if it falls silent."""

@@ -2,7 +2,8 @@
 
 Each probe of a threshold has a confidence sequence, paid for from δ before its first bit. Only
 those sequences prove the promise, and only the bets of `bound_value` prove a side of the value.
-Everything else steers, and so affects the cost alone.
+`check_end` and the batch means decide the status. Everything else steers, and so affects the cost
+alone.
 """
 
 from libc.math cimport ceil, fabs, fmax, fmin, log, log1p, log2, sqrt
@@ -12,13 +13,19 @@ from binid.grid._blocks cimport Blocks, Progress, prove_side
 from binid.grid._confidence cimport (
     Evidence, is_below, log_add, log_wealth, lower_limit, mirrored, upper_limit, weigh,
 )
+from binid.grid._steadiness cimport NAT, STEADY_ODDS, UNSTEADY_ODDS, batch_log_odds
 
 PATH_ENTRIES = "depth", "active", "opened", "spent"
-PROBE_ENTRIES = "probe_levels", "probe_answers", "probe_ones", "probe_shares"
+PROBE_ENTRIES = (
+    "probe_levels", "probe_answers", "probe_ones", "probe_shares", "probe_earlier_answers",
+    "probe_earlier_ones",
+)
 
 # Each share of δ is held as its −ln, in units of 1/NAT and rounded up.
 cdef struct Probe:
     int64_t level, answers, ones, share
+    # Its counts before the batch under way.
+    int64_t earlier_answers, earlier_ones
 
 # A row of the state. Its path follows: the two ends of the grid, then one probe inside each
 # bracket that the probes before it lean towards.
@@ -37,7 +44,6 @@ cdef struct Search:
     double tolerance
 
 cdef enum:
-    NAT = 1 << 20
     # More than `path_room` gives for any grid.
     MOST_PROBES = 160
     # Short blocks overshoot a proof by less, and long ones retune the sensor less often. A later
@@ -47,6 +53,9 @@ cdef enum:
     BLOCKS_PER_PROBE = 16
     FEWEST_FIRST = 3
     MOST_FIRST = 8
+    # While steadiness is in doubt, the choice is observed up to this many times. More finds slower
+    # noise, and is all spent where there is no noise to judge by.
+    CONFIRMING_ANSWERS = 256
 
 # These trade only one cost for another. A probe leans once its χ² and its offset, in tolerances,
 # reach these: sooner saves bits at each probe, and later saves going back.
@@ -55,6 +64,12 @@ cdef double LEANING_CHI_SQUARE = 3, LEANING_OFFSET = 0.5
 cdef double LARGEST_SHARE = 0.4
 # From ε = ½ on any threshold would do; this cap keeps the answer near the value.
 cdef double WIDEST_TOLERANCE = 0.4
+# A batch ends when it has raised its probe's count by this factor. Longer batches show slower
+# noise, and shorter ones give more degrees of freedom.
+cdef double BATCH_GROWTH = 1.5
+# The most often that a value off the grid passes for one on it, whatever δ; and the most often that
+# one is given up whose end has a chance half a tolerance inside. Lower takes more bits at the ends.
+cdef double FALSELY_INSIDE = 0.05, FALSELY_AT_BOUND = 0.03
 
 
 def path_room(int64_t levels):
@@ -150,7 +165,25 @@ cdef void observe(const Search *search, const Probe *probe) noexcept nogil:
 
 
 cdef void finish(const Search *search, const Probe *probe) noexcept nogil:
-    search.row.progress.level = probe.level
+    """Ends the search on a proven choice, unless the independence of the bits is still in doubt."""
+    cdef Progress *progress = &search.row.progress
+    progress.level = probe.level
+    if STEADY_ODDS < progress.unsteadiness < UNSTEADY_ODDS and probe.answers < CONFIRMING_ANSWERS:
+        observe(search, probe)
+
+
+cdef inline int64_t last_batch(const Probe *probe) noexcept nogil:
+    return batch_log_odds(probe.earlier_answers, probe.earlier_ones, probe.answers, probe.ones)
+
+
+cdef void add_block(Progress *progress, Probe *probe) noexcept nogil:
+    """A batch counts as far as it has got, since its probe may never be observed again."""
+    progress.unsteadiness -= last_batch(probe)
+    probe.answers += progress.block.answers
+    probe.ones += progress.block.ones
+    progress.unsteadiness += last_batch(probe)
+    if probe.answers >= BATCH_GROWTH * probe.earlier_answers:
+        probe.earlier_answers, probe.earlier_ones = probe.answers, probe.ones
 
 
 cdef void open_probe(
@@ -158,7 +191,7 @@ cdef void open_probe(
 ) noexcept nogil:
     """Ends the path with a new probe, which gets this share of what is left of δ."""
     cdef Row *row = search.row
-    search.path[place] = Probe(level, 0, 0, row.spent + <int64_t>ceil(-NAT * log(share)))
+    search.path[place] = Probe(level, 0, 0, row.spent + <int64_t>ceil(-NAT * log(share)), 0, 0)
     row.spent += <int64_t>ceil(-NAT * log1p(-share))
     row.depth, row.opened = place + 1, row.opened + 1
     observe(search, search.path + place)
@@ -198,6 +231,37 @@ cdef bint check_polarity(const Search *search) noexcept nogil:
     return True
 
 
+cdef bint check_range(const Search *search, bint top) noexcept nogil:
+    """Ends the search if the value is proven to lie beyond this end. False if it is not."""
+    cdef Progress *progress = &search.row.progress
+    cdef const Probe *end = search.path + top
+    if end.level != (progress.low if top else progress.high):
+        return False
+    # The bets that proved it are no part of the promise's δ, so the end's own sequence must agree.
+    cdef Evidence evidence = sequence(search, end)
+    if not is_below(evidence if top else mirrored(evidence), 0.5 + search.tolerance):
+        return False
+    progress.level = end.level
+    return True
+
+
+cdef bint check_end(const Search *search, bint top, int64_t *inside) noexcept nogil:
+    """Pursues Wald's sequential test that the value lies within this end. False once it is over.
+
+    It sets a chance of ½ at the end against one half a tolerance lower, or higher at the top.
+    """
+    if inside[0]:
+        return False
+    cdef const Probe *end = search.path + top
+    cdef double hits = end.ones if top else end.answers - end.ones, misses = end.answers - hits
+    cdef double log_ratio = hits * log1p(search.tolerance) + misses * log1p(-search.tolerance)
+    inside[0] = log_ratio >= -fmin(search.log_delta, log(FALSELY_INSIDE))
+    if inside[0] or log_ratio <= log(FALSELY_AT_BOUND):
+        return False
+    observe(search, end)
+    return True
+
+
 cdef void compare_neighbours(
     const Search *search, const Probe *low, const Probe *high
 ) noexcept nogil:
@@ -229,9 +293,6 @@ cdef void descend(const Search *search) noexcept nogil:
     cdef Probe *high = search.path + 1
     cdef Probe *probe
     cdef Py_ssize_t place = 2
-    if search.row.progress.high == low.level or search.row.progress.low == high.level:
-        finish(search, low if search.row.progress.high == low.level else high)
-        return
     if lean(search, low) >= 0 or lean(search, high) <= 0:
         # An end is near the value or beyond it.
         observe(search, low if lean(search, low) >= 0 and lean(search, high) >= 0 else high)
@@ -279,8 +340,7 @@ cdef class OrderedLoop(Blocks):
         cdef Progress *progress = &search.row.progress
         cdef Probe *probe = search.path + search.row.active
         cdef int64_t top = self.level_count - 1
-        probe.answers += progress.block.answers
-        probe.ones += progress.block.ones
+        add_block(progress, probe)
         if search.row.depth == 1:
             open_probe(&search, 1, top, even_share(top, 3))
             return
@@ -288,11 +348,15 @@ cdef class OrderedLoop(Blocks):
         if chi_square(probe) >= LEANING_CHI_SQUARE or search.row.opened == 2:
             bound_value(&search, 1)
             bound_value(&search, -1)
-        if not check_polarity(&search):
+        if not (
+            check_polarity(&search)
+            or check_range(&search, False)
+            or check_range(&search, True)
+            or check_end(&search, False, &progress.above_bottom)
+            or check_end(&search, True, &progress.below_top)
+        ):
             if is_central(&search, probe):
                 finish(&search, probe)
             else:
                 descend(&search)
         progress.choice = progress.level
-        progress.above_bottom = offset(search.path) <= 0 or progress.low >= 0
-        progress.below_top = offset(search.path + 1) >= 0 or progress.high <= top

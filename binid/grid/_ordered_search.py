@@ -14,7 +14,8 @@ class OrderedSearch(OrderedLoop, GridSearch):
     It keeps the promise of `MedianElimination` with a number of observations that grows as the
     logarithm of the number of thresholds. With F the chance of a 1, and probability 1 − `delta`,
     `(F_chosen − ½)² ≤ (F_best − ½)² + epsilon / 2`. The noise must be independent and identically
-    distributed, with median zero. The search stops as soon as its bits prove the promise.
+    distributed, with median zero. The search stops once its bits prove the promise; it is `OK`
+    if they also look independent and show the value to lie within the grid.
 
     Parameters
     ----------

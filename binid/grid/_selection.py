@@ -10,6 +10,16 @@ from binid._core.types import FloatArray, Floats, IntArray, Ints
 # An index outlives its threshold: for a value off the grid, it tells the side.
 _INDEX = Role(int(Status.REVERSED), -1)
 
+CAUSES = {
+    Status.AT_BOUND: (
+        "the value may lie just beyond an end of the grid: extend the grid, or lower epsilon"
+    ),
+    Status.UNIDENTIFIED: (
+        "the bits do not show that they follow the threshold: finish the search, check the "
+        "channel, widen the grid, or lower epsilon"
+    ),
+}
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Plan(Frozen):
@@ -68,7 +78,7 @@ class Selection(Result):
         The choice; NaN where the status voids the value.
     index
         Its place in the caller's order, the first of any duplicates. For a value off the grid it
-        is that of the nearest end, and it is −1 where there is no choice at all.
+        is that of the nearest end, and it is −1 before any choice and for reversed wiring.
     low, high
         The nearest thresholds that are proven, at 1 − δ, to lie below and above the value; ±inf
         where none is.

@@ -64,7 +64,9 @@ def test_failures_stay_under_delta(kind, noise, size):
     losses = 2 * (noise.cdf(thresholds[:, None] - values) - 0.5) ** 2
     assert np.mean(losses[found.index, range(channels)] > losses.min(axis=0) + epsilon) <= delta
     assert np.mean((found.low >= values) | (found.high < values)) <= delta
-    assert found.ok.mean() >= 1 - delta
+    ends = noise.cdf(np.array([[thresholds.min()], [thresholds.max()]]) - values)
+    clear_of_the_ends = abs(ends - 0.5).min(axis=0) >= 0.5 * (epsilon / 2) ** 0.5
+    assert found.ok[clear_of_the_ends].mean() >= 1 - delta
 
 
 def test_the_interval_holds_when_every_threshold_is_almost_at_the_value(make):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import binid
 from binid import OrderedSearch, Status
@@ -80,6 +80,33 @@ def test_exact_binomial_limits_confirm_each_stop(size):
             assert max(own, 0) ** 2 <= max(rivals.min(initial=0.5), 0) ** 2 + epsilon / 2
 
 
+@pytest.mark.parametrize("size", [2, 1000])
+def test_a_stop_off_the_grid_is_paid_for_from_delta(size):
+    epsilon, delta, rng = 1e-4, 0.05, np.random.default_rng(0)
+    tolerance, share = (epsilon / 2) ** 0.5, delta / (np.log2(size - 1) + 4)
+    shapes, weights = np.array([2 / tolerance**2, 0.5]), [0.75, 0.25]
+    for chance in np.linspace(0.55, 0.9, 30):
+        search = OrderedSearch(np.arange(size), epsilon=epsilon, delta=delta)
+        counts = np.zeros(2)
+        while not search.done:
+            level, count = search.ask()
+            search.tell(bits := rng.random(count) < (1 if level else chance))
+            counts += np.bincount(bits, minlength=2) * (level == 0)
+        assert search.result().status == Status.OUT_OF_RANGE
+        # The lowest threshold's own sequence rules out every chance that would break the promise.
+        priors = special.betaln(*(counts[:, None] + shapes)) - special.betaln(shapes, shapes)
+        worst = counts @ np.log([0.5 + tolerance, 0.5 - tolerance])
+        assert worst - special.logsumexp(priors, b=weights) <= np.log(share)
+
+
+def test_it_ends_whenever_the_value_leaves_either_side_of_the_grid():
+    rng, steps = np.random.default_rng(0), np.arange(5000)[:, None]
+    signal = np.where(steps < np.arange(20, 420), 1.5, -3) + rng.standard_normal((5000, 400))
+    search = OrderedSearch([0, 1], epsilon=1e-4, delta=0.05, channels=400)
+    assert not search.run(binid.RecordedSensor(signal)).ok.any()
+    assert search.done
+
+
 def test_a_misleading_start_is_undone():
     search, misled = OrderedSearch(np.arange(1000), epsilon=0.1, delta=0.05), False
     sensor = binid.SimulatedSensor(100.0, stats.norm(0, 300), rng=0)
@@ -97,7 +124,7 @@ def test_a_flat_response_ends():
     chances, rng = np.array([0.5, 0.52, 0.9, 0.03]), np.random.default_rng(0)
     search = OrderedSearch(WIDE, epsilon=0.01, delta=0.01, channels=4)
     found = search.run(lambda _: rng.random(4) < chances)
-    assert found.status[0] in (Status.OK, Status.AT_BOUND)
+    assert found.status[0] == Status.UNIDENTIFIED
     assert (found.low[0], found.high[0]) == (-np.inf, np.inf)
     assert (found.status[2:] & Status.OUT_OF_RANGE).all()
 
