@@ -1,8 +1,6 @@
 """The empirical risk: eq. (4) of Fozunbal, Hans and Schafer."""
 
-import functools
 import math
-import operator
 import sys
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -169,7 +167,7 @@ def _squares_by_gram(data: Dataset, candidates: FloatArray, loss: Loss) -> Float
     def swept() -> Iterator[Rows]:
         nonlocal squares, score
         for rows in data:
-            more_squares, more_score = rows.sweep(centre, True)
+            more_squares, more_score = rows.sweep(centre)
             squares, score = squares + more_squares, score + more_score
             yield rows
 
@@ -186,8 +184,9 @@ def _squares_by_gram(data: Dataset, candidates: FloatArray, loss: Loss) -> Float
 
 def _fused_sums(data: Dataset, candidates: FloatArray, loss: Loss) -> FloatArray:
     sums = compiled(loss).of_candidates
-    blocks = data.blocks(data.count)
-    return functools.reduce(operator.iadd, (sums(X, y, candidates) for X, y in blocks))
+    if data.kept is None:
+        return sums(data.X, data.y, candidates)
+    return sum((sums(X, y, candidates) for X, y in data.blocks(data.count)), np.zeros(1))
 
 
 def _sums_by_predictions(data: Dataset, candidates: FloatArray, loss: Loss) -> FloatArray:

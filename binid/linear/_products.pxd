@@ -5,7 +5,9 @@ cdef extern from "products/kernels.h" nogil:
     ctypedef struct products_kernels:
         line_product *dot
         line_product *combine
-        void (*square)(const double *, Py_ssize_t, Py_ssize_t, double *) noexcept nogil
+        void (*square)(
+            const double *, Py_ssize_t, Py_ssize_t, const double *, double *
+        ) noexcept nogil
         void (*spread)(
             const double *, Py_ssize_t, Py_ssize_t, double *, Py_ssize_t
         ) noexcept nogil

@@ -16,14 +16,18 @@ cdef const products_kernels *kernels() noexcept nogil:
     return products_for(chosen_set())
 
 
-def plain_gram(cnp.ndarray block not None):
-    """block.T @ block. BLAS is slower for a few columns side by side."""
+def plain_gram(cnp.ndarray block not None, weights=None):
+    """block.T @ block, with a weight for each row if given. BLAS is slower for a few columns."""
     if not (block.ndim == 2 and block.shape[1] <= 32 and cnp.PyArray_IS_C_CONTIGUOUS(block)):
-        return block.T @ block
+        return (block.T if weights is None else block.T * weights) @ block
     cdef Py_ssize_t rows = block.shape[0], dim = block.shape[1], row, column
     cdef cnp.ndarray entries = as_matrix(block), gram = zero_matrix(dim, dim)
+    cdef cnp.ndarray factors = None if weights is None else as_vector(weights, rows)
     for row in range(0, rows, 128):
-        kernels().square(doubles(entries) + row * dim, min(128, rows - row), dim, doubles(gram))
+        kernels().square(
+            doubles(entries) + row * dim, min(128, rows - row), dim,
+            NULL if factors is None else doubles(factors) + row, doubles(gram),
+        )
     for row in range(dim):
         for column in range(row):
             doubles(gram)[row * dim + column] = doubles(gram)[column * dim + row]

@@ -289,32 +289,3 @@ cdef class Regressors:
             PyErr_CheckSignals()
             row += rows
         return total
-
-    def sweep(self, cnp.ndarray y not None, coef, bint with_sums):
-        """rᵀr and rᵀX for r = y − X @ coef on the complete rows, in one pass through memory."""
-        if y.ndim != 1 or y.shape[0] != self.samples:
-            raise ValueError(f"y must have {self.samples} entries")
-        cdef cnp.ndarray vector = as_vector(coef, self.dim), sums = zero_vector(self.dim)
-        cdef Matrix targets = Matrix(y)
-        cdef const double *weights = doubles(vector)
-        cdef double *out = doubles(sums)
-        cdef double residuals[TILE]
-        cdef double predictions[TILE]
-        cdef double squares = 0
-        cdef Py_ssize_t height = self.tile_height(), row = self.first, rows, i
-        cdef bint moved = False
-        for i in range(self.dim):
-            moved |= weights[i] != 0
-        with nogil:
-            while row < self.samples:
-                rows = min(height, self.samples - row)
-                targets.read(row, rows, 0, 1, residuals, 1)
-                if moved:
-                    self.multiply(row, rows, weights, predictions)
-                    for i in range(rows):
-                        residuals[i] -= predictions[i]
-                kernels().dot(residuals, 0, 1, rows, residuals, &squares)
-                if with_sums:
-                    self.add_rows(row, rows, residuals, out)
-                row += rows
-        return squares, sums

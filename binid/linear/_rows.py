@@ -87,7 +87,7 @@ class Rows:
     """The complete rows of one block, numbered from 0."""
 
     def __init__(self, X: Regressors, y: RealArray) -> None:
-        self.X, self._all_y, self._y = X, y, y[X.first :]
+        self.X, self._y = X, y[X.first :]
         self.count = len(self._y)
 
     @property
@@ -108,9 +108,10 @@ class Rows:
         """weights @ X."""
         return self.X.weighted_sum(weights, self.X.first, self.X.samples)
 
-    def sweep(self, coef: FloatArray, with_sums: bool) -> tuple[float, FloatArray]:
-        """rᵀr and, if asked for, rᵀX."""
-        return self.X.sweep(self._all_y, coef, with_sums)
+    def sweep(self, coef: FloatArray) -> tuple[float, FloatArray]:
+        """rᵀr and rᵀX."""
+        residuals = self.residuals(coef) if np.count_nonzero(coef) else self.y
+        return float(residuals.dot(residuals)), self.weighted_sum(residuals)
 
     def column(self, signal: int) -> RealArray:
         """X[:, X.edges[signal]]: a signal's first lag, or last of all the intercept's ones."""
@@ -176,8 +177,3 @@ class SpectralRows(Rows):
 
     def correlation(self, signal: int) -> FloatArray:
         return self.weighted_sum(self.column(signal), own=signal)
-
-    def sweep(self, coef: FloatArray, with_sums: bool) -> tuple[float, FloatArray]:
-        residuals = self.residuals(coef) if coef.any() else self.y
-        sums = self.weighted_sum(residuals) if with_sums else np.zeros(len(coef))
-        return float(residuals @ residuals), sums

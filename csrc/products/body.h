@@ -112,14 +112,16 @@ enum { DOWN = 4 };
 
 /* A tile that overhangs the matrix reads on into the next lines, and drops those sums. */
 INLINE void square_tile(const int across, const double *lines, ptrdiff_t count, ptrdiff_t length,
-                        ptrdiff_t top, ptrdiff_t left, double *out)
+                        const double *weights, ptrdiff_t top, ptrdiff_t left, double *out)
 {
     vdouble sums[DOWN][2] = {0};
     for (ptrdiff_t i = 0; i < count; i++)
-        UNROLLED_FOR(int a = 0; a < DOWN; a++)
-            UNROLLED_FOR(int b = 0; b < across; b++)
-                sums[a][b] = vfma(vsplat(lines[i * length + top + a]),
-                                  vload(lines + i * length + left + b * WIDTH), sums[a][b]);
+        UNROLLED_FOR(int b = 0; b < across; b++) {
+            vdouble x = vload(lines + i * length + left + b * WIDTH);
+            if (weights) x *= weights[i];
+            UNROLLED_FOR(int a = 0; a < DOWN; a++)
+                sums[a][b] = vfma(vsplat(lines[i * length + top + a]), x, sums[a][b]);
+        }
     double tile[DOWN][2 * WIDTH];
     UNROLLED_FOR(int a = 0; a < DOWN; a++)
         vstore(tile[a], sums[a][0]), vstore(tile[a] + WIDTH, sums[a][1]);
@@ -128,9 +130,10 @@ INLINE void square_tile(const int across, const double *lines, ptrdiff_t count, 
             out[(top + a) * length + left + b] += tile[a][b];
 }
 
-static void square(const double *lines, ptrdiff_t count, ptrdiff_t length, double *out)
+static void square(const double *lines, ptrdiff_t count, ptrdiff_t length, const double *weights,
+                   double *out)
 {
-    PASS_DOWN_IF(length <= 4, products, square(lines, count, length, out));
+    PASS_DOWN_IF(length <= 4, products, square(lines, count, length, weights, out));
     if (length == 0) return;
     /* The last lines have too few after them to overhang into. */
     ptrdiff_t overhang = GROUP - 1 - (length - 1) % DOWN, last = (overhang + length - 1) / length;
@@ -138,12 +141,15 @@ static void square(const double *lines, ptrdiff_t count, ptrdiff_t length, doubl
     for (ptrdiff_t j = 0; j < length; j += DOWN)
         for (ptrdiff_t k = j; k < length; k += 2 * WIDTH)
             if (k + WIDTH < length)
-                square_tile(2, lines, tiled, length, j, k, out);
+                square_tile(2, lines, tiled, length, weights, j, k, out);
             else
-                square_tile(1, lines, tiled, length, j, k, out);
-    for (const double *line = lines + tiled * length; line < lines + count * length; line += length)
-        for (ptrdiff_t j = 0; j < length; j++)
-            for (ptrdiff_t k = j; k < length; k++) out[j * length + k] += line[j] * line[k];
+                square_tile(1, lines, tiled, length, weights, j, k, out);
+    for (ptrdiff_t i = tiled; i < count; i++)
+        for (ptrdiff_t j = 0; j < length; j++) {
+            double factor = lines[i * length + j] * (weights ? weights[i] : 1);
+            for (ptrdiff_t k = j; k < length; k++)
+                out[j * length + k] += factor * lines[i * length + k];
+        }
 }
 
 static void spread(const double *signal, ptrdiff_t count, ptrdiff_t length, double *out,

@@ -17,9 +17,10 @@ typedef struct {
     line_product *dot;
     /* out[j] += sum over i of lines[i * stride + j] * vector[i] */
     line_product *combine;
-    /* out[j * length + k] += sum over i of lines[i * length + j] * lines[i * length + k], at least
-     * for k >= j */
-    void (*square)(const double *lines, ptrdiff_t count, ptrdiff_t length, double *out);
+    /* out[j * length + k] += sum over i of lines[i * length + j] * lines[i * length + k] *
+     * weights[i], at least for k >= j. Weights that are NULL count as 1. */
+    void (*square)(const double *lines, ptrdiff_t count, ptrdiff_t length, const double *weights,
+                   double *out);
     /* out[i * stride + j] = signal[j - i], for i < count and j < length */
     void (*spread)(const double *signal, ptrdiff_t count, ptrdiff_t length, double *out,
                    ptrdiff_t stride);

@@ -53,7 +53,8 @@ def test_lagged(form, instruction_set):
 
 @pytest.mark.parametrize("dim", [1, 7, 8, 9, 14, 19, 32, 33])
 def test_gram_matrices(dim, instruction_set):
-    block = whole_numbers(651, dim)
+    block, weights = whole_numbers(651, dim), whole_numbers(651)
+    assert_array_equal(plain_gram(block, weights), (block.T * weights) @ block)
     assert_array_equal(plain_gram(block), block.T @ block)
 
 

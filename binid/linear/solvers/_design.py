@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from binid._core.types import FloatArray
+from binid.linear._products import plain_gram
+from binid.linear._regressors import Regressors
 from binid.linear.solvers._task import Task
 
 # Rows are held in memory up to this many numbers.
@@ -34,22 +36,20 @@ class HeldDesign:
 
     def __init__(self, task: Task, X: FloatArray, residuals: FloatArray, coef: FloatArray) -> None:
         self._residuals, self._coef, self._factor = residuals, coef, task.whitening.factor
-        self._columns = task.whitening.inverse.T.dot(X.T)
+        self._rows = X.dot(task.whitening.inverse)
+        self._products = Regressors(self._rows)
 
     def residuals(self, coef: FloatArray) -> FloatArray:
         return self._residuals - self.times(self._factor.dot(coef - self._coef))
 
     def times(self, z: FloatArray) -> FloatArray:
-        product: FloatArray = z.dot(self._columns)
-        return product
+        return self._products.times(z, 0, len(self._rows))
 
     def weighted_sum(self, weights: FloatArray) -> FloatArray:
-        sums: FloatArray = self._columns.dot(weights)
-        return sums
+        return self._products.weighted_sum(weights, 0, len(self._rows))
 
     def gram(self, weights: FloatArray) -> FloatArray:
-        gram: FloatArray = (self._columns * weights).dot(self._columns.T)
-        return gram
+        return plain_gram(self._rows, weights)
 
 
 class StreamedDesign:

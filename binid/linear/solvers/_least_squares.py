@@ -7,9 +7,13 @@ import numpy as np
 from binid._core.types import FloatArray
 from binid._stats.factors import EPS, length
 from binid._stats.whitening import GRAM_CONDITION, LARGEST, SMALLEST
+from binid.linear._empirical_risk import total_loss
 from binid.linear._precise import add_precise_sums
 from binid.linear.solvers._problem import Problem, require_usable_size
 from binid.linear.solvers._task import Solution, Task
+
+# An error of this share of the residuals is not worth a further pass over the rows.
+_UNNOTICED = 1e-14
 
 
 def least_squares(task: Task, *, rough: bool = False) -> Solution:
@@ -43,19 +47,20 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
             rough
             or stalled
             or gap < task.deficiency * count
+            or error <= _UNNOTICED * math.sqrt(abs(left))
             or error <= accuracy * length(coef * whitening.norms)
         ):
             break
     if not rough and EPS * squares + whitening.error * step.size > 1e-12 * left:
-        left = _sweep(problem, coef, with_sums=False)[0]
+        left = sum(total_loss("squared", rows, coef) for _, rows in problem)
     return Solution(coef, gap / count, left / count)
 
 
-def _sweep(problem: Problem, coef: FloatArray, with_sums: bool = True) -> tuple[float, FloatArray]:
+def _sweep(problem: Problem, coef: FloatArray) -> tuple[float, FloatArray]:
     """rᵀr and Xᵀr."""
     squares, sums = 0.0, np.zeros(problem.dim)
     for _, rows in problem:
-        more_squares, more_sums = rows.sweep(coef, with_sums)
+        more_squares, more_sums = rows.sweep(coef)
         squares, sums = squares + more_squares, sums + more_sums
     return squares, sums
 

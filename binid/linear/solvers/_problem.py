@@ -1,6 +1,7 @@
 """The data of one fit, centred where an offset would cost digits, and read block by block."""
 
 import itertools
+import operator
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,10 +14,11 @@ from binid.linear._gram import gram_matrix
 from binid.linear._precise import precise_factor
 from binid.linear._rows import Rows, rows_of
 from binid.linear._spectra import is_long_filter
-from binid.linear.solvers._offsets import large_offsets
 
 # Blocks keep their spectra or copies between passes, up to this many numbers in all.
 _KEPT_NUMBERS = 2**21
+# An offset is taken out from this many times the spread, where it starts to cost digits.
+_LARGE_OFFSET = 30
 
 
 def require_usable_size(name: str, sizes: FloatArray) -> None:
@@ -26,6 +28,13 @@ def require_usable_size(name: str, sizes: FloatArray) -> None:
             f"{name} must be rescaled, so that the largest entry of each column is between"
             f" {SMALLEST:g} and {LARGEST:g}; got {sizes[unusable][0]:g}"
         )
+
+
+def _may_hold_a_constant(data: Dataset) -> bool:
+    X = data.X
+    if X.intercept or X.taps or data.kept is not None:
+        return X.intercept or not X.taps
+    return any(map(operator.eq, *X.take((0, X.samples - 1)).tolist()))
 
 
 class Problem(TallMatrix):
@@ -39,7 +48,7 @@ class Problem(TallMatrix):
         self.count, self.dim, self.edges = data.count, data.X.dim, data.X.edges
         self._offsets: FloatArray | None = None
         self._anchor, self._anchor_value, self._level = 0, 1.0, 0.0
-        if self.X.intercept or not self.X.taps:
+        if _may_hold_a_constant(data):
             self._centre(free)
         if data.runs is None or self.centred:
             per_row = 2 * len(self.edges) if self.edges and data.runs else self.dim + 1
@@ -53,12 +62,19 @@ class Problem(TallMatrix):
         return self._offsets is not None
 
     def _centre(self, free: BoolArray) -> None:
-        X, kept = self.X, self.data.kept
-        index = None if kept is None else self.data.index()
-        if (found := large_offsets(X, self.data.y, index, free)) is None:
+        X, kept, picks = self.X, self.data.kept, self.data.picks()
+        table = np.empty((len(picks), X.dim + 1))
+        table[:, :-1], table[:, -1] = X.take(picks), self.data.y[picks]
+        table.sort(axis=0)
+        lowest, lower, offsets, upper, highest = table[:: len(picks) // 4]
+        constant = ((lowest == highest) & (lowest != 0))[:-1] & free
+        if not np.count_nonzero(constant):
             return
-        anchor, offsets = found
+        anchor = int(constant.nonzero()[0][-1])
         value, offsets[anchor] = offsets[anchor], 0
+        large = abs(offsets) > _LARGE_OFFSET * (upper - lower)
+        if not (np.count_nonzero(large) and np.isfinite(table).all()):
+            return
         if not X.intercept:
             column = X.inputs.array.reshape(X.samples, -1)[:, anchor]
             if np.any(column != value, where=True if kept is None else kept):

@@ -54,7 +54,7 @@ class Task:
             if isinstance(weights, float):
                 total += weights * plain_gram(columns)
             else:
-                total += (columns.T * weights) @ columns
+                total += plain_gram(columns, weights)
         return inverse.T.dot(total).dot(inverse) if afterwards else total
 
 
