@@ -7,6 +7,7 @@ import contextlib
 import copy
 import dataclasses
 import inspect
+import itertools
 import pickle
 import re
 
@@ -332,15 +333,16 @@ def forms(value, folder):
 
 def with_entry(array, item):
     spoilt = array.astype(object)
-    spoilt.flat[array.size // 2] = item
-    return np.array(spoilt.tolist())
+    spoilt[np.unravel_index(array.size // 2, array.shape)] = item
+    # NumPy would turn the whole array into durations, or the duration into a number.
+    return spoilt if isinstance(item, np.timedelta64) else np.array(spoilt.tolist())
 
 
 def bad_values(name, value):
     if isinstance(value, tuple):
         ends = bad_values(name, value[1]).items()
         return {"single": value[:1], "swapped": value[::-1]} | {k: (value[0], v) for k, v in ends}
-    items = {"nan": np.nan, "None": None, "string": "1", "complex": 1 + 1j}
+    items = {"nan": np.nan, "None": None, "string": "1", "complex": 1 + 1j, "duration": np.timedelta64(1, "ns")}
     if name in BIT_ARGUMENTS:
         items |= {"2": 2, "-1": -1, "half": 0.5}
     elif type(value) is int:
@@ -412,6 +414,22 @@ def test_a_bad_value_is_named_and_changes_nothing(title):
             if (title, name, kind) == ("SelfTuningRegression.run", "X", "nan"):
                 target = receiver(title)  # a run keeps the observations before the bad row
     assert_same(numbers_in(target), before)
+
+
+# Data whose rows belong together.
+PAIRED = "X y u output adapt bits threshold thresholds ones trials seen low high codes by".split()
+
+
+@pytest.mark.parametrize("title", CALLS)
+def test_pandas_rows_with_different_labels_are_not_paired(title):
+    given = CALLS[title].arguments
+    rows = {k: v for k, v in given.items() if k in PAIRED and np.ndim(v) and len(v) > len(VALUES)}
+    for first, second in itertools.combinations(rows, 2):
+        if len(rows[first]) == len(rows[second]):
+            one, other = ((pd.Series, pd.DataFrame)[rows[k].ndim - 1](rows[k]) for k in (first, second))
+            other.index = other.index[::-1]
+            with noting(f"{first} and {second}"), pytest.raises(ValueError, match="pandas index"):
+                call(title, **{first: one, second: other})
 
 
 @pytest.mark.parametrize("title", [title for title in CALLABLES if not title.endswith("__")])

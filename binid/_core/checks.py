@@ -152,7 +152,7 @@ def as_count(name: str, value: Any, minimum: int = 0) -> int:
     """A whole number from `minimum` up to 2⁶³ − 1. `1e6` counts as one; `True` does not."""
     if type(value) is int and minimum <= value < 2**63:
         return value
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, bool | np.bool_ | np.timedelta64):
         raise TypeError(f"{name} must be a whole number; got {value!r}")
     number = int(value) if isinstance(value, numbers.Integral) else as_float(name, value)
     if number != int(number) or not minimum <= number < 2**63:
@@ -164,7 +164,7 @@ def as_flag(name: str, value: Any) -> bool:
     """A switch. Strings such as "False" are refused, since they would read as true."""
     if type(value) is bool:
         return value
-    if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
+    if not isinstance(value, numbers.Integral | np.bool_) or not (_is_number(value) and value in (0, 1)):
         raise TypeError(f"{name} must be True or False; got {reprlib.repr(value)}")
     return bool(value)
 

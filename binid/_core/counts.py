@@ -16,8 +16,8 @@ def _require_throughout(
     """`require` for `holds(*arrays)` where not masked, with no large temporary if it is met."""
     operands = (np.asarray(mask is not None and mask), *arrays)
     if np.broadcast(*operands).size > BLOCK:
-        pieces = np.nditer(operands, ["external_loop", "buffered", "zerosize_ok"], buffersize=BLOCK)
-        if all(np.all(holds(*piece[1:]) | piece[0]) for piece in pieces):
+        blocks = np.nditer(operands, ["external_loop", "buffered", "zerosize_ok"], buffersize=BLOCK)
+        if all(np.all(holds(*block[1:]) | block[0]) for block in blocks):
             return
     met = holds(*arrays)
     if np.count_nonzero(met) < met.size:

@@ -26,7 +26,7 @@ cdef inline int known_answer(value) except -2:
         return high
     if isinstance(value, float):
         return <double>value == 1 if (<double>value == 1) | (<double>value == 0) else OTHER
-    if isinstance(value, np.integer):
+    if isinstance(value, np.integer) and not isinstance(value, np.timedelta64):
         return value if 0 <= value <= 1 else OTHER
     return NO_ANSWER if value is np.ma.masked else OTHER
 

@@ -14,8 +14,12 @@ from binid.sensors._simulator import CELL_COUNT
 
 # The share of comparisons that may still need SciPy, whose calls take tens of microseconds.
 _SLACK = 3e-7
+# Refining stops at these, and what slack is left goes to SciPy: they trade set-up for steps.
 _MOST_KNOTS = 2**17
 _MOST_ROUNDS = 12
+# The most that one round divides an interval by. More would place knots on a poor view of F.
+_MOST_DIVISIONS = 16
+# The weight beyond the outer knots, where SciPy decides.
 _TAIL = 1e-8
 _LARGEST = np.finfo(np.float64).max
 
@@ -111,28 +115,28 @@ def _add_knots(
     return knots, np.maximum.accumulate(np.r_[cdf, _cdf(noise, extra)][order])
 
 
-def _subdivide(starts: FloatArray, lengths: FloatArray, parts: IntArray) -> FloatArray:
-    """The inner points that cut each interval into its number of equal parts."""
-    inner = parts - 1
-    owner = np.repeat(np.arange(len(parts)), inner)
+def _subdivide(starts: FloatArray, lengths: FloatArray, divisions: IntArray) -> FloatArray:
+    """The inner points that cut each interval into its number of equal divisions."""
+    inner = divisions - 1
+    owner = np.repeat(np.arange(len(divisions)), inner)
     place = np.arange(1, len(owner) + 1) - np.repeat(np.cumsum(inner) - inner, inner)
-    return starts[owner] + lengths[owner] * (place / parts[owner])
+    return starts[owner] + lengths[owner] * (place / divisions[owner])
 
 
 def _lines(noise: Noise) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
     """Knots of a continuous F, added until straight lines follow it."""
     knots = _first_knots(noise)
     cdf = _cdf(noise, knots)
-    parts = np.full(len(knots) - 1, 16)
+    divisions = np.full(len(knots) - 1, _MOST_DIVISIONS)
     for _ in range(_MOST_ROUNDS):
-        knots, cdf = _add_knots(noise, knots, cdf, _subdivide(knots[:-1], np.diff(knots), parts))
+        knots, cdf = _add_knots(noise, knots, cdf, _subdivide(knots[:-1], np.diff(knots), divisions))
         width, rise = np.diff(knots), np.diff(cdf)
         # A smooth F strays from its chord by an eighth of what a neighbour's slope would add.
         # The constant allows for rounding in F.
         bend = np.r_[np.inf, np.abs(np.diff(rise / width)), np.inf]
         slack = np.fmin(rise, 0.5 * width * np.maximum(bend[:-1], bend[1:]) + _SLACK / 100)
-        parts = np.ceil(np.sqrt(2 * slack / _SLACK)).clip(1, 16).astype(np.int64)
-        if slack.max(initial=0) <= _SLACK or parts.sum() > _MOST_KNOTS:
+        divisions = np.ceil(np.sqrt(2 * slack / _SLACK)).clip(1, _MOST_DIVISIONS).astype(np.int64)
+        if slack.max(initial=0) <= _SLACK or divisions.sum() > _MOST_KNOTS:
             break
     return knots, cdf, rise, slack
 
@@ -143,10 +147,10 @@ def _steps(noise: Noise) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray
     cdf = _cdf(noise, knots)
     for round_ in range(_MOST_ROUNDS, 0, -1):
         between = (np.diff(cdf) - noise.distribution.pmf(knots[1:])).clip(0)
-        parts = np.where(between > _SLACK, 8, 1)
-        if parts.sum() == len(parts) or parts.sum() > _MOST_KNOTS or round_ == 1:
+        divisions = np.where(between > _SLACK, _MOST_DIVISIONS // 2, 1)
+        if divisions.sum() == len(divisions) or divisions.sum() > _MOST_KNOTS or round_ == 1:
             break
-        extra = np.unique(noise.ppf(_subdivide(cdf[:-1], between, parts)))
+        extra = np.unique(noise.ppf(_subdivide(cdf[:-1], between, divisions)))
         knots, cdf = _add_knots(noise, knots, cdf, extra)
     return knots, cdf, np.zeros_like(between), between
 

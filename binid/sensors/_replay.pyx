@@ -1,6 +1,6 @@
 """The comparator in front of recorded samples."""
 
-from libc.math cimport INFINITY, isnan
+from libc.math cimport isnan
 from libc.stdint cimport int64_t
 
 import numpy as np
@@ -8,19 +8,8 @@ import numpy as np
 from binid._core.channels import as_channels
 from binid._core.matrix cimport Matrix
 from binid.sensors._source cimport (
-    BRACKET_SCRATCH, LANES, NO_ANSWER, TILE_LANES, BuiltIn, brackets, whole_groups
+    BRACKET_SCRATCH, LANES, NO_ANSWER, TILE_LANES, BuiltIn, brackets, open_gaps, whole_groups
 )
-
-
-cdef void open_gaps(double *samples, double *missing, Py_ssize_t count) noexcept nogil:
-    """Turns samples and their mask into the lower and the upper ends of brackets."""
-    cdef Py_ssize_t i
-    cdef double sample, gap
-    for i in range(count):
-        sample, gap = samples[i], missing[i]
-        samples[i], missing[i] = INFINITY if gap else sample, -INFINITY if gap else sample
-    for i in range(count, count + LANES):
-        missing[i] = 0
 
 
 cdef class Replay(BuiltIn):

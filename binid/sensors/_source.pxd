@@ -31,7 +31,7 @@ cdef class Source(Guarded):
     cdef readonly bint _replayable
     # Calls Python, on the calling thread only, for all channels at once; so it can skip none.
     cdef readonly bint _in_python
-    # How many channels the tiles of `bracket` should span.
+    # How many channels the tiles of `bracket` should hold.
     cdef Py_ssize_t tile_lanes
     # Whether some samples are known to be missing.
     cdef bint _has_gaps
@@ -67,6 +67,10 @@ cdef class BuiltIn(Source):
     cdef tuple shape
 
     cdef object take(self, threshold, Py_ssize_t steps, bint stacked)
+
+
+# Turns samples and their mask into the ends of brackets. Each needs room for two groups more.
+cdef void open_gaps(double *samples, double *missing, Py_ssize_t count) noexcept nogil
 
 
 cdef inline Py_ssize_t whole_groups(Py_ssize_t lanes) noexcept nogil:

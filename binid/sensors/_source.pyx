@@ -5,6 +5,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isfinite, isnan
 from libc.stdint cimport INT64_MAX
+from libc.string cimport memset
 
 import numpy as np
 
@@ -20,17 +21,26 @@ cdef extern from "compare/kernels.h" nogil:
         Py_ssize_t (*read)(
             const brackets *, Py_ssize_t, Py_ssize_t, const double *, int8_t *, Py_ssize_t
         ) noexcept nogil
+        void (*open_gaps)(double *, double *, Py_ssize_t) noexcept nogil
     const compare_kernels *compare_for(int)
 
 cdef enum:
     # Bits between two looks for Ctrl-C.
     BITS_PER_CHECK = 1 << 22
+    # Fewer bits than this are decided one by one, which spares them the brackets.
+    FEW = 8
 
 
 cdef int resolve_for_kernel(
     void *sensor, int64_t time, Py_ssize_t channel, double threshold
 ) noexcept nogil:
     return (<Source>sensor).resolve(time, channel, threshold)
+
+
+cdef void open_gaps(double *samples, double *missing, Py_ssize_t count) noexcept nogil:
+    memset(samples + count, 0, 2 * LANES * sizeof(double))
+    memset(missing + count, 0, 2 * LANES * sizeof(double))
+    compare_for(chosen_set()).open_gaps(samples, missing, count)
 
 
 cdef class Source(Guarded):
@@ -73,7 +83,7 @@ cdef class Source(Guarded):
     ) noexcept nogil:
         cdef Py_ssize_t step, lane
         cdef int bit
-        if self._replayable and steps * lanes >= 8:
+        if self._replayable and steps * lanes >= FEW:
             return read_brackets(self, time, steps, channel, lanes, thresholds, bits)
         for step in range(steps):
             for lane in range(lanes):
@@ -120,7 +130,7 @@ cdef Py_ssize_t read_brackets(
     cdef brackets signal
     cdef const compare_kernels *kernels = compare_for(chosen_set())
     cdef Py_ssize_t width = min(lanes, <Py_ssize_t>TILE_LANES)
-    if steps >= 8:
+    if steps >= FEW:
         width = min(width, source.tile_lanes)
     cdef Py_ssize_t height = TILE_SAMPLES // (1 if width == 1 else whole_groups(width))
     cdef Py_ssize_t top = 0, left, rows, columns, done

@@ -20,6 +20,12 @@ cdef extern from "Python.h":
         PyMethodDef *d_method
     object PyDescr_NewMethod(PyTypeObject *, PyMethodDef *)
 
+cdef enum:
+    # A tile of up to this many channels runs on through time, with its state in the nearest cache.
+    NARROW = 64
+    # The steps of the widest tile, over which the fetch of its state is shared.
+    LEAST_HEIGHT = 8
+
 GROUP = LANES
 COMMON = {"threshold": THRESHOLD, "count": COUNT, "inverted": INVERTED, "finished": FINISHED}
 
@@ -219,10 +225,10 @@ cdef bint run_by_tile(
     cdef prepared_steps notes
     cdef tile work
     cdef Py_ssize_t width = min(lanes, source.tile_lanes, estimator.tile_lanes)
-    cdef Py_ssize_t samples = TILE_SAMPLES if source.tile_lanes > 64 else TILE_SAMPLES // 2
-    cdef Py_ssize_t height = max(8, samples // (1 if width == 1 else whole_groups(width)))
+    cdef Py_ssize_t samples = TILE_SAMPLES if source.tile_lanes > NARROW else TILE_SAMPLES // 2
+    cdef Py_ssize_t height = max(<Py_ssize_t>LEAST_HEIGHT, samples // (1 if width == 1 else whole_groups(width)))
     # A recording in rows is read in its own order, unless the state is the larger thing to fetch.
-    cdef bint by_rows = width > 64
+    cdef bint by_rows = width > NARROW
     cdef Py_ssize_t first = 0, length, top, left
     cdef int64_t finish = estimator._ticks
     work.bits, work.applied, work.history, work.finish = NULL, NULL, estimator.history, &finish

@@ -78,4 +78,14 @@ static ptrdiff_t read_tile(const brackets *signal, ptrdiff_t steps, ptrdiff_t la
     return steps * lanes;
 }
 
-const compare_kernels KERNEL_TABLE(compare) = {read_tile};
+static void open_gaps(double *samples, double *missing, ptrdiff_t count)
+{
+    for (ptrdiff_t i = 0; i < count; i += WIDTH) {
+        vmask gap = vload(missing + i) != 0;
+        vdouble sample = vload(samples + i);
+        vstore(samples + i, vselect(gap, vsplat(INFINITY), sample));
+        vstore(missing + i, vselect(gap, vsplat(-INFINITY), sample));
+    }
+}
+
+const compare_kernels KERNEL_TABLE(compare) = {read_tile, open_gaps};

@@ -68,11 +68,11 @@ INLINE void bracket_in_lanes(const double *cells, const uint16_t *offsets, ptrdi
         vdouble values = vload(value.data + lane), scales = vload(scale.data + lane);
         for (ptrdiff_t w = 0; w < words; w++)
 #pragma GCC unroll 4
-            for (int part = 0; part < STEPS_PER_WORD; part++) {
-                ptrdiff_t step = w * STEPS_PER_WORD + part, at = step * lanes + lane;
+            for (int place = 0; place < STEPS_PER_WORD; place++) {
+                ptrdiff_t step = w * STEPS_PER_WORD + place, at = step * lanes + lane;
                 if (value.stride) values = vload(value.data + step * value.stride + lane);
                 if (scale.stride) scales = vload(scale.data + step * scale.stride + lane);
-                store_bracket(cells, offsets + (w * lanes + lane) * STEPS_PER_WORD + part,
+                store_bracket(cells, offsets + (w * lanes + lane) * STEPS_PER_WORD + place,
                               STEPS_PER_WORD, values, scales, lower + at, upper + at);
             }
     }
