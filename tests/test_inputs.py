@@ -342,7 +342,15 @@ def bad_values(name, value):
     if isinstance(value, tuple):
         ends = bad_values(name, value[1]).items()
         return {"single": value[:1], "swapped": value[::-1]} | {k: (value[0], v) for k, v in ends}
-    items = {"nan": np.nan, "None": None, "string": "1", "complex": 1 + 1j, "duration": np.timedelta64(1, "ns")}
+    items = {
+        "nan": np.nan,
+        "None": None,
+        "string": "1",
+        "complex": 1 + 1j,
+        "duration": np.timedelta64(1, "ns"),
+    }
+    if name == "rng":  # any integer will do as a seed
+        del items["duration"]
     if name in BIT_ARGUMENTS:
         items |= {"2": 2, "-1": -1, "half": 0.5}
     elif type(value) is int:
@@ -417,7 +425,23 @@ def test_a_bad_value_is_named_and_changes_nothing(title):
 
 
 # Data whose rows belong together.
-PAIRED = "X y u output adapt bits threshold thresholds ones trials seen low high codes by".split()
+PAIRED = [
+    "X",
+    "y",
+    "u",
+    "output",
+    "adapt",
+    "bits",
+    "threshold",
+    "thresholds",
+    "ones",
+    "trials",
+    "seen",
+    "low",
+    "high",
+    "codes",
+    "by",
+]
 
 
 @pytest.mark.parametrize("title", CALLS)
@@ -426,7 +450,9 @@ def test_pandas_rows_with_different_labels_are_not_paired(title):
     rows = {k: v for k, v in given.items() if k in PAIRED and np.ndim(v) and len(v) > len(VALUES)}
     for first, second in itertools.combinations(rows, 2):
         if len(rows[first]) == len(rows[second]):
-            one, other = ((pd.Series, pd.DataFrame)[rows[k].ndim - 1](rows[k]) for k in (first, second))
+            one, other = (
+                (pd.Series, pd.DataFrame)[rows[k].ndim - 1](rows[k]) for k in (first, second)
+            )
             other.index = other.index[::-1]
             with noting(f"{first} and {second}"), pytest.raises(ValueError, match="pandas index"):
                 call(title, **{first: one, second: other})

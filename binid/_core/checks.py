@@ -164,7 +164,9 @@ def as_flag(name: str, value: Any) -> bool:
     """A switch. Strings such as "False" are refused, since they would read as true."""
     if type(value) is bool:
         return value
-    if not isinstance(value, numbers.Integral | np.bool_) or not (_is_number(value) and value in (0, 1)):
+    if not isinstance(value, numbers.Integral | np.bool_) or not (
+        _is_number(value) and value in (0, 1)
+    ):
         raise TypeError(f"{name} must be True or False; got {reprlib.repr(value)}")
     return bool(value)
 

@@ -129,7 +129,9 @@ def _lines(noise: Noise) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray
     cdf = _cdf(noise, knots)
     divisions = np.full(len(knots) - 1, _MOST_DIVISIONS)
     for _ in range(_MOST_ROUNDS):
-        knots, cdf = _add_knots(noise, knots, cdf, _subdivide(knots[:-1], np.diff(knots), divisions))
+        knots, cdf = _add_knots(
+            noise, knots, cdf, _subdivide(knots[:-1], np.diff(knots), divisions)
+        )
         width, rise = np.diff(knots), np.diff(cdf)
         # A smooth F strays from its chord by an eighth of what a neighbour's slope would add.
         # The constant allows for rounding in F.

@@ -226,7 +226,8 @@ cdef bint run_by_tile(
     cdef tile work
     cdef Py_ssize_t width = min(lanes, source.tile_lanes, estimator.tile_lanes)
     cdef Py_ssize_t samples = TILE_SAMPLES if source.tile_lanes > NARROW else TILE_SAMPLES // 2
-    cdef Py_ssize_t height = max(<Py_ssize_t>LEAST_HEIGHT, samples // (1 if width == 1 else whole_groups(width)))
+    cdef Py_ssize_t height = samples // (1 if width == 1 else whole_groups(width))
+    height = max(height, <Py_ssize_t>LEAST_HEIGHT)
     # A recording in rows is read in its own order, unless the state is the larger thing to fetch.
     cdef bint by_rows = width > NARROW
     cdef Py_ssize_t first = 0, length, top, left

@@ -11,7 +11,8 @@ typedef struct {
      * Returns how many are done, step by step: all, unless the sensor failed. */
     ptrdiff_t (*read)(const brackets *signal, ptrdiff_t steps, ptrdiff_t lanes,
                       const double *thresholds, int8_t *bits, ptrdiff_t bits_stride);
-    /* Turns samples and their mask into the lower and the upper ends of brackets, in whole vectors. */
+    /* Turns samples and their mask into the lower and the upper ends of brackets, in whole vectors.
+     */
     void (*open_gaps)(double *samples, double *missing, ptrdiff_t count);
 } compare_kernels;
 
