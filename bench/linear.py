@@ -1,5 +1,6 @@
-"""Risk, its minimisation and adaptive filters."""
+"""Risk and its minimisation."""
 
+import itertools
 import tracemalloc
 
 import numba
@@ -52,6 +53,45 @@ def fir_fit(taps, colour):
         {"FFT + solve_toeplitz (inexact)": lambda: toeplitz_fit(u, y, taps)},
         3,
         close(0.05),
+    )
+
+
+def toeplitz_blocks_fit(u, y, taps):
+    length = scipy.fft.next_fast_len(len(y) + taps, real=True)
+    spectra, target = scipy.fft.rfft(u.T, length), scipy.fft.rfft(y, length)
+    blocks = {}
+    for i, j in itertools.combinations_with_replacement(range(len(spectra)), 2):
+        lags = scipy.fft.irfft(spectra[i] * spectra[j].conj(), length)
+        blocks[i, j] = scipy.linalg.toeplitz(lags[-np.arange(taps)], lags[:taps])
+        blocks[j, i] = blocks[i, j].T
+    gram = np.block([[blocks[i, j] for j in range(len(spectra))] for i in range(len(spectra))])
+    cross = scipy.fft.irfft(target * spectra.conj(), length)[:, :taps]
+    return scipy.linalg.solve(gram, cross.ravel(), assume_a="pos")
+
+
+def two_input_fit(taps):
+    u, y, _ = echo(taps, 0)
+    other = np.random.default_rng(0).normal(size=len(u)) + 0.5 * np.roll(u, 3)
+    u, y = np.c_[u, other], y + 0.3 * other
+    return Job(
+        f"FIR least squares, 1e6 × {taps}, two inputs",
+        lambda: binid.minimize_risk(binid.Lagged(u, taps), y).coef,
+        {"FFT + block Toeplitz (inexact)": lambda: toeplitz_blocks_fit(u, y, taps)},
+        2,
+        close(0.05),
+    )
+
+
+def masked_fit():
+    X, y, _ = regression(100_000, 40, 0)
+    kept = np.random.default_rng(0).random(len(y)) > 0.1
+    masked = np.ma.MaskedArray(y, ~kept)
+    return Job(
+        "least squares, 100,000 × 40, a tenth masked",
+        lambda: binid.minimize_risk(X, masked).coef,
+        {"lstsq": lambda: np.linalg.lstsq(X[kept], y[kept])[0]},
+        2,
+        close(1e-12),
     )
 
 
@@ -181,122 +221,12 @@ def huber_fit(colour, k=1.345):
     )
 
 
-@numba.njit(fastmath=True)
-def textbook_nlms(u, y, taps, step, regularization):
-    padded = np.concatenate((np.zeros(taps), u))
-    weights, errors, energy = np.zeros(taps), np.empty(len(u)), 0.0
-    for t in range(len(u)):
-        x = padded[t + 1 : t + 1 + taps]
-        energy += u[t] ** 2 - padded[t] ** 2
-        prediction = 0.0
-        for j in range(taps):
-            prediction += weights[j] * x[j]
-        errors[t] = y[t] - prediction
-        gain = step * errors[t] / (energy + regularization)
-        for j in range(taps):
-            weights[j] += gain * x[j]
-    return errors
-
-
-@numba.njit(fastmath=True)
-def fused_nlms(u, y, taps, step, regularization):
-    """Each update shares its pass over the weights with the next prediction."""
-    padded = np.concatenate((np.zeros(taps), u))
-    weights, errors, energy, gain = np.zeros(taps), np.empty(len(u)), 0.0, 0.0
-    for t in range(len(u)):
-        last, x = padded[t : t + taps], padded[t + 1 : t + 1 + taps]
-        energy += u[t] ** 2 - padded[t] ** 2
-        prediction = 0.0
-        for j in range(taps):
-            weight = weights[j] + gain * last[j]
-            weights[j] = weight
-            prediction += weight * x[j]
-        errors[t] = y[t] - prediction
-        gain = errors[t] * (step / (energy + regularization))
-    return errors
-
-
-def nlms(taps, colour):
-    u, y, _ = echo(taps, COLOURS[colour])
-    return Job(
-        f"NLMS, 1e6 samples, {taps} taps, {colour}",
-        lambda: binid.NLMS(taps).update(u, y),
-        {
-            "numba": lambda: textbook_nlms(u, y, taps, 0.5, 1e-6),
-            "numba, fused": lambda: fused_nlms(u, y, taps, 0.5, 1e-6),
-        },
-        2,
-        lambda ours, theirs: ours[-(10**5) :].std() < 1.05 * theirs[-(10**5) :].std(),
-    )
-
-
-@numba.njit(fastmath=True)
-def nlms_frame(u, y, line, weights, energy):
-    """`fused_nlms` on a stream. `line` has the past input, and room for a frame."""
-    taps, errors, gain = len(weights), np.empty(len(u)), 0.0
-    line[taps : taps + len(u)] = u
-    for t in range(len(u)):
-        last, x = line[t : t + taps], line[t + 1 : t + 1 + taps]
-        energy[0] += u[t] ** 2 - line[t] ** 2
-        prediction = 0.0
-        for j in range(taps):
-            weight = weights[j] + gain * last[j]
-            weights[j] = weight
-            prediction += weight * x[j]
-        errors[t] = y[t] - prediction
-        gain = errors[t] * (0.5 / (energy[0] + 1e-6))
-    newest = line[len(u) : len(u) + taps]
-    for j in range(taps):
-        weights[j] += gain * newest[j]
-    for j in range(taps):
-        line[j] = newest[j]
-    return errors
-
-
-@numba.njit(fastmath=True)
-def nlms_sample(u, y, ring, weights, place):
-    """Each input is stored twice in `ring`, so that the window never wraps."""
-    taps = len(weights)
-    place[0] = at = place[0] - 1 if place[0] else taps - 1
-    ring[at] = ring[at + taps] = u
-    x, energy = ring[at : at + taps], 1e-6
-    for j in range(taps):
-        y -= weights[j] * x[j]
-        energy += x[j] * x[j]
-    gain = 0.5 * y / energy
-    for j in range(taps):
-        weights[j] += gain * x[j]
-    return y
-
-
-def streamed_nlms(taps, frame, n=32_000):
-    u, y, _ = echo(taps, 0, n)
-    pieces = [signal.tolist() if frame == 1 else signal.reshape(-1, frame) for signal in (u, y)]
-    calls = list(zip(*pieces, strict=True))
-
-    def ours():
-        update = binid.NLMS(taps).update
-        return [update(u, y) for u, y in calls]
-
-    def theirs():
-        line, weights = np.zeros(2 * taps + frame), np.zeros(taps)
-        step, kept = (nlms_sample, np.zeros(1, int)) if frame == 1 else (nlms_frame, np.zeros(1))
-        return [step(u, y, line, weights, kept) for u, y in calls]
-
-    return Job(
-        f"NLMS, {taps} taps, {'one sample' if frame == 1 else f'{frame} samples'} a call",
-        ours,
-        {"numba": theirs},
-        1 if frame == 1 else 2,
-        lambda ours, theirs: np.ravel(ours)[-4000:].std() < 1.05 * np.ravel(theirs)[-4000:].std(),
-        units=len(calls),
-    )
-
-
 def jobs():
     for colour in COLOURS:
         yield from (fir_fit(taps, colour) for taps in (64, 512))
+    yield from (two_input_fit(taps) for taps in (64, 512))
     yield from (array_fit(*size) for size in ((50, 5), (2000, 12), (100_000, 40)))
+    yield masked_fit()
     yield from (fir_risk(taps) for taps in (16, 100, 160, 256, 512))
     yield many_risks("absolute", "absolute", add_absolute)
     yield many_risks("Huber", binid.Huber(1), add_huber)
@@ -305,17 +235,6 @@ def jobs():
         yield quantile_fit("absolute", "absolute", 0.5, colour)
         yield quantile_fit("pinball 0.9", binid.Pinball(0.9), 0.9, colour)
         yield huber_fit(colour)
-        yield from (nlms(taps, colour) for taps in (64, 256, 1024))
-    yield from (streamed_nlms(*sizes) for sizes in ((128, 1), (128, 80), (512, 160)))
-
-
-def samples_to_converge(canceller, u, y, path):
-    """Until the weights are within −40 dB of the path."""
-    for start in range(0, len(u), 64):
-        canceller.update(u[start : start + 64], y[start : start + 64])
-        if np.linalg.norm(canceller.coef - path) < 0.01 * np.linalg.norm(path):
-            break
-    return canceller.n
 
 
 def report():
@@ -331,11 +250,3 @@ def report():
             exact = np.linalg.lstsq(rows, y[taps - 1 :])[0]
             difference = abs(coef - exact).max() / abs(exact).max()
             print(f"| {n:,} × {taps}, {colour} | {difference:.0e} | {peak / 1e6:.1f} MB |")
-    print("\n| length of the path | samples to −40 dB | with no regularisation |\n|---|---|---|")
-    u, y, path = echo(256, 0, 20_000, noise=1e-3)
-    for gain in (0.1, 0.3, 1, 10, 30_000):
-        automatic, plain = (
-            samples_to_converge(binid.NLMS(256, regularization=given), u, gain * y, gain * path)
-            for given in (None, 0)
-        )
-        print(f"| {gain:,} | {automatic:,} | {plain:,} |")

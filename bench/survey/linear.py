@@ -1,4 +1,4 @@
-"""Risk, its minimisation and adaptive filters."""
+"""Risk and its minimisation."""
 
 import functools
 
@@ -55,6 +55,16 @@ def lagged_data(n, taps, form="float64", kind="white", poles=0):
     return binid.Lagged(u, taps, output=y, poles=poles), y, np.r_[path, np.zeros(poles)]
 
 
+def several_inputs(n, taps):
+    u, y, _ = table(n + taps - 1, 3)
+    return binid.Lagged(u, taps), y, np.ones(3 * taps)
+
+
+def with_gaps(data, n, period):
+    X, y, coef = data(n)
+    return X, np.ma.MaskedArray(y, np.arange(len(y)) % period == 0), coef
+
+
 def predict(data, n):
     X, _, coef = data(n)
     return lambda: X @ coef
@@ -85,21 +95,6 @@ def contains(data, n, **options):
     X, y, coef = data(n)
     found = binid.minimize_risk(X, y, **options)
     return lambda: found.contains(X, y, coef)
-
-
-def stream(make, taps, n, form="float64", frame=None, flags=False):
-    u, y = (FORMS[form](signal[:n]) for signal in echo(n, taps)[:2])
-    canceller, adapt = make(taps), np.arange(n) % 900 < 800 if flags else True
-    if frame is None:
-        return lambda: canceller.update(u, y, adapt=adapt)
-    parts = [t if frame == 1 else slice(t, t + frame) for t in range(0, n, frame)]
-    frames = [(u[part], y[part]) for part in parts]
-    return lambda: [canceller.update(*pair) for pair in frames]
-
-
-def resume(taps):
-    canceller = binid.NLMS(taps)
-    return lambda: binid.NLMS.from_state(canceller.state()).coef
 
 
 def case(name, call, data, usual, small=50, **options):
@@ -168,23 +163,19 @@ def fits():
         yield case(f"contains, {place}", contains, array(11), 30_001, constraint=constraint)
 
 
-def filters():
-    def add(name, make, taps, usual=20_001, **options):
-        return Case(name, functools.partial(stream, make, taps, **options), "sample", 1, usual)
-
-    for taps in (5, 50, 300, 2000):
-        yield add(f"NLMS, {taps} taps", binid.NLMS, taps)
-        yield add(f"NLMS, {taps} taps, sample by sample", binid.NLMS, taps, 501, frame=1)
-        for frame in (80, 441):
-            yield add(f"NLMS, {taps} taps, frames of {frame}", binid.NLMS, taps, frame=frame)
-    for form in [*SIGNAL_FORMS[1:], "list"]:
-        yield add(f"NLMS, 50 taps, frames of 80, {form}", binid.NLMS, 50, form=form, frame=80)
-    yield add("NLMS, 50 taps, flags", binid.NLMS, 50, flags=True)
-    yield add("NLMS, 50 taps, fixed", functools.partial(binid.NLMS, regularization=0.1), 50)
-    yield add("LMS, 50 taps", functools.partial(binid.LMS, step=1e-3), 50)
-    yield Case("NLMS, save and resume", resume, "tap", 5, 2000)
+def inputs_and_gaps():
+    for taps in (7, 90, 300):
+        data = functools.partial(several_inputs, taps=taps)
+        yield case(f"Lagged @ coef, 3 inputs of {taps} taps", predict, data, 70_001, 1500)
+        yield case(f"risk, 3 inputs of {taps} taps", risk, data, 70_001, 1500)
+        yield case(f"fit, 3 inputs of {taps} taps", fit, data, 70_001, 1500)
+    for title, data in {"11 columns": array(11), "90 taps": lagged(90)}.items():
+        for period in (10, 300, 9000):
+            gapped = functools.partial(with_gaps, data, period=period)
+            yield case(f"risk, {title}, a gap every {period}", risk, gapped, 70_001, 500)
+            yield case(f"fit, {title}, a gap every {period}", fit, gapped, 70_001, 500)
 
 
 def cases():
-    for group in (predictions, risks, fits, filters):
+    for group in (predictions, risks, fits, inputs_and_gaps):
         yield from group()

@@ -46,7 +46,7 @@ cdef class Ridge:
         return slope
 
     cdef bint by_cholesky(self, double penalty) except -1:
-        cdef cnp.ndarray hessian = self.gram.copy(), pull
+        cdef cnp.ndarray hessian = self.gram.copy(), score
         cdef double *change
         cdef Py_ssize_t j
         for j in range(self.held):
@@ -60,13 +60,13 @@ cdef class Ridge:
         change = doubles(self.change)
         # Each round gains four digits or more, up to those of a QR.
         for _ in range(4):
-            pull = self.slope()
+            score = self.slope()
             for j in range(self.held):
-                doubles(pull)[j] -= penalty * (doubles(self.coef)[j] + change[j])
-            solve(doubles(self.root), self.dim, self.dim, True, doubles(pull))
-            solve(doubles(self.root), self.dim, self.dim, False, doubles(pull))
+                doubles(score)[j] -= penalty * (doubles(self.coef)[j] + change[j])
+            solve(doubles(self.root), self.dim, self.dim, True, doubles(score))
+            solve(doubles(self.root), self.dim, self.dim, False, doubles(score))
             for j in range(self.dim):
-                change[j] += doubles(pull)[j]
+                change[j] += doubles(score)[j]
         return True
 
     cdef sort_rows(self):

@@ -85,9 +85,9 @@ cdef class Barrier:
 
     def predict(self, residuals):
         """Sets the `weights` of the Newton system. Returns the slopes that it must balance."""
-        cdef cnp.ndarray given = as_vector(residuals, self.count), pulls = np.empty(self.count)
+        cdef cnp.ndarray given = as_vector(residuals, self.count), aimed = np.empty(self.count)
         cdef const double *r = doubles(given)
-        cdef double *pull = doubles(pulls)
+        cdef double *aim = doubles(aimed)
         cdef double products = 0, room
         cdef Py_ssize_t i
         for i in range(self.count):
@@ -97,16 +97,16 @@ cdef class Barrier:
             )
             self.over_aim[i] = self.under_aim[i] = 0
             self.slope_move[i] = self.weight[i] * (r[i] - self.curvature * self.slope[i])
-            pull[i] = self.slope[i] + self.slope_move[i]
+            aim[i] = self.slope[i] + self.slope_move[i]
             products += self.over[i] * self.below[i] + self.under[i] * self.above[i]
         self.products = products
-        return pulls
+        return aimed
 
     def correct(self, residuals):
         """Aims at the central path, allowing for the predicted move. Returns as `predict` does."""
-        cdef cnp.ndarray given = as_vector(residuals, self.count), pulls = np.empty(self.count)
+        cdef cnp.ndarray given = as_vector(residuals, self.count), aimed = np.empty(self.count)
         cdef const double *r = doubles(given)
-        cdef double *pull = doubles(pulls)
+        cdef double *aim = doubles(aimed)
         cdef double shrink = larger(0, 1 + (
             self.slope_length * self.by_slope + self.multiplier_length * self.by_multiplier
             + self.slope_length * self.multiplier_length * self.by_both
@@ -120,8 +120,8 @@ cdef class Barrier:
             self.slope_move[i] = self.weight[i] * (
                 r[i] - self.curvature * self.slope[i] - self.over_aim[i] + self.under_aim[i]
             )
-            pull[i] = self.slope[i] + self.slope_move[i]
-        return pulls
+            aim[i] = self.slope[i] + self.slope_move[i]
+        return aimed
 
     def follow(self, changes):
         """Completes the move, given how the Newton step changes each prediction."""

@@ -54,13 +54,13 @@ class Descent:
         self, coef: FloatArray, newton: bool = False, weights: FloatArray | None = None
     ) -> Step | None:
         """One step for the sum of weights × loss, or None if its model has no minimum."""
-        whitening, pull = self.task.whitening, np.zeros(len(coef))
+        whitening, score = self.task.whitening, np.zeros(len(coef))
 
         def weighted_blocks() -> Iterator[tuple[FloatArray, FloatArray]]:
             for place, rows in self.task.problem:
                 slope, curvature, bound = derivatives(self.loss, rows.residuals(coef))
                 share = 1.0 if weights is None else weights[place]
-                pull[:] += rows.weighted_sum(slope * share)
+                score[:] += rows.weighted_sum(slope * share)
                 bend = (curvature if newton else bound) * share
                 yield from ((block, bend[within]) for within, block in rows.blocks())
 
@@ -69,7 +69,7 @@ class Descent:
             hessian += 1e-14 * hessian.trace() * np.eye(whitening.rank)
         found = cholesky(hessian, 1e8)
         return (
-            self.task.region.step(whitening, coef, whitening.whiten(pull), found[0])
+            self.task.region.step(whitening, coef, whitening.whiten(score), found[0])
             if found
             else None
         )

@@ -27,7 +27,7 @@ class _Point:
     coef: FloatArray
     # −1, 0 or 1 for a residual below, within or above ±k.
     sides: NDArray[np.int8]
-    pull: FloatArray
+    score: FloatArray
     total: float = 0.0
     # Known only after a whole Newton step.
     gap: float = math.inf
@@ -45,7 +45,7 @@ def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
         diagonal = hessian.diagonal().tolist()
         found = cholesky(hessian, 1e4) if min(diagonal) > 1e-8 else None
         if found:
-            step = region.step(whitening, point.coef, point.pull, found[0])
+            step = region.step(whitening, point.coef, point.score, found[0])
             slope = min(loss.k, math.sqrt(point.total / count))
             noise = count * (task.rounding(point.coef) + EPS * whitening.condition * slope) ** 2
             if max(point.gap, step.size) <= 16 * noise:
@@ -62,7 +62,7 @@ def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
         found = cholesky(task.gram(_reweighted(task, loss, point.coef)), 1e6)
         if detours > 4 or not found:
             break
-        point = _visit(task, loss, region.step(whitening, point.coef, point.pull, found[0]).coef)
+        point = _visit(task, loss, region.step(whitening, point.coef, point.score, found[0]).coef)
     design = whole_design(task, point.coef)
     return interior_point(task, design, point.coef, -loss.k, loss.k, curvature=1.0)
 
@@ -93,8 +93,8 @@ def _visit(
         assumed = None if last is None else last[place]
         gap, slope = huber_slopes(y, predictions, k, point.sides[place], assumed)
         misfit, steepest = misfit + gap, max(steepest, slope)
-        point.pull += rows.weighted_sum(predictions)
-    point.pull = task.whitening.whiten(point.pull)
+        point.score += rows.weighted_sum(predictions)
+    point.score = task.whitening.whiten(point.score)
     if last is not None:
         point.gap = abs(k / steepest * misfit + (1 - k / steepest) * point.total)
     return point

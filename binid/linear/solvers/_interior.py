@@ -15,6 +15,10 @@ from binid.linear.solvers._design import Design
 from binid.linear.solvers._region import Step
 from binid.linear.solvers._task import Solution, Task, typical_size
 
+# The barrier starts at this share of a typical row's loss, and each step goes this share of the
+# way to the nearest bound. Lower starts and longer steps save iterations, until a row jams.
+_START, _STRIDE = 0.3, 0.9995
+
 
 def imbalance_share(imbalance: float, slope: float, curvature: float, total: float) -> float:
     """The share of the `total` loss by which unbalanced slopes can overstate the lowest one.
@@ -43,13 +47,11 @@ def interior_point(
     residuals, inherited = design.residuals(coef), task.rounding(coef)
     typical, widths = typical_size(residuals), np.atleast_1d(high - low)
     spread = max(typical, 0.01 * float(abs(residuals).sum()) / len(residuals))
-    barrier = Barrier(residuals, low, high, curvature, 0.3 * spread * typical_size(widths))
+    barrier = Barrier(residuals, low, high, curvature, _START * spread * typical_size(widths))
     width = float(widths.sum()) / len(widths) * len(residuals) / count
     normal: FloatArray | None = None
-    best, least_slope = (
-        Solution(coef, barrier.gap(residuals) / count),
-        typical_size(np.atleast_1d(np.minimum(-low, high))),
-    )
+    least_slope = typical_size(np.atleast_1d(np.minimum(-low, high)))
+    best = Solution(coef, barrier.gap(residuals) / count)
     # If y is mostly zero, residuals and weights can vanish together, and leave no scale to stop at.
     least, best_gap = 0.01 * typical_size(residuals[residuals != 0]), best.gap
     for _ in range(200):
@@ -58,15 +60,15 @@ def interior_point(
         enough = steepness * (precision * scale + task.rounding(coef) / 4)
         if best_gap <= max(task.deficiency, enough):
             break
-        pulls = barrier.predict(residuals)
+        aimed = barrier.predict(residuals)
         if not barrier.products / count > 1e-6 * max(enough, EPS * best_gap):
             break
         root = _damped_root(design.gram(barrier.weights))
         if root is None:
             break
-        _follow(task, design, barrier, coef, pulls, root)
+        _follow(task, design, barrier, coef, aimed, root)
         step = _follow(task, design, barrier, coef, barrier.correct(residuals), root)
-        normal = _blend(normal, step.normal, barrier.advance(0.9995))
+        normal = _blend(normal, step.normal, barrier.advance(_STRIDE))
         coef = step.coef
         residuals = design.residuals(coef)
         typical = typical_size(residuals)
@@ -83,10 +85,8 @@ def interior_point(
         gap = gap / count + imbalance * typical / math.sqrt(count)
         proven = gap + share * total / count if share > task.tolerance else gap
         if proven < best_gap:
-            best, best_gap = (
-                Solution(coef, gap, None, imbalance, steepness * scale, inherited),
-                proven,
-            )
+            best = Solution(coef, gap, None, imbalance, steepness * scale, inherited)
+            best_gap = proven
     return best
 
 
@@ -102,18 +102,18 @@ def _follow(
     design: Design,
     barrier: Barrier,
     coef: FloatArray,
-    pulls: FloatArray,
+    aimed: FloatArray,
     root: FloatArray,
 ) -> Step:
     """Takes Newton's step, and moves the slopes so that they balance its normal."""
-    pull = design.weighted_sum(pulls)
-    step = task.region.step(task.whitening, coef, pull, root)
+    score = design.weighted_sum(aimed)
+    step = task.region.step(task.whitening, coef, score, root)
     changes = design.times(step.move)
     if step.normal is not None:
         # The weights amplify the constrained solver's error, so refine until the slopes balance.
         balanced = task.whitening.whiten(step.normal)
         for _ in range(2):
-            left = design.weighted_sum(pulls - barrier.weights * changes) - balanced
+            left = design.weighted_sum(aimed - barrier.weights * changes) - balanced
             changes += design.times(solve_upper(root, solve_upper(root, left, True)))
     barrier.follow(changes)
     return step

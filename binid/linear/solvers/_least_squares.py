@@ -35,10 +35,10 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
             require_usable_size("y", np.max([abs(rows.y).max() for _, rows in problem])[None])
         if whitening.rank == 0:
             return Solution(coef, 0.0, squares / count)
-        pull = whitening.whiten(sums)
-        step = task.region.step(whitening, coef, pull)
+        score = whitening.whiten(sums)
+        step = task.region.step(whitening, coef, score)
         change, coef = step.coef - coef, step.coef
-        left = squares - (2 * float(pull.dot(step.move)) - step.size)
+        left = squares - (2 * float(score.dot(step.move)) - step.size)
         # An inexact whitening leaves part of a step undone. Steps that stop shrinking are noise.
         stalled, last_size = step.size > last_size / 4, step.size
         gap = step.imbalance + step.size * (1 if stalled else min(16 * whitening.error, 1) ** 2)

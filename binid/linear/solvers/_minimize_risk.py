@@ -25,10 +25,10 @@ from binid.linear._losses import (
     slope_range,
 )
 from binid.linear._weights import Weights, lags_of
+from binid.linear.solvers._certificate import WILD, certify
 from binid.linear.solvers._constraints import Constraint, as_region
 from binid.linear.solvers._descent import Descent
 from binid.linear.solvers._huber import fit_huber
-from binid.linear.solvers._interior import imbalance_share
 from binid.linear.solvers._least_squares import least_squares
 from binid.linear.solvers._problem import Problem
 from binid.linear.solvers._quantile import fit_quantile
@@ -39,8 +39,6 @@ from binid.linear.solvers._truncated import fit_truncated
 MOST_WEIGHTS = 10_000
 # A start this many times the size of the solution costs it too many digits.
 _FAR = 100
-# A risk this many times the loss of a typical row is that of a few wild ones.
-_WILD = 1e3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -123,7 +121,7 @@ class RiskMinimum(Weights):
         """Whether the risks exceed the fit's by at most `room`, where their sums cannot tell."""
         fitted, picks = np.append(self.coef, self.intercept)[: data.X.dim], data.picks()
         residuals = data.y[picks] - data.X.take(picks) @ fitted
-        tame = _WILD * typical_size(loss_values(self.loss, residuals))
+        tame = WILD * typical_size(loss_values(self.loss, residuals))
         if self.risk <= tame:
             return True
         excess = np.zeros(len(candidates))
@@ -190,37 +188,22 @@ def minimize_risk(
         problem = Problem(data, region.free)
         task = Task(problem, find_whitening(problem), region, deficiency)
         solution = _solve(task, loss)
-    coef, risk, gap = problem.restore(solution.coef), solution.risk, solution.gap
+    coef, risk = problem.restore(solution.coef), solution.risk
     if risk is None or problem.centred:
         risk = float(mean_losses(data, coef[None], loss)[0])
     if not math.isfinite(risk):
         raise ValueError(
             f"the risk must be finite; got {risk} with loss={loss!r} and constraint={constraint!r}"
         )
-    slope = loss.k if isinstance(loss, Huber) else min(map(abs, slope_range(loss) or (1,)))
-    doubt = imbalance_share(solution.imbalance, slope, isinstance(loss, Huber), risk * data.count)
-    if doubt > task.tolerance:
-        gap, doubt = gap + doubt * risk, 0.0
-    if math.isfinite(gap):
-        gap = min(gap, abs(risk))
-    # A wild y must not make light of a gap that matters to all other rows.
-    tame = min(abs(risk), _WILD * solution.typical)
-    error = max(task.rounding(solution.coef), solution.inherited)
-    slope, share = _sensitivity(task, loss, risk, error)
-    # Ties under a constraint can stall an interior-point method a little short of rounding.
-    stall = gap - deficiency if gap - deficiency < 1e-9 * tame else 0.0
-    unfinished = not gap - deficiency <= max(slope * error + share * tame, stall)
-    if problem.centred:
-        error += problem.offset_rounding(coef)
-        slope, share = _sensitivity(task, loss, risk, error)
+    gap, rounding, noise, unfinished = certify(task, loss, solution, risk)
     deficient = task.whitening.rank < problem.dim
     return RiskMinimum(
         coef=coef[:dim],
         intercept=coef[-1] if regressors.intercept else 0.0,
         risk=risk,
         gap=gap,
-        rounding=max(slope * error + (share + doubt) * abs(risk), stall),
-        _noise=slope * error,
+        rounding=rounding,
+        _noise=noise,
         rank=task.whitening.rank,
         n=problem.count,
         loss=loss,
@@ -228,8 +211,19 @@ def minimize_risk(
         deficiency=deficiency,
         fitted_intercept=regressors.intercept,
         status=Status(Status.UNFINISHED * unfinished | Status.NOT_UNIQUE * deficient),
+        _causes=_causes(loss) if unfinished else None,
         **lags_of(X),
     )
+
+
+def _causes(loss: Loss) -> dict[Status, str]:
+    if callable(plain_loss(loss)):
+        cause = "coef is a local minimum, and no bound is known for a loss of your own"
+    elif isinstance(loss, Truncated):
+        cause = "coef is a local minimum; a smaller lam or a tighter constraint narrows the gap"
+    else:
+        cause = "rounding kept the gap above the deficiency: allow more, or fit fewer weights"
+    return {Status.UNFINISHED: cause}
 
 
 def _solve(task: Task, loss: Loss) -> Solution:
@@ -265,12 +259,3 @@ def _dwarfs_targets(task: Task, coef: FloatArray) -> bool:
     """Whether the terms of a prediction are far larger than the typical y that is not zero."""
     sizes = [size for _, rows in task.problem if (size := typical_size(rows.y[rows.y != 0]))]
     return task.rounding(coef) > _FAR * EPS * min(sizes, default=math.inf)
-
-
-def _sensitivity(task: Task, loss: Loss, risk: float, error: float) -> tuple[float, float]:
-    """How rounding moves the risk: per unit of the predictions' `error`, and as a share of it."""
-    plain, share = plain_loss(loss), 16 * EPS * task.whitening.condition
-    slope = 1.0 if slope_range(plain) else 2 * math.sqrt(abs(risk)) + 4 * error
-    if isinstance(plain, Huber):
-        slope = min(slope, plain.k)
-    return 4 * slope, 2e-12 + (share**2 if plain == "squared" else share)

@@ -14,7 +14,7 @@ from binid.linear.solvers._box import box_support, least_squares_in_box
 
 @dataclasses.dataclass(slots=True)
 class Step:
-    """The minimiser over a region of the model ½ zᵀHz − pull·z, where z is a move along Z.
+    """The minimiser over a region of the model ½ zᵀHz − score·z, where z is a move along Z.
 
     Attributes
     ----------
@@ -75,11 +75,11 @@ class Region:
         self,
         whitening: Whitening,
         coef: FloatArray,
-        pull: FloatArray,
+        score: FloatArray,
         root: FloatArray | None = None,
     ) -> Step:
         """Newton's step from `coef`. H is rootᵀ root, or the identity."""
-        target = pull if root is None else solve_upper(root, pull, True)
+        target = score if root is None else solve_upper(root, score, True)
         move = target if root is None else solve_upper(root, target)
         new = coef + whitening.weights(move)
         if self._has_inside(new):
@@ -138,12 +138,12 @@ class BallRegion(Region):
         # Weights outside the span of the rows add length and nothing else. Heavy columns go first,
         # which keeps the QR accurate for each.
         order = np.argsort(-abs(model[:, :held]).max(axis=0))
-        span = np.zeros((dim, rank + dim - held))
-        span[order, :rank] = scipy.linalg.qr(model[:, order].T, mode="economic", pivoting=True)[0]
-        span[held:, rank:] = 1
-        start = coef @ span
-        change, normal = least_squares_in_ball(model @ span, target, start, rank, self._radius)
-        return self.project(span @ (start + change)), span @ change, span @ normal
+        basis = np.zeros((dim, rank + dim - held))
+        basis[order, :rank] = scipy.linalg.qr(model[:, order].T, mode="economic", pivoting=True)[0]
+        basis[held:, rank:] = 1
+        start = coef @ basis
+        change, normal = least_squares_in_ball(model @ basis, target, start, rank, self._radius)
+        return self.project(basis @ (start + change)), basis @ change, basis @ normal
 
 
 class BoxRegion(Region):

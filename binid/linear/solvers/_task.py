@@ -14,6 +14,9 @@ from binid.linear._spectra import is_long_filter
 from binid.linear.solvers._problem import Problem
 from binid.linear.solvers._region import Region
 
+# Ties can stall an interior-point method short of rounding, by up to this share of the risk.
+STALL = 1e-9
+
 
 def typical_size(values: FloatArray) -> float:
     """The median size of a few evenly spaced values, or 0 if there are none."""
@@ -34,7 +37,7 @@ class Task:
     @property
     def tolerance(self) -> float:
         """The share of the risk that an interior-point method may fail to account for."""
-        return max(1e-9, 16 * EPS * self.whitening.condition)
+        return max(STALL, 16 * EPS * self.whitening.condition)
 
     def rounding(self, coef: FloatArray) -> float:
         """The rounding error of a typical prediction."""

@@ -124,10 +124,10 @@ def _tangent_bound(
     """
     residuals = StreamedDesign(task).residuals(coef)
     slopes = derivatives(loss, residuals)[0]
-    pull = np.sum([rows.weighted_sum(slopes[place]) for place, rows in task.problem], axis=0)
-    reach = task.region.support(pull[None])[0] - pull @ coef
+    score = np.sum([rows.weighted_sum(slopes[place]) for place, rows in task.problem], axis=0)
+    reach = task.region.support(score[None])[0] - score @ coef
     if task.problem.X.intercept:
-        reach += max(pull[-1] * level for level in levels)
+        reach += max(score[-1] * level for level in levels)
     factor = 0.5 if isinstance(loss.loss, Huber) else 1.0
 
     def lowest_lines(place: slice, share: float) -> float:
