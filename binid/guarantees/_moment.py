@@ -9,9 +9,15 @@ from numpy.typing import ArrayLike
 from binid._core.checks import as_float, as_signal, require
 from binid._core.types import FloatArray
 from binid.guarantees._operands import as_target
-from binid.linear._constraints import Ball, Box, as_region
-from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_data, row_spans
+from binid.linear._inputs import (
+    RegressorsLike,
+    as_regressors,
+    require_aligned,
+    require_finite_data,
+    row_spans,
+)
 from binid.linear._losses import Loss, PlainLoss, Truncated, as_loss, loss_values
+from binid.linear.solvers._constraints import Ball, Box, as_region
 
 
 def dominating_function(
@@ -28,6 +34,7 @@ def dominating_function(
     loss
         As in `empirical_risk`. Your own function must not fall as the residual leaves zero.
     """
+    require_aligned(X, y=y)
     rows, loss = as_regressors(X), as_loss(loss)
     y = as_signal("y", y, rows.samples)
     if isinstance(constraint, Box):
@@ -66,7 +73,9 @@ def moment(
     X, y, constraint, loss
         As in `dominating_function`. For `method="truncated"` give the loss before truncation.
     confidence
-        If given, return the large-sample upper confidence limit of ρ at this level, from 0.5 up.
+        A margin, from 0.5 (none) to below 1: the mean of M² is raised by this quantile of
+        Student's t, in standard errors. It is no confidence limit. With 0.95 the result reaches ρ
+        in about 80% of Gaussian samples of 100 rows, and in under half with heavy tails.
     """
     if confidence is not None:
         confidence = as_float("confidence", confidence, 0.5, 1, "[)")
@@ -76,7 +85,7 @@ def moment(
     squares = np.square(np.divide(largest, unit or 1, out=largest), out=largest)
     mean_square = squares.sum() / n
     if confidence is not None:
-        require("the number of rows", n, n > 1, "at least 2 for a confidence limit")
+        require("the number of rows", n, n > 1, "at least 2 for a margin")
         variance = max(squares @ squares / n - mean_square**2, 0) / (n - 1)
         mean_square += scipy.special.stdtrit(n - 1, confidence) * math.sqrt(variance)
     return unit * math.sqrt(mean_square)

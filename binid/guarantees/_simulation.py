@@ -20,9 +20,9 @@ from binid._core.workers import Workers, as_workers, map_tasks, progress_bar
 from binid._stats.binomial import binomial_interval
 from binid.guarantees._operands import as_operand, as_whole
 from binid.guarantees._solution_set import Learner, Risk, SolutionSet
-from binid.linear._constraints import Constraint
 from binid.linear._inputs import RegressorsLike, as_regressors
 from binid.linear._losses import Loss, as_loss, plain_loss
+from binid.linear.solvers._constraints import Constraint
 
 Sample: TypeAlias = tuple[RegressorsLike, ArrayLike]
 Generate: TypeAlias = Callable[[int, np.random.Generator], Sample]

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from binid._core.status import Status
 from binid._core.types import FloatArray
 from binid._stats.factors import qr_triangle
-from binid.linear._constraints import Constraint, as_region
 from binid.linear._empirical_risk import empirical_risk
 from binid.linear._inputs import RegressorsLike, as_regressors, row_spans
 from binid.linear._losses import Loss, Truncated
-from binid.linear._minimize_risk import minimize_risk
+from binid.linear.solvers._constraints import Constraint, as_region
+from binid.linear.solvers._minimize_risk import minimize_risk
 
 Risk: TypeAlias = Callable[[FloatArray], float]
 

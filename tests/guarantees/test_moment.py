@@ -2,7 +2,9 @@ import itertools
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 from binid import Ball, Box, Huber, Lagged, Pinball, Truncated, empirical_risk
 from binid.guarantees import dominating_function, moment, truncated_loss
@@ -25,13 +27,20 @@ def test_dominating_function_is_the_largest_loss_on_the_boundary(loss):
         np.testing.assert_allclose(ours, largest, rtol=1e-5)
 
 
-def test_moment_and_its_upper_limit_against_a_closed_form():
+def test_moment_and_its_margin_against_a_closed_form():
     # M = (2|x|)², so ρ² = 16 E x⁴ = 48.
     draws = np.random.default_rng(0).normal(size=(200, 4000))
     options = {"y": np.zeros(4000), "constraint": Ball(2)}
     assert np.mean([moment(x, **options) for x in draws]) == pytest.approx(48**0.5, rel=0.01)
     covered = np.mean([moment(x, **options, confidence=0.9) >= 48**0.5 for x in draws])
     assert 0.8 < covered < 0.96
+
+
+def test_the_margin_is_students_limit_for_the_mean_square():
+    X, y = np.random.default_rng(0).normal(size=(2, 30))
+    squares = dominating_function(X, y, constraint=Ball(1)) ** 2
+    limit = stats.ttest_1samp(squares, 0, alternative="less").confidence_interval(0.9).high
+    assert moment(X, y, constraint=Ball(1), confidence=0.9) == pytest.approx(limit**0.5)
 
 
 def test_lagged_int16_equals_the_built_matrix():
@@ -63,6 +72,8 @@ def test_moment_follows_the_scale_of_the_data(scale, constraint):
         ({"y": [1, math.nan, 2]}, ValueError, "y must be finite; got nan at index 1"),
         ({"X": [[1, 1], [1, 1], [1, math.inf]]}, ValueError, r"X must be finite.*\(2, 1\)"),
         ({"y": [1, 1e200, 2]}, ValueError, "loss must be finite.*index 1"),
+        ({"X": pd.Series([1, 2, 3]), "y": pd.Series([1, 2, 3])[::-1]}, ValueError, "pandas index"),
+        ({"X": Lagged(pd.Series([1, 2]), 1), "y": pd.Series([1, 2])[::-1]}, ValueError, "index"),
         ({"loss": "l2"}, ValueError, "loss must be"),
         ({"confidence": 1}, ValueError, "confidence must be"),
         ({"X": [1], "y": [1], "confidence": 0.9}, ValueError, "at least 2"),
