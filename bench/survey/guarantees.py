@@ -1,4 +1,4 @@
-"""Sample sizes and their inputs."""
+"""Confidence regions, sample sizes and their inputs."""
 
 import functools
 
@@ -20,6 +20,7 @@ FORMULAS = {
     "convergence_rate": lambda x: guarantees.convergence_rate(x, 2.5),
     "growth_bound": lambda x: guarantees.growth_bound(1e4 // x, 7),
     "gaussian_sample_size": lambda x: guarantees.gaussian_sample_size(x, 0.03, 2.5, 7),
+    "least_squares_sample_size": lambda x: guarantees.least_squares_sample_size(x, 0.03, 2.5, 7),
 }
 CONSTRAINTS = {"ball": binid.Ball(2), "box": binid.Box(-1, 2)}
 
@@ -60,6 +61,14 @@ def simulation(trials, **options):
 
 
 def cases():
+    region = functools.partial(guarantees.confidence_region, rng=0)
+    for form in ("float64", "float32", "int16", "Fortran"):
+        yield per_row(f"confidence_region, {form}", region, form)
+    yield per_row("confidence_region, 90 taps", region, taps=90)
+    for option in ({"intercept": True}, {"block": 1}, {"confidence": 0.999}):
+        yield per_row(
+            f"confidence_region, {next(iter(option))}", functools.partial(region, **option)
+        )
     for name, bound in BOUNDS.items():
         for method in ("erm", "truncated", "published"):
             yield per_problem(f"{name}, {method}", functools.partial(bound, method=method))
@@ -75,7 +84,7 @@ def cases():
             for form in ("float64", "float32", "int16", "Fortran"):
                 yield per_row(f"{name}, {form}", call, form)
             yield per_row(f"{name}, 90 taps", call, taps=90)
-        yield per_row(f"moment, {place}, confidence", functools.partial(call, confidence=0.95))
+        yield per_row(f"moment, {place}, margin", functools.partial(call, confidence=0.95))
     for name, options in {
         "least squares": {},
         "two threads": {"workers": 2},

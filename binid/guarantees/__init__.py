@@ -1,21 +1,26 @@
-"""How many samples identify a system: worst-case bounds, an exact law and simulation."""
+"""How many rows a linear fit will need, and how good it provably is."""
 
 from binid._core.public import publish as _publish
+from binid.guarantees._confidence_region import ConfidenceRegion, confidence_region
 from binid.guarantees._convergence_rate import convergence_rate, xi
 from binid.guarantees._gaussian_sample_size import gaussian_sample_size
 from binid.guarantees._growth_bound import growth_bound
+from binid.guarantees._least_squares_sample_size import least_squares_sample_size
 from binid.guarantees._moment import dominating_function, moment, truncated_loss
 from binid.guarantees._sample_complexity import accuracy, failure_probability, sample_complexity
 from binid.guarantees._simulation import Simulation, simulate_failure
 
 __all__ = [
+    "ConfidenceRegion",
     "Simulation",
     "accuracy",
+    "confidence_region",
     "convergence_rate",
     "dominating_function",
     "failure_probability",
     "gaussian_sample_size",
     "growth_bound",
+    "least_squares_sample_size",
     "moment",
     "sample_complexity",
     "simulate_failure",

@@ -1,12 +1,9 @@
 """The exact sample size of least squares with Gaussian regressors and noise."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._core.types import Floats
-from binid.guarantees._operands import Counts, as_counts, as_operand, as_whole, elementwise
+from binid.guarantees._operands import Counts, as_counts, as_plan, elementwise
 
 
 def gaussian_sample_size(
@@ -16,7 +13,8 @@ def gaussian_sample_size(
 
     Exact for independent zero-mean Gaussian rows of any nonsingular covariance and independent
     Gaussian noise: the excess risk is then σ² dim/(n − dim + 1) times an F(dim, n − dim + 1)
-    variable. The arguments broadcast.
+    variable. The rows of a `Lagged` are not independent, and may need far more. The arguments
+    broadcast.
 
     Parameters
     ----------
@@ -34,13 +32,8 @@ def gaussian_sample_size(
     int or ndarray
         Counts, in the types that `sample_complexity` uses.
     """
-    from binid.guarantees._hotelling import sample_size
+    from binid.guarantees._least_squares import gaussian_size
 
-    operands: dict[str, Floats] = {
-        "epsilon": as_operand("epsilon", epsilon, 0),
-        "beta": as_operand("beta", beta, 0, 1),
-        "noise_variance": as_operand("noise_variance", noise_variance, 0, math.inf, "[)") + 0.0,
-        "dim": as_whole("dim", dim, 1e12),
-    }
+    operands = as_plan(epsilon, beta, noise_variance, dim)
     with np.errstate(all="ignore"):
-        return as_counts(elementwise(sample_size, operands, block=256))
+        return as_counts(elementwise(gaussian_size, operands, block=256))

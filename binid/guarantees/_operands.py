@@ -55,6 +55,16 @@ def as_target(epsilon: Any, rho: Any, deficiency: Any) -> dict[str, Floats]:
     return operands
 
 
+def as_plan(epsilon: Any, beta: Any, noise_variance: Any, dim: Any) -> dict[str, Floats]:
+    """ε, β, σ² and the number of weights of a least-squares fit."""
+    return {
+        "epsilon": as_operand("epsilon", epsilon, 0),
+        "beta": as_operand("beta", beta, 0, 1),
+        "noise_variance": as_operand("noise_variance", noise_variance, 0, math.inf, "[)") + 0.0,
+        "dim": as_whole("dim", dim, 1e12),
+    }
+
+
 def elementwise(
     formula: Callable[..., Any], operands: dict[str, Floats], block: int = 2**13
 ) -> Floats:

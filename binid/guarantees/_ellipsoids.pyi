@@ -1,0 +1,10 @@
+from typing import final
+
+from binid._core.types import FloatArray
+
+@final
+class Ellipsoids:
+    def __init__(
+        self, grams: FloatArray, scores: FloatArray, floors: FloatArray, kept: float
+    ) -> None: ...
+    def extents(self, directions: FloatArray, place: int) -> tuple[FloatArray, float]: ...

@@ -1,3 +1,0 @@
-import numpy as np
-
-sample_size: np.ufunc

@@ -1,0 +1,4 @@
+import numpy as np
+
+gaussian_size: np.ufunc
+proven_size: np.ufunc

@@ -1,0 +1,111 @@
+"""What the residuals say against a confidence region's model: independent noise around zero.
+
+Each check asks two things: whether the model is refuted, and whether that would harm the region.
+"""
+
+import math
+
+import numpy as np
+
+from binid._core.status import Status
+from binid._core.types import FloatArray, RealArray
+from binid.guarantees._signed_sums import ROUNDING, BlockedRows
+from binid.linear._inputs import RegressorsLike
+from binid.linear._lagged import Lagged
+
+# A sum of independent symmetric terms is so many times their root sum of squares about once in
+# 1,000 samples, whatever their sizes. Less finds more faults, and voids more sound regions.
+_SIGNIFICANT = 3.3
+# The same once correlation is proven, and the question is only whether it outlasts a block.
+_DRIFTING = 2.0
+# The variance of the score, over that of independent blocks, at which 95% falls to about 90%.
+_HARMFUL_VARIANCE = 1.3
+# Likewise for the shift that an omitted column gives the fit, as a share of the region's radius.
+_HARMFUL_SHIFT = 0.25
+# The pairings of residuals with rows that measure that variance. More steady it little.
+_PAIRINGS = 16
+
+_OFFSET = "the residuals have an offset: try intercept=True"
+_CORRELATED = (
+    "the residuals are correlated from one block of rows to the next: take more rows or a longer "
+    "block, or fit what the model leaves out"
+)
+
+
+def omitted_columns(X: RegressorsLike) -> dict[str, RealArray | float]:
+    """The columns that models most often lack, the constant first, each under its reason."""
+    columns: dict[str, RealArray | float] = {_OFFSET: 1.0}
+    if isinstance(X, Lagged):
+        inputs = X.u.reshape(len(X.u), -1).T
+        taps, delays = np.atleast_1d(X.taps), np.atleast_1d(X.delay)
+        for index, (u, count, delay) in enumerate(zip(inputs, taps, delays, strict=True)):
+            name = f"input {index}" if len(inputs) > 1 else "the input"
+            for lag, remedy in ((delay + count, "more taps"), (delay - 1, "a shorter delay")):
+                if lag >= 0:
+                    column = u[max(X.first - lag, 0) : len(u) - lag]
+                    if X.first < lag:  # the first complete row would reach before the record
+                        column = np.concatenate([u[:1], column])
+                    columns[f"the residuals follow {name} at lag {lag}: try {remedy}"] = column
+    return columns
+
+
+def refutations(rows: BlockedRows, omitted: list[str], reach: float) -> dict[Status, str]:
+    """The flags of a region of squared radius `reach`, with their reasons.
+
+    The targets of `rows` hold the residuals, and then the `omitted` columns, which this uses up.
+    """
+    causes = {Status.UNSTEADY: _CORRELATED} if _is_correlated(rows) else {}
+    lacks = [why for index, why in enumerate(omitted, 1) if _is_missing(rows, index, reach)]
+    return causes | {Status.MISFIT: "; ".join(lacks)} if lacks else causes
+
+
+def _is_missing(rows: BlockedRows, index: int, reach: float) -> bool:
+    """Whether y follows an omitted column, which then drags the fit along that column's own."""
+    residuals, column, fit = rows.targets[0], rows.targets[index], rows.fits[index]
+    explained = fit @ fit
+    left = column @ column - explained
+    shift = abs(residuals @ column) / left * math.sqrt(explained)
+    if not (left > ROUNDING * explained and shift > _HARMFUL_SHIFT * math.sqrt(reach)):
+        return False
+    rows.subtract(column, fit)
+    return abs(_score((residuals * column).reshape(-1, rows.block).sum(axis=1))) > _SIGNIFICANT
+
+
+def _is_correlated(rows: BlockedRows) -> bool:
+    """Whether correlated residuals make the score vary more than its blocks show.
+
+    A few dozen blocks show little, so the residuals are paired with the rows at several shifts.
+    """
+    # Short blocks are merged, so that correlation over about √n rows counts.
+    residuals, merged = rows.targets[0], max(math.isqrt(rows.count) // rows.block, 1)
+    # Strong, quick correlation shows best from row to row, and a faint, slow one in longer sums.
+    longest = merged * rows.block
+    by_row, between, by_block = (
+        _lag_score(residuals, k) for k in (1, math.isqrt(longest), longest)
+    )
+    if max(abs(by_row), between, by_block) <= _SIGNIFICANT:
+        return False
+    # A fit that can follow a constant absorbs the slowest drift, so what is left understates it.
+    if by_block > _DRIFTING and 2 * rows.fits[1] @ rows.fits[1] > rows.count:
+        return True
+    shifts = [rows.count * k // _PAIRINGS + k for k in range(_PAIRINGS)]
+    true = assumed = 0.0
+    last: FloatArray | float = 0.0
+    for scores in rows.shifted_scores(shifts, merged):
+        sums = np.add.reduceat(scores, np.arange(0, len(scores), merged))
+        true += np.vdot(sums, sums) + 2 * (np.vdot(sums[1:], sums[:-1]) + np.sum(sums[0] * last))
+        assumed += np.vdot(scores, scores)
+        last = sums[-1]
+    return bool(true > _HARMFUL_VARIANCE * assumed)
+
+
+def _lag_score(residuals: FloatArray, length: int) -> float:
+    """How alike the sums of neighbouring stretches of that `length` are."""
+    whole = residuals[: len(residuals) // length * length]
+    sums = whole.reshape(-1, length) @ np.ones(length) if length > 1 else residuals
+    return _score(sums[1:] * sums[:-1])
+
+
+def _score(terms: FloatArray) -> float:
+    """The sum, over its deviation if the terms are independent and symmetric."""
+    return float(terms.sum()) / (math.sqrt(terms @ terms) or math.inf)
