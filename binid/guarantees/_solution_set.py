@@ -140,7 +140,7 @@ class SolutionSet:
 def _principal_axes(X: RegressorsLike, intercept: bool) -> tuple[FloatArray, bool]:
     """Rows that each move the predictions by one in root mean square, and whether all can."""
     rows = as_regressors(X, intercept)
-    factor = qr_triangle((rows.block(*span) for span in row_spans(rows)), rows.dim)
+    factor = qr_triangle((rows.block(*ends) for ends in row_spans(rows)), rows.dim)
     n = rows.samples - rows.first
     scales = np.abs(factor).max(axis=0) / math.sqrt(n)
     scales[scales == 0] = 1
