@@ -285,7 +285,8 @@ def taps(
 ) -> Axes:
     """The weights of a linear system, with error bars if the fit has standard errors.
 
-    A weight whose standard error is infinite gets a dotted line across the axes.
+    A fit that has intervals instead, such as a confidence region, gets those. A weight whose bar
+    is infinite gets a dotted line across the axes.
 
     Parameters
     ----------
@@ -304,6 +305,8 @@ def taps(
         raise TypeError(f"fit must have a vector of weights as .coef; got {type(fit).__name__}")
     coef, places = fit.coef, np.arange(len(fit.coef))
     errors = _critical(confidence) * getattr(fit, "stderr", np.full(len(coef), np.nan))
+    if isinstance(fit, Weights) and fit.confidence < 1 and np.isnan(errors).all():
+        errors = np.array([coef - fit.low, fit.high - coef])
     truths = None if truth is None else as_floats("truth", truth)
     if truths is not None and truths.shape != coef.shape:
         raise ValueError(f"truth must have shape {coef.shape}; got {truths.shape}")
@@ -312,7 +315,7 @@ def taps(
     ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
     label = _with_status(label, fit)
     color = _error_bars(ax, places, coef, np.where(np.isinf(errors), np.nan, errors), label=label)
-    unbounded = places[np.isinf(errors)]
+    unbounded = places[np.isinf(np.atleast_2d(errors)).any(axis=0)]
     ax.vlines(unbounded, 0, 1, color, "dotted", transform=ax.get_xaxis_transform())
     if truths is not None:
         ax.plot(places, truths, "k_", markersize=9, label="truth")

@@ -158,6 +158,11 @@ CALLS = {
     "gaussian_sample_size": Call(epsilon=VALUES, beta=FRACTIONS, noise_variance=VALUES, dim=VALUES),
     "dominating_function": Call(**DATA, constraint=binid.Ball(3)),
     "moment": Call(**DATA, constraint=binid.Box(-1, 3), confidence=0.75),
+    "confidence_region": Call(**DATA, confidence=0.75, block=2, intercept=True, rng=0),
+    "ConfidenceRegion.contains": Call(coef=whole(2, 3), intercept=floats(1, 2)),
+    "least_squares_sample_size": Call(
+        epsilon=VALUES, beta=FRACTIONS, noise_variance=VALUES, dim=VALUES, kurtosis=VALUES
+    ),
     "truncated_loss": Call(epsilon=1.0, rho=4.0),
     "simulate_failure": Call(
         generate=draw_rows,
@@ -186,6 +191,7 @@ RESULTS = {
     "RiskMinimum": lambda: call("minimize_risk"),
     "BinaryFit": lambda: call("fit_binary"),
     "SystemEstimate": lambda: call("fit_periodic"),
+    "ConfidenceRegion": lambda: call("confidence_region"),
     "Simulation": lambda: call("simulate_failure"),
 }
 CALLS |= {

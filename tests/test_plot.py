@@ -8,6 +8,7 @@ import pytest
 from scipy import signal, stats
 
 import binid
+import binid.guarantees
 from binid import plot
 
 GRID = np.linspace(0, 2, 32)
@@ -244,3 +245,12 @@ def test_scan_shows_every_channel_and_counts_the_flags(shape):
     assert [text.get_text() for text in counts.get_yticklabels()] == ["OK", "STUCK"]
     with pytest.raises(ValueError, match="several channels"):
         plot.scan(binid.fit_curve(GRID, GRID > 1))
+
+
+def test_taps_draws_the_box_of_a_confidence_region():
+    rng = np.random.default_rng(0)
+    region = binid.guarantees.confidence_region(
+        rng.normal(size=(60, 3)), rng.normal(size=60), rng=0
+    )
+    drawn = np.array(plot.taps(region).collections[0].get_segments())[..., 1]
+    np.testing.assert_allclose(drawn, np.c_[region.low, region.high])
