@@ -70,7 +70,7 @@ class Dataset:
 
     def picks(self) -> IntArray:
         """The samples of a few evenly spaced rows, which tell what is typical."""
-        rows: IntArray = _PICKS * (self.count - 1) // _PICKS[-1]
+        rows: IntArray = _PICKS * self.count // len(_PICKS)
         return self.X.first + rows if self.kept is None else self.index()[rows]
 
     def blocks(self, length: int | None = None) -> Iterator[tuple[Regressors, RealArray]]:

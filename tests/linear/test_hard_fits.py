@@ -132,3 +132,18 @@ def test_the_gap_holds_for_an_exact_fit_to_band_limited_input(loss):
     X, weights = Lagged(u, 25), rng.normal(size=25)
     fit = minimize_risk(X, X @ weights, loss=loss)
     assert fit.risk - fit.gap - fit.rounding <= empirical_risk(X, X @ weights, weights, loss=loss)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("n", [300, 8000])
+@pytest.mark.parametrize(("loss", "share"), [(Pinball(0.2), 0.6), (Pinball(0.05), 0.9)], ids=str)
+def test_most_targets_may_be_fill_values(loss, share, n, intercept):
+    X, y = regression(n, 2)
+    X += 3
+    filled = np.random.default_rng(1).random(n) < share
+    mild, wild = (
+        minimize_risk(X, np.where(filled, fill, y), loss=loss, intercept=intercept)
+        for fill in (1e3, 1e36)
+    )
+    assert wild.ok
+    assert_allclose([*wild.coef, wild.intercept], [*mild.coef, mild.intercept], atol=1e-9)

@@ -5,10 +5,7 @@ import math
 from binid._stats.factors import EPS
 from binid.linear._losses import Huber, Loss, plain_loss, slope_range
 from binid.linear.solvers._interior import imbalance_share
-from binid.linear.solvers._task import STALL, Solution, Task
-
-# A risk this many times the loss of a typical row is that of a few wild ones.
-WILD = 1e3
+from binid.linear.solvers._task import STALL, WILD, Solution, Task
 
 
 def certify(

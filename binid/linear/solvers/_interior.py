@@ -55,7 +55,7 @@ def interior_point(
     # If y is mostly zero, residuals and weights can vanish together, and leave no scale to stop at.
     least, best_gap = 0.01 * typical_size(residuals[residuals != 0]), best.gap
     for _ in range(200):
-        scale = max(typical, least)
+        scale = task.tame(max(typical, least), coef)
         steepness = min(width, scale) if curvature else width
         enough = steepness * (precision * scale + task.rounding(coef) / 4)
         if best_gap <= max(task.deficiency, enough):
@@ -82,7 +82,7 @@ def interior_point(
         # An imbalance that is mere rounding is charged over a move as large as the residuals.
         imbalance, total = length(unbalanced), gap + float(barrier.slopes.dot(residuals))
         share = imbalance_share(imbalance, least_slope, curvature, total)
-        gap = gap / count + imbalance * typical / math.sqrt(count)
+        gap = gap / count + imbalance * min(typical, scale) / math.sqrt(count)
         proven = gap + share * total / count if share > task.tolerance else gap
         if proven < best_gap:
             best = Solution(coef, gap, None, imbalance, steepness * scale, inherited)

@@ -25,14 +25,14 @@ from binid.linear._losses import (
     slope_range,
 )
 from binid.linear._weights import Weights, lags_of
-from binid.linear.solvers._certificate import WILD, certify
+from binid.linear.solvers._certificate import certify
 from binid.linear.solvers._constraints import Constraint, as_region
 from binid.linear.solvers._descent import Descent
 from binid.linear.solvers._huber import fit_huber
 from binid.linear.solvers._least_squares import least_squares
 from binid.linear.solvers._problem import Problem
 from binid.linear.solvers._quantile import fit_quantile
-from binid.linear.solvers._task import Solution, Task, typical_size
+from binid.linear.solvers._task import WILD, Solution, Task, typical_size
 from binid.linear.solvers._truncated import fit_truncated
 
 # The solvers hold a few dim × dim matrices.
@@ -120,8 +120,9 @@ class RiskMinimum(Weights):
     def _pass_row_by_row(self, data: Dataset, candidates: FloatArray, room: float) -> Bools:
         """Whether the risks exceed the fit's by at most `room`, where their sums cannot tell."""
         fitted, picks = np.append(self.coef, self.intercept)[: data.X.dim], data.picks()
-        residuals = data.y[picks] - data.X.take(picks) @ fitted
-        tame = WILD * typical_size(loss_values(self.loss, residuals))
+        predictions = data.X.take(picks) @ fitted
+        sizes = (loss_values(self.loss, r) for r in (predictions, data.y[picks] - predictions))
+        tame = WILD * min(map(typical_size, sizes))
         if self.risk <= tame:
             return True
         excess = np.zeros(len(candidates))
@@ -236,13 +237,13 @@ def _solve(task: Task, loss: Loss) -> Solution:
     if task.whitening.rank == 0:
         return Solution(start, 0.0)
     # A wild y drags least squares far away, and a solver is only as exact as its start allows.
-    if callable(loss) and _dwarfs_targets(task, start):
+    if callable(loss) and task.rounding(start) > _FAR * EPS * task.level:
         robust, total = _solve(task, "absolute").coef, Descent(task, loss).total
         start = min(robust, start, key=total)
     solution = _solve_from(task, start, loss)
-    while task.rounding(start) > _FAR * task.rounding(solution.coef) and _dwarfs_targets(
-        task, start
-    ):
+    while (far := task.rounding(start) / _FAR) > task.rounding(
+        solution.coef
+    ) and far > EPS * task.level:
         start, solution = solution.coef, _solve_from(task, solution.coef, loss)
     return solution
 
@@ -253,9 +254,3 @@ def _solve_from(task: Task, start: FloatArray, loss: Loss) -> Solution:
     if slopes := slope_range(loss):
         return fit_quantile(task, start, *slopes)
     return Solution(Descent(task, loss).run(start), math.inf)
-
-
-def _dwarfs_targets(task: Task, coef: FloatArray) -> bool:
-    """Whether the terms of a prediction are far larger than the typical y that is not zero."""
-    sizes = [size for _, rows in task.problem if (size := typical_size(rows.y[rows.y != 0]))]
-    return task.rounding(coef) > _FAR * EPS * min(sizes, default=math.inf)

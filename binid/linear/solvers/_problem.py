@@ -81,7 +81,9 @@ class Problem(TallMatrix):
                 return
         for start, stop in itertools.pairwise(self.edges):
             offsets[start:stop] = offsets[start]
-        self._offsets, self._level = offsets[:-1], offsets[-1]
+        # Of y the least in size, since most may be wild.
+        self._level = min((rows.y[abs(rows.y).argmin()] for rows in self.data), key=abs)
+        self._offsets = offsets[:-1]
         self._anchor, self._anchor_value = anchor, value
 
     def restore(self, coef: FloatArray) -> FloatArray:

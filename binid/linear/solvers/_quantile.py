@@ -96,7 +96,9 @@ def _fit_band(
         found = np.concatenate([rows.residuals(solution.coef) for _, rows in problem])
         crossed = np.flatnonzero(found * sides < 0)
         excess = (high - low) * float(abs(found[crossed]) @ weights[crossed]) / problem.count
-        noise = (high - low) * (EPS * typical_size(found) + task.rounding(solution.coef))
+        noise = (high - low) * (
+            EPS * task.tame(typical_size(found), solution.coef) + task.rounding(solution.coef)
+        )
         if excess <= max(half.deficiency, noise):
             return dataclasses.replace(solution, gap=solution.gap + excess)
         if len(crossed) > size / 2:

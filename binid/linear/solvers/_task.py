@@ -1,6 +1,7 @@
 """What every solver is given, and what it hands back."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterable
 
@@ -16,6 +17,8 @@ from binid.linear.solvers._region import Region
 
 # Ties can stall an interior-point method short of rounding, by up to this share of the risk.
 STALL = 1e-9
+# What is this many times its like is wild, and must not set the scale to which a fit is exact.
+WILD = 1e3
 
 
 def typical_size(values: FloatArray) -> float:
@@ -25,7 +28,7 @@ def typical_size(values: FloatArray) -> float:
     return sizes.item(len(sizes) // 2) if len(sizes) else 0.0
 
 
-@dataclasses.dataclass(slots=True)
+@dataclasses.dataclass
 class Task:
     """Minimise over `region`, until the gap is within `deficiency`."""
 
@@ -38,6 +41,17 @@ class Task:
     def tolerance(self) -> float:
         """The share of the risk that an interior-point method may fail to account for."""
         return max(STALL, 16 * EPS * self.whitening.condition)
+
+    @functools.cached_property
+    def level(self) -> float:
+        """The typical size of a y that is neither zero nor wild, even if most are one of those."""
+        targets = (rows.y[rows.y != 0] for _, rows in self.problem)
+        sizes = [min(typical_size(y), WILD * abs(y).min()) for y in targets if len(y)]
+        return min(sizes, default=math.inf)
+
+    def tame(self, size: float, coef: FloatArray) -> float:
+        """The `size` of a residual, unless it dwarfs both the predictions and the `level` of y."""
+        return min(size, WILD * max(self.level, self.rounding(coef) / EPS))
 
     def rounding(self, coef: FloatArray) -> float:
         """The rounding error of a typical prediction."""
