@@ -147,3 +147,9 @@ def test_most_targets_may_be_fill_values(loss, share, n, intercept):
     )
     assert wild.ok
     assert_allclose([*wild.coef, wild.intercept], [*mild.coef, mild.intercept], atol=1e-9)
+
+
+def test_steps_across_a_ball_do_not_go_round_in_circles():
+    fit = minimize_risk([4, 2], [50_000, 0], loss=Pinball(0.001), constraint=Ball(300))
+    assert fit.ok
+    assert fit.risk == pytest.approx(25, rel=1e-11)

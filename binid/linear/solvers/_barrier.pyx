@@ -10,6 +10,11 @@ import numpy as np
 
 cnp.import_array()
 
+cdef enum:
+    # Mehrotra's aim and separate step lengths save steps, but can go round in circles. After so
+    # many, plain steps along the central path take over.
+    BOLD_STEPS = 60
+
 
 cdef inline double larger(double a, double b) noexcept nogil:
     return a if a > b else b
@@ -45,6 +50,7 @@ cdef class Barrier:
     cdef readonly double products
     cdef double by_slope, by_multiplier, by_both
     cdef double slope_length, multiplier_length
+    cdef int steps
 
     def __cinit__(self, residuals, low, high, double curvature, double level):
         cdef cnp.ndarray r = as_vector(residuals, -1)
@@ -110,11 +116,11 @@ cdef class Barrier:
         cdef double shrink = larger(0, 1 + (
             self.slope_length * self.by_slope + self.multiplier_length * self.by_multiplier
             + self.slope_length * self.multiplier_length * self.by_both
-        ) / self.products)
+        ) / self.products) if self.steps < BOLD_STEPS else 0.5
         cdef double centre = shrink * shrink * shrink * self.products / (2 * self.count), move
         cdef Py_ssize_t i
         for i in range(self.count):
-            move = self.slope_move[i]
+            move = self.slope_move[i] if self.steps < BOLD_STEPS else 0
             self.over_aim[i] = (centre + self.over_move[i] * move) / self.below[i]
             self.under_aim[i] = (centre - self.under_move[i] * move) / self.above[i]
             self.slope_move[i] = self.weight[i] * (
@@ -144,7 +150,7 @@ cdef class Barrier:
             by_multiplier += over_move * self.below[i] + under_move * self.above[i]
             by_both += move * (under_move - over_move)
             self.slope_move[i], self.over_move[i], self.under_move[i] = move, over_move, under_move
-        if self.curvature:
+        if self.curvature or self.steps >= BOLD_STEPS:
             slope_rate = multiplier_rate = larger(slope_rate, multiplier_rate)
         self.slope_length, self.multiplier_length = 1 / slope_rate, 1 / multiplier_rate
         self.by_slope, self.by_multiplier, self.by_both = by_slope, by_multiplier, by_both
@@ -159,4 +165,5 @@ cdef class Barrier:
             self.above[i] += length * self.slope_move[i]
             self.over[i] += other * self.over_move[i]
             self.under[i] += other * self.under_move[i]
+        self.steps += 1
         return length
