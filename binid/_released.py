@@ -23,6 +23,7 @@ _MOVED = {
     "constant._robbins_monro": "binid",
     "constant._self_tuning": "binid",
     "linear._adaptive": "binid",
+    "linear._constraints": "binid",
     "linear._minimize": "binid",
     "linear._risk": "binid",
     "sensors._recorded": "binid",
