@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from binid._core.checks import as_count, as_float, as_floats, require
 from binid._core.state import Resumable, SavedState, State, pack_state
 from binid._core.types import FloatArray, Floats
+from binid.linear._lms_format1 import from_format_1
 from binid.linear._lms_loop import Filter
 
 MOST_TAPS = 2**24
@@ -71,11 +72,8 @@ class _AdaptiveFilter(Resumable):
 
     def state(self) -> State:
         """Everything needed to go on, as a flat dict of arrays and numbers."""
-        seen, values, pauses = self._filter.save()
         settings = {"taps": self.taps, "step": self.step} | self._options()
-        # The entry is optional, so that states from before it existed read the same.
-        watch = {"pauses": pauses} if pauses.any() else {}
-        return pack_state(type(self).__name__, values=values, n=seen, **settings, **watch)
+        return pack_state(type(self).__name__, **settings, **self._filter.save())
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
@@ -86,19 +84,20 @@ class _AdaptiveFilter(Resumable):
         state
             What `state()` returned, or the file that `numpy.savez` made of it.
         """
-        saved = SavedState(cls.__name__, state)
+        saved = SavedState(cls.__name__, state, from_format_1)
         options = {"step": saved.number("step")}
         if "regularization" in state:
             options["regularization"] = saved.number("regularization")
         constructor: Any = cls
         restored: Self = constructor(saved.integer("taps"), **options)
-        seen, (size, watch_size) = saved.integer("n"), restored._filter.sizes
-        values, pauses = saved.array("values", float, (size,)), np.zeros(watch_size)
-        if "pauses" in state:
-            pauses = saved.array("pauses", float, (watch_size,))
-        numbers = not (np.isnan(values).any() or np.isnan(pauses).any())
-        saved.require(0 <= seen < 2**62 and numbers, "a number is out of range")
-        restored._filter.load(seen, values, pauses)
+        entries = {
+            name: saved.array(name, float, np.shape(blank))
+            for name, blank in restored._filter.save().items()
+            if name != "n"
+        }
+        seen, numbers = saved.integer("n"), np.concatenate(list(entries.values()), axis=None)
+        saved.require(0 <= seen < 2**62 and not np.isnan(numbers).any(), "a number is out of range")
+        restored._filter.load(seen, entries)
         return restored
 
     def __repr__(self) -> str:
@@ -137,9 +136,9 @@ class NLMS(_AdaptiveFilter):
     coef
         The first weights; zeros by default.
     regularization
-        A fixed number, in the units of u². By default it follows the loudest input so far and
-        the recent error, so that noise during quiet input cannot throw the weights off, and
-        nothing is learnt while the input is only a quiet hum or offset.
+        A fixed number, in the units of u². By default it follows the data, whatever their units:
+        it grows while the input is quieter than usual, or the error is more than wrong weights
+        would explain. So pauses, clicks and double talk move the weights little.
 
     Examples
     --------

@@ -18,7 +18,7 @@ import time
 
 import numpy as np
 
-from binid._core.checks import as_real, as_signal, require, require_finite
+from binid._core.checks import as_real, as_signal, require, require_finite, require_same_index
 
 cnp.import_array()
 
@@ -32,10 +32,12 @@ cdef extern from "adaptive/kernels.h" nogil:
         update_rule rule
         Py_ssize_t taps, padded
         double step, regularization
-    ctypedef struct pause_watch:
-        pass
     ctypedef struct filter_memory:
-        double path_gain, start_energy
+        double correlations[16]
+        double peak_energy, y_energy, start_energy
+        double error_power, input_level, echo_level, last_input, last_echo, plausible_error
+        double peak_output, in_doubt
+        double samples, input_sum, echo_sum, error_sum, echo_echo, error_error, echo_error
     ctypedef struct filter_blocks:
         Py_ssize_t done, count
         const double *u
@@ -46,19 +48,16 @@ cdef extern from "adaptive/kernels.h" nogil:
         const char *upcoming
     ctypedef struct adaptive_kernels:
         Py_ssize_t (*run)(
-            const filter_settings *, filter_memory *, pause_watch *, double *, bint,
-            const filter_blocks *,
+            const filter_settings *, filter_memory *, double *, bint, const filter_blocks *
         ) noexcept nogil
     const adaptive_kernels *adaptive_for(int)
 
 cdef enum:
     # Samples converted at a time.
-    CHUNK = 2048
+    TILE = 2048
     # Multiplications between two looks for Ctrl-C, and those that repay releasing the GIL.
     WORK_PER_CHECK = 1 << 26
     WORK_WITHOUT_GIL = 1 << 16
-
-cdef Py_ssize_t MEMORY = sizeof(filter_memory) // sizeof(double)
 
 
 cdef inline const adaptive_kernels *kernels() noexcept nogil:
@@ -89,7 +88,6 @@ cdef class Stream:
 
     cdef const filter_settings *settings
     cdef filter_memory memory
-    cdef pause_watch pauses
     cdef Py_ssize_t seen, past
     cdef cnp.ndarray storage
     cdef double *weights
@@ -115,7 +113,7 @@ cdef class Stream:
 
     cdef void follow(self, Stream other, bint same_block) noexcept:
         if not same_block:
-            self.memory, self.pauses = other.memory, other.pauses
+            self.memory = other.memory
             copy(self.weights, other.weights, self.settings.padded)
             copy(self.inputs - self.past, other.inputs - self.past, self.past)
         self.seen = other.seen
@@ -123,22 +121,34 @@ cdef class Stream:
         copy(self.targets, other.targets, BLOCK)
         copy(self.switches, other.switches, BLOCK)
 
+    cdef dict arrays(self):
+        """Views of the weights before the unfinished block, and of the samples still needed."""
+        return {
+            "block_coef": self.view(self.weights, self.settings.padded)[::-1][:self.settings.taps],
+            "inputs": self.view(self.inputs - self.past, self.past + BLOCK),
+            "targets": self.view(self.targets, BLOCK),
+            "adapt": self.view(self.switches, BLOCK),
+        }
+
+    cdef view(self, const double *first, Py_ssize_t count):
+        return self.storage[first - doubles(self.storage):][:count]
+
     cdef Py_ssize_t run_unfinished(self, bint learn, double *errors) noexcept nogil:
         cdef filter_memory memory = self.memory
         cdef filter_blocks block = filter_blocks(
             self.seen // BLOCK, self.seen % BLOCK, self.inputs, self.targets, self.switches, errors,
             self.drops, <char *>self.inputs,
         )
-        return kernels().run(self.settings, &memory, &self.pauses, self.weights, learn, &block)
+        return kernels().run(self.settings, &memory, self.weights, learn, &block)
 
     cdef Py_ssize_t advance(
         self, const Signal *u, const Signal *y, const Signal *adapt, Py_ssize_t start,
         Py_ssize_t stop, double *errors,
     ) noexcept nogil:
         """Filters samples `start` to `stop`. Returns the index where they went wild, or -1."""
-        cdef double targets[CHUNK]
-        cdef double switches[CHUNK]
-        cdef double found[CHUNK]
+        cdef double targets[TILE]
+        cdef double switches[TILE]
+        cdef double found[TILE]
         cdef filter_blocks blocks = filter_blocks(
             0, 0, self.inputs, NULL, &switches[0], NULL, self.drops, <char *>self.inputs
         )
@@ -148,14 +158,14 @@ cdef class Stream:
         copy(switches, self.switches, BLOCK)
         while start < stop:
             held = self.seen % BLOCK
-            fresh = min(CHUNK - held, stop - start)
+            fresh = min(TILE - held, stop - start)
             rest = (held + fresh) % BLOCK
             whole = held + fresh - rest
             in_place = held == rest == 0 and y.matrix and (<Matrix>y.matrix).doubles_per_row == 1
             read(u, start, fresh, self.inputs + held)
             if not in_place:
                 read(y, start, fresh, targets + held)
-            if adapt.matrix or flagged < fresh:  # Later chunks find a single flag in place.
+            if adapt.matrix or flagged < fresh:  # Later tiles find a single flag in place.
                 read(adapt, start, fresh, switches + held)
                 flagged = 0 if held else fresh
             blocks.done, blocks.count = self.seen // BLOCK, whole
@@ -165,9 +175,7 @@ cdef class Stream:
                 # Within the kernel, the wait for memory overlaps with the arithmetic.
                 blocks.upcoming = address(<Matrix>u.matrix, start + fresh)
             if whole:
-                fault = kernels().run(
-                    self.settings, &self.memory, &self.pauses, self.weights, True, &blocks
-                )
+                fault = kernels().run(self.settings, &self.memory, self.weights, True, &blocks)
             self.seen += fresh
             self.hold(whole, rest, targets, switches)
             if fault < 0 and rest:
@@ -222,7 +230,7 @@ cdef class Filter:
 
     cdef filter_settings settings
     cdef Stream kept, working
-    # The weights after the unfinished block, oldest sample first, or None until they are read.
+    # The weights after the unfinished block, or None until they are read.
     cdef cnp.ndarray current
     # Whether a call is under way. It is read and written with the GIL.
     cdef bint busy
@@ -237,67 +245,37 @@ cdef class Filter:
         self.kept = Stream.silent(&self.settings, BLOCK)
         copy(self.kept.weights + padded - taps, doubles(weights), taps)
         self.kept.memory.start_energy = weights @ weights
-        self.kept.memory.path_gain = max(self.kept.memory.start_energy, 1)
 
     @property
     def seen(self):
         """The number of samples so far."""
         return self.kept.seen
 
-    cdef cnp.ndarray current_weights(self):
-        cdef double errors[BLOCK]
-        cdef Stream stream
-        cdef cnp.ndarray weights
-        if self.current is None:
-            stream, weights = Stream.silent(&self.settings, BLOCK), np.empty(self.settings.padded)
-            stream.follow(self.kept, False)
-            stream.run_unfinished(True, errors)
-            copy(doubles(weights), stream.weights, self.settings.padded)
-            self.current = weights
-        return self.current
+    cdef Stream copied(self):
+        cdef Stream stream = Stream.silent(&self.settings, BLOCK)
+        stream.follow(self.kept, False)
+        return stream
 
     def coef(self):
         """A copy of the current weights."""
-        return self.current_weights()[::-1][:self.settings.taps].copy()
-
-    @property
-    def sizes(self):
-        """The lengths of the two arrays of `save`."""
-        return 3 * self.settings.padded + MEMORY + 4 * BLOCK, sizeof(pause_watch) // sizeof(double)
-
-    cdef void transfer(self, bint saving, double *values, double *pauses) noexcept:
-        """Between the kept stream and its saved form. The order is part of the format."""
-        cdef Stream kept = self.kept
-        cdef double *parts[6]
-        cdef Py_ssize_t sizes[6]
-        cdef Py_ssize_t padded = self.settings.padded, part
-        parts = [
-            doubles(self.current), kept.weights, <double *>&kept.memory, kept.inputs - kept.past,
-            kept.targets, kept.switches,
-        ]
-        sizes = [padded, padded, MEMORY, kept.past + BLOCK, BLOCK, BLOCK]
-        for part in range(6):
-            copy(values if saving else parts[part], parts[part] if saving else values, sizes[part])
-            values += sizes[part]
-        if saving:
-            (<pause_watch *>pauses)[0] = kept.pauses
-        else:
-            kept.pauses = (<pause_watch *>pauses)[0]
+        cdef double errors[BLOCK]
+        cdef Stream stream
+        if self.current is None:
+            stream = self.copied()
+            stream.run_unfinished(True, errors)
+            self.current = stream.arrays()["block_coef"]
+        return self.current.copy()
 
     def save(self):
-        """The number of samples, the stream as one array, and what is known of its pauses."""
-        cdef cnp.ndarray values, pauses
-        values, pauses = map(np.empty, self.sizes)
-        self.current_weights()
-        self.transfer(True, doubles(values), doubles(pauses))
-        return self.kept.seen, values, pauses
+        """The entries of the state."""
+        cdef Stream stream = self.copied()
+        return {"n": stream.seen, "coef": self.coef(), **stream.arrays(), **<dict>stream.memory}
 
-    def load(self, Py_ssize_t seen, values, pauses):
+    def load(self, Py_ssize_t seen, dict entries):
         """Takes up what `save` gave, before the first call."""
-        cdef cnp.ndarray stream = as_vector(values, self.sizes[0])
-        cdef cnp.ndarray watch = as_vector(pauses, self.sizes[1])
-        self.current, self.kept.seen = np.empty(self.settings.padded), max(seen, 0)
-        self.transfer(False, doubles(stream), doubles(watch))
+        self.kept.seen, self.kept.memory, self.current = max(seen, 0), entries, entries["coef"]
+        for name, view in self.kept.arrays().items():
+            view[:] = entries[name]
 
     def update(self, u, y, adapt):
         """The errors of the next samples. It checks its arguments."""
@@ -308,6 +286,8 @@ cdef class Filter:
         cdef Py_ssize_t fault
         cdef double error = 0
         cdef bint single = is_number(u) and is_number(y)
+        if not (single or cnp.PyArray_CheckExact(u) and cnp.PyArray_CheckExact(y)):
+            require_same_index(u=u, y=y, adapt=adapt)
         if not single and not (cnp.PyArray_Check(u) and (<cnp.ndarray>u).ndim):
             u, y = as_real("u", u), as_real("y", y)
             single = u.ndim == y.ndim == 0
@@ -351,7 +331,7 @@ cdef class Filter:
         cdef Stream stream = self.working
         self.working = None
         if stream is None:
-            stream = Stream.silent(&self.settings, CHUNK)
+            stream = Stream.silent(&self.settings, TILE)
             stream.follow(self.kept, False)
         while start < count:
             if start:

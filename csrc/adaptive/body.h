@@ -2,16 +2,16 @@
  * of sample i is that under w, less the sum of gain[j] * (x[j] . x[i]). One correlation and one
  * convolution then serve the whole block, and only a small triangle is left to do in turn. */
 #include "adaptive/halved.h"
-#include "adaptive/pauses.h"
+#include "adaptive/regularization.h"
 
-#define EACH_VECTOR(at) for (int at = 0; at < BLOCK; at += WIDTH)
-
-/* The automatic regularisation; docs/linear.md gives the formula. */
-#define ERROR_WEIGHT 5.0
-#define GAIN_HEADROOM 2.5
-#define LEAST_COHERENCE 0.3
 /* A stable LMS keeps e^2 below a few times the energy that it has been given. */
 #define DIVERGED 1e4
+/* The rounding of the sliding sums stays below this share of the largest |x|^2. */
+#define ROUNDING 1e-12
+/* Keeps a silent stream from dividing by zero. */
+#define TINY 1e-290
+/* An update as long as this overflows in the next prediction. */
+#define LONGEST_UPDATE 1e300
 
 INLINE double fused(double a, double b, double c)
 {
@@ -33,22 +33,21 @@ static void correlate_afresh(ptrdiff_t taps, const double *u, double *correlatio
     EACH_VECTOR(at) vstore(correlations + at, sums[at / WIDTH]);
 }
 
-/* Weighs the evidence for the path. */
-static void review(const filter_settings *settings, filter_memory *memory, const double *weights,
-                   int paused)
+/* The first block from `block` on that starts a period. Then the correlations are summed afresh,
+ * which LMS seldom needs, and the default regularisation is reviewed. That takes two windows and
+ * enough samples to judge a correlation, but its first periods are short. */
+static ptrdiff_t next_period(const filter_settings *settings, ptrdiff_t block)
 {
-    /* Weights that merely follow noise do not predict it. If these do predict y, their best
-     * multiple tells how strong the path is. */
-    double multiple = memory->y_prediction / memory->prediction_prediction;
-    double explained = paused ? 0 : multiple * memory->y_prediction;
-    if (multiple > 0 && explained > LEAST_COHERENCE * memory->y_y) {
-        vdouble length = {0};
-        for (ptrdiff_t j = 0; j < settings->padded; j += WIDTH)
-            length = vfma(vload(weights + j), vload(weights + j), length);
-        memory->path_gain = fmax(1, GAIN_HEADROOM * multiple * multiple * vsum(length));
-    }
-    memory->y_y = memory->y_prediction = memory->prediction_prediction = 0;
-    if (memory->error_power < 1e-250) memory->error_power = 0; /* before it turns subnormal */
+    enum { LEAST_BLOCKS = 16, LEAST_REVIEWED = 32, SELDOM = 16 };
+    int automatic = settings->rule == RULE_AUTOMATIC_NLMS;
+    ptrdiff_t least = automatic ? LEAST_REVIEWED : LEAST_BLOCKS;
+    ptrdiff_t period = 2 * settings->padded / BLOCK;
+    if (period < least) period = least;
+    if (settings->rule == RULE_LMS) period *= SELDOM;
+    if (automatic && block < period)
+        for (ptrdiff_t early = 1; early < period; early *= 2)
+            if (early >= block) return early;
+    return (block + period - 1) / period * period;
 }
 
 /* The correlations of each sample of a block. Only those with rows of the same block are set,
@@ -82,13 +81,8 @@ INLINE void slide_to(int i, vdouble *sums, const double *u, ptrdiff_t taps, bloc
 /* What each error is multiplied by to give its gain. */
 INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
                        const block_rows *rows, const double *misses, const double *adapt,
-                       double ceiling, double *sizes)
+                       double *sizes)
 {
-    int automatic = settings->rule == RULE_AUTOMATIC_NLMS;
-    /* Even a fixed regularisation must exceed the rounding of the sliding sums. */
-    double share = automatic ? QUIET_SHARE : 1e-12;
-    double weight = automatic ? ERROR_WEIGHT * settings->taps / memory->path_gain : 0;
-    double floor = settings->regularization + weight * memory->error_power + 1e-290;
     EACH_VECTOR(at) {
         vdouble energy = energies(rows, at), peak = vsplat(memory->peak_energy);
         if (UNLIKELY(vbits(energy > peak)))
@@ -96,31 +90,32 @@ INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
                 if (energy[lane] > memory->peak_energy) memory->peak_energy = energy[lane];
                 peak[lane] = memory->peak_energy;
             }
-        vdouble size = settings->step * vload(adapt + at), miss = vload(misses + at);
-        if (settings->rule != RULE_LMS)
-            size /= vfma(weight * miss, miss, vfma(vsplat(share), peak, energy + floor));
-        if (UNLIKELY(ceiling > 0)) size = vwhere(~(energy < ceiling), size);
+        vdouble size = settings->step * vload(adapt + at);
+        energy = vfma(vsplat(ROUNDING), peak, energy + (settings->regularization + TINY));
+        if (settings->rule == RULE_AUTOMATIC_NLMS)
+            energy += regularization(memory, energy, vload(misses + at));
+        if (settings->rule != RULE_LMS) size /= energy;
         vstore(sizes + at, size);
     }
 }
 
 /* From the errors under w to the true ones. Column by column, so that only one step lies between an
- * error and the next, and in parts that fit the registers. The waits for those steps are filled
+ * error and the next, and in halves that fit the registers. The waits for those steps are filled
  * with the rows of the `next` block, whose input is `ahead`. */
 INLINE void solve_triangle(const block_rows *rows, const double *sizes, double *errors,
                            block_gains *gains, const double *ahead, ptrdiff_t taps,
                            block_rows *next)
 {
-    enum { PART = 8 };
+    enum { HALF = BLOCK / 2 };
     vdouble sums[BLOCK / WIDTH];
     EACH_VECTOR(at) sums[at / WIDTH] = vload(rows->products[BLOCK - 1] + at);
-    UNROLLED_FOR(int first = 0; first < BLOCK; first += PART) {
-        double left[PART];
+    UNROLLED_FOR(int first = 0; first < BLOCK; first += HALF) {
+        double left[HALF];
         IN_ORDER();
-        UNROLLED_FOR(int j = 0; j < PART; j++) left[j] = errors[first + j];
-        UNROLLED_FOR(int i = 0; i < first + PART; i++) {
+        UNROLLED_FOR(int j = 0; j < HALF; j++) left[j] = errors[first + j];
+        UNROLLED_FOR(int i = 0; i < first + HALF; i++) {
             double gain = i < first ? get_gain(gains, i) : sizes[i] * left[i - first];
-            UNROLLED_FOR(int j = first; j < first + PART; j++)
+            UNROLLED_FOR(int j = first; j < first + HALF; j++)
                 if (j > i)
                     left[j - first] =
                         fused(-gain, rows->products[j][BLOCK - 1 - j + i], left[j - first]);
@@ -134,45 +129,20 @@ INLINE void solve_triangle(const block_rows *rows, const double *sizes, double *
     }
 }
 
-/* x[1] - x[0], x[3] - x[2], ... of a pair of vectors, in the order that takes fewest shuffles. */
-INLINE vdouble differences(const double *x)
+INLINE double sum_of_squares(const double *x)
 {
-    vdouble a = vload_once(x), b = vload_once(x + WIDTH);
-    return valternate(1, a, b) - valternate(0, a, b);
-}
-
-/* Updates the running sums with one block, and returns its sum of e^2. */
-INLINE double take_note(const filter_settings *settings, filter_memory *memory, const double *y,
-                        const double *errors)
-{
-    enum { SQUARES, Y_Y, Y_PREDICTION, PREDICTED, SUMS };
-    vdouble sums[SUMS + WIDTH] = {0};
-    EACH_VECTOR(at) sums[SQUARES] = vfma(vload(errors + at), vload(errors + at), sums[SQUARES]);
-    /* Differences keep offsets and slow drifts from passing for coherence. */
-    for (int at = 0; at < BLOCK; at += PAIR) {
-        vdouble target = differences(y + at), prediction = target - differences(errors + at);
-        sums[Y_Y] = vfma(target, target, sums[Y_Y]);
-        sums[Y_PREDICTION] = vfma(target, prediction, sums[Y_PREDICTION]);
-        sums[PREDICTED] = vfma(prediction, prediction, sums[PREDICTED]);
-    }
-    double totals[SUMS + WIDTH], rate = 1.0 / (settings->padded + BLOCK);
-    for (int i = 0; i < SUMS; i += WIDTH) vstore(totals + i, vsums(sums + i));
-    memory->y_y += totals[Y_Y];
-    memory->y_prediction += totals[Y_PREDICTION];
-    memory->prediction_prediction += totals[PREDICTED];
-    memory->error_power += rate * (totals[SQUARES] - BLOCK * memory->error_power);
-    return totals[SQUARES];
+    vdouble squares = {0};
+    EACH_VECTOR(at) squares = vfma(vload(x + at), vload(x + at), squares);
+    return vsum(squares);
 }
 
 /* The e^2 from which LMS counts as diverged, after a block with these targets. */
 INLINE double divergence_limit(const filter_settings *settings, filter_memory *memory,
                                const double *y)
 {
-    vdouble squares = {0};
-    EACH_VECTOR(at) squares = vfma(vload(y + at), vload(y + at), squares);
-    memory->y_energy += vsum(squares);
+    memory->y_energy += sum_of_squares(y);
     if (!(settings->step * memory->peak_energy > 2)) return INFINITY;
-    return DIVERGED * (memory->y_energy + memory->peak_energy * memory->start_energy) + 1e-290;
+    return DIVERGED * (memory->y_energy + memory->peak_energy * memory->start_energy) + TINY;
 }
 
 /* The first sample whose update overflows, or BLOCK. Only a later block's errors would show it. */
@@ -180,35 +150,37 @@ static int first_overflow(const block_rows *rows, const double *sizes, const dou
 {
     EACH_VECTOR(at) {
         vdouble length = vsqrt(vabs(energies(rows, at)));
-        int wild = vbits(~(vabs(vload(sizes + at) * vload(errors + at)) * length < 1e300));
+        int wild = vbits(~(vabs(vload(sizes + at) * vload(errors + at)) * length < LONGEST_UPDATE));
         if (wild) return at + __builtin_ctz(wild);
     }
     return BLOCK;
 }
 
-static ptrdiff_t run(const filter_settings *given, filter_memory *memory, pause_watch *pauses,
-                     double *weights, int learn, const filter_blocks *samples)
+static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double *weights,
+                     int learn, const filter_blocks *samples)
 {
     const filter_settings settings = *given;
-    const ptrdiff_t padded = settings.padded, period = padded < 128 ? 16 : padded / 8;
+    const ptrdiff_t padded = settings.padded;
+    const int automatic = settings.rule == RULE_AUTOMATIC_NLMS;
     const ptrdiff_t done = samples->done, blocks = (samples->count + BLOCK - 1) / BLOCK;
     const double *u = samples->u, *y = samples->y, *adapt = samples->adapt;
     double *errors = samples->errors, *drops = samples->drops;
-    ptrdiff_t until_review = (period - done % period) % period;
+    ptrdiff_t period_start = next_period(&settings, done);
     if (blocks == 0) return -1;
     for (ptrdiff_t t = 0; t < padded - 1 + blocks * BLOCK - WIDTH; t++)
         drops[t] = u[t - (padded - 1)] - u[t - (padded - 1) + WIDTH];
     block_rows both[2];
     for (ptrdiff_t block = 0; block < blocks; block++) {
         block_rows *rows = both + (block & 1), *next = both + (~block & 1);
-        int afresh = 0;
-        if (until_review-- == 0) {
-            review(&settings, memory, weights, is_paused(pauses));
-            until_review = period - 1;
-            /* The rounding of the sliding sums shows soonest beside a fixed regularisation. */
-            afresh = settings.rule == RULE_FIXED_NLMS || (done + block) / period % 16 == 0;
+        int afresh = done + block == period_start;
+        if (UNLIKELY(afresh)) {
+            correlate_afresh(settings.taps, u, memory->correlations);
+            if (automatic) {
+                review(memory, fmin(settings.taps, (double)period_start * BLOCK));
+                memory->peak_energy = memory->correlations[BLOCK - 1];
+            }
+            period_start = next_period(&settings, period_start + 1);
         }
-        if (afresh) correlate_afresh(settings.taps, u, memory->correlations);
         if (afresh || block == 0) {
             vdouble sums[BLOCK / WIDTH];
             EACH_VECTOR(at) sums[at / WIDTH] = vload(memory->correlations + at);
@@ -223,18 +195,21 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, pause_
         double sizes[BLOCK];
         block_gains gains;
         find_misses(oldest, drops, padded, weights, y, errors);
-        step_sizes(&settings, memory, rows, errors, adapt, pauses->ceiling, sizes);
+        step_sizes(&settings, memory, rows, errors, adapt, sizes);
         solve_triangle(rows, sizes, errors, &gains, block == blocks - 1 ? u : u + BLOCK,
                        settings.taps, next);
-        if (learn) {
+        int burst = automatic ? first_burst(memory, y, adapt, errors) : BLOCK;
+        if (UNLIKELY(burst < BLOCK)) {
+            /* Start anew. The product keeps an error that is not finite in sight. */
+            for (int i = burst; i < BLOCK; i++) errors[i] = y[i] + 0 * errors[i];
+            if (learn) memset(weights, 0, padded * sizeof *weights);
+        } else if (learn) {
             move_weights(oldest, drops, padded, &gains, weights);
             for (ptrdiff_t j = 0; j < padded - settings.taps; j++) weights[j] = 0;
         }
 
-        if (settings.rule == RULE_AUTOMATIC_NLMS && learn)
-            watch_pauses(pauses, done + block, u[BLOCK - 1], rows->products[BLOCK - 1],
-                         memory->peak_energy, settings.taps);
-        double squares = take_note(&settings, memory, y, errors);
+        double squares =
+            automatic && learn ? take_note(memory, u, y, errors) : sum_of_squares(errors);
         double limit =
             settings.rule == RULE_LMS ? divergence_limit(&settings, memory, y) : INFINITY;
         if (UNLIKELY(!(squares < limit) || block == blocks - 1)) {

@@ -8,6 +8,8 @@
 
 enum { BLOCK = 16 };
 
+#define EACH_VECTOR(at) for (int at = 0; at < BLOCK; at += WIDTH)
+
 typedef enum { RULE_LMS, RULE_FIXED_NLMS, RULE_AUTOMATIC_NLMS } update_rule;
 
 typedef struct {
@@ -17,31 +19,22 @@ typedef struct {
     double step, regularization;
 } filter_settings;
 
-/* The input's background is judged once in SPAN blocks. */
-enum { SPAN = 64, LAGS = 16 };
-
-/* What the automatic rule knows of that background. All zeros is a valid start. */
-typedef struct {
-    double samples[SPAN];             /* the last of each block of this span */
-    double correlations[LAGS], power; /* of those samples, over recent spans of background */
-    /* Sums of |x|^2, and of x times the row before: in this span, and in those. */
-    double neighbours[2], background_neighbours[2];
-    double loudest;      /* the largest |x|^2 of this span */
-    double level, spans; /* that of an earlier one, and how many were alike since */
-    double background;   /* that of the background */
-    double ceiling;      /* nothing is learnt from a smaller |x|^2 */
-} pause_watch;
-
-/* What a filter knows besides its weights. Only doubles, so that it can be saved as an array. */
+/* What a filter knows besides its weights. Each field is an entry of the saved state. */
 typedef struct {
     double correlations[BLOCK]; /* the last row times itself and the rows before it, oldest first */
-    double peak_energy;         /* the largest |x|^2 */
-    double error_power;         /* the recent mean of e^2 */
-    double path_gain;           /* the squared length of the weights that the data support, or 1 */
-    /* Sums of products of y and its prediction since the last review, after differencing. */
-    double y_y, y_prediction, prediction_prediction;
-    double y_energy;     /* the sum of y^2 */
-    double start_energy; /* the squared length of the first weights */
+    double peak_energy;         /* the largest |x|^2; by default, since the last review */
+    /* LMS alone: the sum of y^2, and the squared length of the first weights. */
+    double y_energy, start_energy;
+    /* The rest is for the default regularisation. "Echo" is the prediction of y. */
+    double error_power;             /* the recent mean of e^2 */
+    double input_level, echo_level; /* the means of |x|^2 and echo^2 outside pauses */
+    double last_input, last_echo;   /* those of the last period */
+    double plausible_error;         /* the e^2 that halves the step at the input's level */
+    double peak_output;             /* the largest mean of y^2 over a block, slowly forgotten */
+    double in_doubt;                /* 1 if the weights were last seen to remove little of y */
+    /* Sums over this period: of 1 and of squares, then of products of differences. */
+    double samples, input_sum, echo_sum, error_sum;
+    double echo_echo, error_error, echo_error;
 } filter_memory;
 
 /* The samples of some blocks, of which the last may be unfinished and padded with zeros. */
@@ -55,11 +48,11 @@ typedef struct {
 } filter_blocks;
 
 typedef struct {
-    /* `weights` has `padded` entries, oldest sample first. They and `pauses` change only if `learn`
-     * is set; without it there is at most one block. Returns the index of the first sample whose
-     * error or update is not finite or shows divergence, or -1. */
-    ptrdiff_t (*run)(const filter_settings *settings, filter_memory *memory, pause_watch *pauses,
-                     double *weights, int learn, const filter_blocks *blocks);
+    /* `weights` has `padded` entries, oldest sample first. They change only if `learn` is set;
+     * without it there is at most one block. Returns the index of the first sample whose error or
+     * update is not finite or shows divergence, or -1. */
+    ptrdiff_t (*run)(const filter_settings *settings, filter_memory *memory, double *weights,
+                     int learn, const filter_blocks *blocks);
 } adaptive_kernels;
 
 DECLARE_TABLES(adaptive)
