@@ -27,7 +27,7 @@ def resume(taps):
 
 def cases():
     def add(name, make, taps, usual=20_001, **options):
-        return Case(name, functools.cutial(stream, make, taps, **options), "sample", 1, usual)
+        return Case(name, functools.partial(stream, make, taps, **options), "sample", 1, usual)
 
     for taps in (5, 50, 300, 2000):
         yield add(f"NLMS, {taps} taps", binid.NLMS, taps)
@@ -37,6 +37,6 @@ def cases():
     for form in ("float32", "int16", "strided", "list"):
         yield add(f"NLMS, 50 taps, frames of 80, {form}", binid.NLMS, 50, form=form, frame=80)
     yield add("NLMS, 50 taps, flags", binid.NLMS, 50, flags=True)
-    yield add("NLMS, 50 taps, fixed", functools.cutial(binid.NLMS, regularization=0.1), 50)
-    yield add("LMS, 50 taps", functools.cutial(binid.LMS, step=1e-3), 50)
+    yield add("NLMS, 50 taps, fixed", functools.partial(binid.NLMS, regularization=0.1), 50)
+    yield add("LMS, 50 taps", functools.partial(binid.LMS, step=1e-3), 50)
     yield Case("NLMS, save and resume", resume, "tap", 5, 2000)
