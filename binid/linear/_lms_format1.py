@@ -5,32 +5,19 @@ import numpy as np
 from binid._core.state import SavedState, State
 from binid.linear._lms_loop import Filter
 
-_BLOCK = 16
-
 
 def from_format_1(saved: SavedState) -> State:
     """The named entries. `pauses`, and the sums of the former default rule, have no use left."""
-    taps = saved.integer("taps")
-    padded = -(-taps // _BLOCK) * _BLOCK
-    sizes = [padded, padded, _BLOCK, 8, padded + 2 * _BLOCK, _BLOCK, _BLOCK]
-    arrays = np.split(saved.array("values", float, (sum(sizes),)), np.cumsum(sizes[:-1]))
-    coef, block_coef, correlations, numbers, inputs, targets, adapt = arrays
-    peak_energy, error_power, *_, y_energy, start_energy = numbers
+    taps, block = saved.integer("taps"), 16
+    padded = -(-taps // block) * block
+    sizes = {"coef": padded, "block_coef": padded, "correlations": block, "sums": 8}
+    sizes |= {"inputs": padded + 2 * block, "targets": block, "adapt": block}
+    *cuts, size = np.cumsum(list(sizes.values())).tolist()
+    arrays = np.split(saved.array("values", float, (size,)), cuts)
+    old: State = dict(zip(sizes, arrays, strict=True))
+    old["coef"], old["block_coef"] = old["coef"][::-1][:taps], old["block_coef"][::-1][:taps]
+    old["peak_energy"], old["error_power"], *_, old["y_energy"], old["start_energy"] = old["sums"]
     # The loudest input so far stands in for the level, so that a pause goes on being one.
-    echo_level = peak_energy * (coef @ coef) / taps
-    return Filter(np.zeros(1), 1, False, None).save() | {
-        "n": saved.integer("n"),
-        "coef": coef[::-1][:taps],
-        "block_coef": block_coef[::-1][:taps],
-        "inputs": inputs,
-        "targets": targets,
-        "adapt": adapt,
-        "correlations": correlations,
-        "peak_energy": peak_energy,
-        "y_energy": y_energy,
-        "start_energy": start_energy,
-        "error_power": error_power,
-        "input_level": peak_energy,
-        "echo_level": echo_level,
-        "plausible_error": echo_level,
-    }
+    old["input_level"] = old["peak_energy"]
+    old["echo_level"] = old["plausible_error"] = old["peak_energy"] * np.mean(old["coef"] ** 2)
+    return Filter(np.zeros(1), 1, False, None).save() | old | {"n": saved.integer("n")}

@@ -45,7 +45,6 @@ cdef extern from "adaptive/kernels.h" nogil:
         const double *adapt
         double *errors
         double *drops
-        const char *upcoming
     ctypedef struct adaptive_kernels:
         Py_ssize_t (*run)(
             const filter_settings *, filter_memory *, double *, bint, const filter_blocks *
@@ -137,7 +136,7 @@ cdef class Stream:
         cdef filter_memory memory = self.memory
         cdef filter_blocks block = filter_blocks(
             self.seen // BLOCK, self.seen % BLOCK, self.inputs, self.targets, self.switches, errors,
-            self.drops, <char *>self.inputs,
+            self.drops,
         )
         return kernels().run(self.settings, &memory, self.weights, learn, &block)
 
@@ -149,11 +148,10 @@ cdef class Stream:
         cdef double targets[TILE]
         cdef double switches[TILE]
         cdef double found[TILE]
-        cdef filter_blocks blocks = filter_blocks(
-            0, 0, self.inputs, NULL, &switches[0], NULL, self.drops, <char *>self.inputs
-        )
-        cdef Py_ssize_t held, fresh, whole, rest, fault = -1, flagged = 0
+        cdef filter_blocks blocks
+        cdef Py_ssize_t held, fresh, whole, rest, fault = -1
         cdef bint in_place
+        blocks.u, blocks.adapt, blocks.drops = self.inputs, switches, self.drops
         copy(targets, self.targets, BLOCK)
         copy(switches, self.switches, BLOCK)
         while start < stop:
@@ -165,15 +163,10 @@ cdef class Stream:
             read(u, start, fresh, self.inputs + held)
             if not in_place:
                 read(y, start, fresh, targets + held)
-            if adapt.matrix or flagged < fresh:  # Later tiles find a single flag in place.
-                read(adapt, start, fresh, switches + held)
-                flagged = 0 if held else fresh
+            read(adapt, start, fresh, switches + held)
             blocks.done, blocks.count = self.seen // BLOCK, whole
             blocks.y = (<Matrix>y.matrix).doubles + start if in_place else targets
             blocks.errors = errors + start if in_place else found
-            if start + fresh < stop:
-                # Within the kernel, the wait for memory overlaps with the arithmetic.
-                blocks.upcoming = address(<Matrix>u.matrix, start + fresh)
             if whole:
                 fault = kernels().run(self.settings, &self.memory, self.weights, True, &blocks)
             self.seen += fresh
@@ -200,10 +193,6 @@ cdef class Stream:
             memset(self.switches, 0, BLOCK * sizeof(double))
         copy(self.targets, targets + whole, rest)
         copy(self.switches, switches + whole, rest)
-
-
-cdef inline const char *address(Matrix signal, Py_ssize_t sample) noexcept nogil:
-    return signal.layout.data + sample * signal.layout.row_stride
 
 
 cdef inline bint is_number(value) noexcept:
@@ -251,25 +240,26 @@ cdef class Filter:
         """The number of samples so far."""
         return self.kept.seen
 
-    cdef Stream copied(self):
-        cdef Stream stream = Stream.silent(&self.settings, BLOCK)
-        stream.follow(self.kept, False)
-        return stream
-
-    def coef(self):
-        """A copy of the current weights."""
+    cdef cnp.ndarray current_weights(self):
         cdef double errors[BLOCK]
         cdef Stream stream
         if self.current is None:
-            stream = self.copied()
+            stream = Stream.silent(&self.settings, BLOCK)
+            stream.follow(self.kept, False)
             stream.run_unfinished(True, errors)
             self.current = stream.arrays()["block_coef"]
-        return self.current.copy()
+        return self.current
+
+    def coef(self):
+        """A copy of the current weights."""
+        return self.current_weights().copy()
 
     def save(self):
-        """The entries of the state."""
-        cdef Stream stream = self.copied()
-        return {"n": stream.seen, "coef": self.coef(), **stream.arrays(), **<dict>stream.memory}
+        """The entries of the state. Nothing lets another thread in between the two readings."""
+        cdef Stream stream = Stream.silent(&self.settings, BLOCK)
+        coef = self.current_weights()
+        stream.follow(self.kept, False)
+        return {"n": stream.seen, "coef": coef, **stream.arrays(), **<dict>stream.memory}
 
     def load(self, Py_ssize_t seen, dict entries):
         """Takes up what `save` gave, before the first call."""

@@ -8,6 +8,8 @@
 #define DIVERGED 1e4
 /* The rounding of the sliding sums stays below this share of the largest |x|^2. */
 #define ROUNDING 1e-12
+/* By default they are summed afresh once that has been this far above its level. */
+#define STALE_PEAK 10.0
 /* Keeps a silent stream from dividing by zero. */
 #define TINY 1e-290
 /* An update as long as this overflows in the next prediction. */
@@ -33,9 +35,9 @@ static void correlate_afresh(ptrdiff_t taps, const double *u, double *correlatio
     EACH_VECTOR(at) vstore(correlations + at, sums[at / WIDTH]);
 }
 
-/* The first block from `block` on that starts a period. Then the correlations are summed afresh,
- * which LMS seldom needs, and the default regularisation is reviewed. That takes two windows and
- * enough samples to judge a correlation, but its first periods are short. */
+/* The first block from `block` on that starts a period: for a review of the default regularisation,
+ * or else to sum the correlations afresh, which LMS seldom needs. A review takes two windows and
+ * enough samples to judge a correlation, but the first ones come sooner. */
 static ptrdiff_t next_period(const filter_settings *settings, ptrdiff_t block)
 {
     enum { LEAST_BLOCKS = 16, LEAST_REVIEWED = 32, SELDOM = 16 };
@@ -174,11 +176,12 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
         block_rows *rows = both + (block & 1), *next = both + (~block & 1);
         int afresh = done + block == period_start;
         if (UNLIKELY(afresh)) {
-            correlate_afresh(settings.taps, u, memory->correlations);
             if (automatic) {
                 review(memory, fmin(settings.taps, (double)period_start * BLOCK));
-                memory->peak_energy = memory->correlations[BLOCK - 1];
+                afresh = memory->peak_energy > STALE_PEAK * memory->input_level;
             }
+            if (afresh) correlate_afresh(settings.taps, u, memory->correlations);
+            if (afresh && automatic) memory->peak_energy = memory->correlations[BLOCK - 1];
             period_start = next_period(&settings, period_start + 1);
         }
         if (afresh || block == 0) {
@@ -189,9 +192,6 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
         if (block == blocks - 1)
             memcpy(memory->correlations, rows->products[BLOCK - 1], sizeof memory->correlations);
         const double *oldest = u - (padded - 1);
-        for (int line = 0; line < 2; line++)
-            __builtin_prefetch(
-                (const void *)((uintptr_t)samples->upcoming + 64 * (2 * block + line)));
         double sizes[BLOCK];
         block_gains gains;
         find_misses(oldest, drops, padded, weights, y, errors);

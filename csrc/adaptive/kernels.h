@@ -22,7 +22,7 @@ typedef struct {
 /* What a filter knows besides its weights. Each field is an entry of the saved state. */
 typedef struct {
     double correlations[BLOCK]; /* the last row times itself and the rows before it, oldest first */
-    double peak_energy;         /* the largest |x|^2; by default, since the last review */
+    double peak_energy;         /* the largest |x|^2; by default, since they were summed afresh */
     /* LMS alone: the sum of y^2, and the squared length of the first weights. */
     double y_energy, start_energy;
     /* The rest is for the default regularisation. "Echo" is the prediction of y. */
@@ -43,8 +43,7 @@ typedef struct {
     const double *u;       /* u[-padded - BLOCK] can be read */
     const double *y, *adapt;
     double *errors;
-    double *drops;        /* room for `padded` numbers more than the blocks hold */
-    const char *upcoming; /* memory from here on is fetched into the cache meanwhile */
+    double *drops; /* room for `padded` numbers more than the blocks hold */
 } filter_blocks;
 
 typedef struct {
