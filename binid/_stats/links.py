@@ -21,8 +21,6 @@ class Link(NamedTuple):
     mean: float
     deviation: float
     symmetric: bool
-    # Outside this range of z the rarer outcome has a probability below 1e-18.
-    certain: tuple[float, float]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_link, (self.name,)
@@ -37,7 +35,6 @@ _TABLE = (
         quantile=lambda p: scipy.special.ndtri(p),
         mean=0.0,
         deviation=1.0,
-        certain=(-9, 9),
         symmetric=True,
     ),
     Link(
@@ -47,7 +44,6 @@ _TABLE = (
         quantile=lambda p: scipy.special.logit(p),
         mean=0.0,
         deviation=math.pi / math.sqrt(3),
-        certain=(-42, 42),
         symmetric=True,
     ),
     Link(
@@ -57,7 +53,6 @@ _TABLE = (
         quantile=lambda p: np.log(-np.log1p(np.negative(p))),
         mean=-np.euler_gamma,
         deviation=math.pi / math.sqrt(6),
-        certain=(-42, 3.75),
         symmetric=False,
     ),
 )

@@ -1,37 +1,26 @@
 """From a trial log or k-of-n counts to compact totals at rising levels."""
 
+from typing import NamedTuple
+
 import numpy as np
-from numpy.typing import ArrayLike
 
-from binid._core.checks import require_finite, split_mask
-from binid._core.counts import check_counts
-from binid._core.ranges import BLOCK, blocks, tiles
+from binid._core.ranges import tiles
 from binid._core.types import BoolArray, FloatArray, IntArray, RealArray
+from binid.curves._points import Points
+from binid.curves._residuals import SOFTENING
 
 
-def _as_columns(name: str, array: RealArray, shape: tuple[int, ...]) -> RealArray:
-    """`array` as (points, 1) or (points, channels)."""
-    columns = array.reshape(-1, 1) if array.ndim < 2 else array
-    points, channels = (*shape, 1)[:2]
-    rows = (points,) if array.ndim == 1 else (1, points)
-    if columns.ndim != 2 or len(columns) not in rows or columns.shape[1] not in (1, channels):
-        raise ValueError(
-            f"{name} must be a scalar or have shape ({points},), (1, {channels}) or "
-            f"({points}, {channels}), to match ones; got shape {array.shape}"
-        )
-    return columns if len(columns) == points else np.broadcast_to(columns, (points, len(columns.T)))
+class Totals(NamedTuple):
+    """The counts of a block of channels, a row for each, in the smallest type that holds them."""
 
-
-def _unmask(
-    name: str, value: ArrayLike, shape: tuple[int, ...], mask: BoolArray | None
-) -> tuple[RealArray, BoolArray | None]:
-    """`value` with its masked entries replaced by one that is not, and `mask` widened by them."""
-    array, own = split_mask(name, value)
-    if own is None:
-        return array, mask
-    points = np.broadcast_to(_as_columns(name, own, shape), (*shape, 1)[:2]).reshape(shape) != 0
-    filler = np.ma.MaskedArray(array, own).max(axis=0 if array.ndim else None)
-    return np.where(own, np.ma.filled(filler, 0), array), points if mask is None else points | mask
+    # These two are (levels,) if all channels share them.
+    thresholds: FloatArray
+    trials: RealArray
+    ones: RealArray
+    # Whether any count exceeded its trials.
+    clipped: BoolArray
+    # Two rows: Pearson's statistic among the counts that share a level, and its degrees of freedom.
+    repeats: FloatArray
 
 
 def _rank(thresholds: RealArray) -> tuple[FloatArray, IntArray | None]:
@@ -53,80 +42,67 @@ def _rank(thresholds: RealArray) -> tuple[FloatArray, IntArray | None]:
     return levels.T, rows.T
 
 
-def _add(
-    totals: RealArray, counts: RealArray, mask: BoolArray | None, rows: IntArray | None
-) -> None:
-    """Add the counts that are not masked to their `rows` of the Fortran-ordered `totals`."""
+def _sum(counts: RealArray, rows: IntArray | None, levels: int, dtype: np.dtype) -> RealArray:
+    """(channels, levels): the sums of the `counts` that go to each of the `rows`."""
+    if rows is None:
+        return counts.T.astype(dtype, order="C")
+    totals = np.zeros((counts.shape[1], levels), dtype)
     for tile in tiles(*counts.shape):
-        part = counts[tile] if mask is None else np.where(mask[tile], 0, counts[tile])
-        if rows is None:
-            totals[tile] = part
-            continue
-        starts = np.arange(*tile[1].indices(totals.shape[1])) * len(totals)
+        starts = np.arange(*tile[1].indices(len(totals))) * levels
         places = rows[tile if rows.shape[1] > 1 else tile[0]] + starts
-        np.add.at(totals.ravel("F"), places.ravel(), part.astype(totals.dtype).ravel())
+        np.add.at(totals.ravel(), places.ravel(), counts[tile].astype(dtype).ravel())
+    return totals
 
 
-def _zero_counts(shape: tuple[int, int], most: int) -> RealArray:
-    return np.zeros(shape, np.min_scalar_type(most) if most < 2**53 else np.float64, order="F")
+def _scatter(
+    ones: RealArray, trials: RealArray, rows: IntArray, all_ones: RealArray, all_trials: RealArray
+) -> FloatArray:
+    """`Totals.repeats`, which shows overdispersion where the levels are too few to."""
+    pooled = np.maximum(np.take_along_axis(all_trials.T, rows, 0), 1.0, dtype=np.float64)
+    rates = np.take_along_axis(all_ones.T, rows, 0) / pooled
+    variances = trials * rates * (1 - rates)
+    weights = (trials > 1) / (variances + SOFTENING)
+    terms = (ones - trials * rates) ** 2, variances * (1 - trials / pooled)
+    return np.array([np.sum(term * weights, axis=0) for term in terms])
 
 
-def _pool_shared(
-    thresholds: RealArray, ones: RealArray, trials: RealArray, mask: BoolArray | None, most: int
-) -> tuple[FloatArray, RealArray, RealArray]:
-    levels, rows = _rank(thresholds)
-    if rows is not None:
-        repeats = np.bincount(rows[:, 0])
-        levels, most = levels[: len(repeats)].copy(), most * int(repeats.max())
-    trials = trials if mask is None else np.broadcast_to(trials, ones.shape)
-    all_ones = _zero_counts((len(levels), ones.shape[1]), most)
-    all_trials = _zero_counts((len(levels), trials.shape[1]), most)
-    _add(all_ones, ones, mask, rows)
-    _add(all_trials, trials, mask, rows)
-    return levels, all_ones, all_trials
+class Pooling:
+    """Adds up the points of any block of the channels."""
 
+    def __init__(self, points: Points, inverted: bool) -> None:
+        self.inverted, self.most = inverted, int(points.trials.max())
+        repeats = len(points.ones)
+        if points.thresholds.ndim == 1:
+            levels, self.rows = _rank(points.thresholds[:, np.newaxis])
+            sizes = None if self.rows is None else np.bincount(self.rows[:, 0])
+            self.levels = levels[:, 0] if sizes is None else levels[: len(sizes), 0].copy()
+            repeats = 1 if sizes is None else int(sizes.max())
+        largest = self.most * repeats
+        self.dtype = np.min_scalar_type(largest) if largest < 2**53 else np.dtype(np.float64)
 
-def _pool_separately(
-    thresholds: RealArray, ones: RealArray, trials: RealArray, mask: BoolArray | None, most: int
-) -> tuple[FloatArray, RealArray, RealArray]:
-    levels, trials = np.empty(ones.shape, order="F"), np.broadcast_to(trials, ones.shape)
-    all_ones, all_trials = (_zero_counts(ones.shape, most * len(ones)) for _ in range(2))
-    for start, stop in blocks(0, ones.shape[1], BLOCK // len(ones)):
-        group = np.s_[:, start:stop]
-        levels[group], rows = _rank(thresholds[group])
-        for totals, counts in ((all_ones, ones), (all_trials, trials)):
-            _add(totals[group], counts[group], None if mask is None else mask[group], rows)
-    return levels, all_ones, all_trials
-
-
-def pool_counts(
-    thresholds: ArrayLike, ones: ArrayLike, trials: ArrayLike, inverted: bool
-) -> tuple[FloatArray, RealArray, RealArray]:
-    """Levels, ones and trials in new arrays, the counts in the smallest type that holds them.
-
-    The ones have the dimensions they came with. The others are (levels,) if all channels share
-    them, and otherwise (levels, channels).
-    """
-    ones, mask = split_mask("ones", ones)
-    shape = ones.shape
-    if len(shape) not in (1, 2) or ones.size == 0:
-        raise ValueError(f"ones must be non-empty, (points,) or (points, channels); got {shape}")
-    thresholds, mask = _unmask("thresholds", thresholds, shape, mask)
-    trials, mask = _unmask("trials", trials, shape, mask)
-    points = _as_columns("thresholds", thresholds, shape)
-    repeats = _as_columns("trials", trials, shape)
-    require_finite("thresholds", np.atleast_1d(thresholds))
-    flat = len(shape) == 1
-    check_counts(ones, trials if trials.ndim == 0 else repeats[:, 0] if flat else repeats, mask)
-
-    ones = ones.reshape(len(ones), -1)
-    mask = None if mask is None else mask.reshape(ones.shape)
-    pool = _pool_shared if points.shape[1] == 1 else _pool_separately
-    levels, ones, trials = pool(points, ones, repeats, mask, int(trials.max()))
-    if inverted:
-        np.subtract(trials, ones, out=ones)
-    return (
-        levels[:, 0] if levels.shape[1] == 1 else levels,
-        ones[:, 0] if flat else ones,
-        trials[:, 0] if trials.shape[1] == 1 else trials,
-    )
+    def totals(self, points: Points) -> Totals:
+        """Raises for a count that cannot be one."""
+        length, shared = len(points.ones), points.thresholds.ndim == 1
+        ones, trials = points.ones.reshape(length, -1), points.trials.reshape(length, -1)
+        clipped, repeats = np.zeros(ones.shape[1], bool), np.zeros((2, ones.shape[1]))
+        if ones.dtype.kind == "f" or ones.min() < 0:
+            points.check()
+        if points.mask is not None:
+            mask = points.mask.reshape(length, -1)
+            ones, trials = np.where(mask, 0, ones), np.where(mask, 0, trials)
+        if ones.max() > trials.min() and (clipped := np.any(ones > trials, axis=0)).any():
+            points.check()
+            ones = np.minimum(ones, trials)
+        if shared:
+            levels, rows = self.levels, self.rows
+        else:
+            levels, rows = _rank(points.thresholds.reshape(length, -1))
+            levels, trials = levels.T, np.broadcast_to(trials, ones.shape)
+        all_ones, all_trials = (_sum(x, rows, levels.shape[-1], self.dtype) for x in (ones, trials))
+        if rows is not None and self.most > 1 and rows.max(axis=0).min() < length - 1:
+            repeats = _scatter(ones, trials, rows, all_ones, all_trials)
+        if self.inverted:
+            np.subtract(all_trials, all_ones, out=all_ones)
+        if shared and points.trials.ndim == 1 and points.mask is None:
+            all_trials = all_trials[0]
+        return Totals(levels, all_trials, all_ones, clipped, repeats)

@@ -6,6 +6,7 @@ from libc.math cimport INFINITY, NAN
 from binid._stats.likelihood cimport rate_likelihood
 from binid._core.matrix cimport Matrix
 from binid._core.vectors cimport doubles
+from binid.curves._response cimport FLOOR, LAPSE
 from binid.curves._scan cimport Scan
 
 import numpy as np
@@ -43,7 +44,7 @@ cdef Py_ssize_t push(Pool *pools, Py_ssize_t count, Pool pool) noexcept nogil:
 
 cdef Py_ssize_t find_knots(Scan scan, Pool *knots) noexcept nogil:
     """The curve joins these. Shrinking each rate offsets the bias of adaptive designs."""
-    cdef double half_way = (1 + scan.data.floor - scan.data.lapse) / 2, ones, trials
+    cdef double half_way = (1 + scan.data.rates[FLOOR] - scan.data.rates[LAPSE]) / 2, ones, trials
     cdef Py_ssize_t i, count = 0
     for i in range(scan.data.count):
         ones = scan.data.ones[i]
@@ -52,6 +53,23 @@ cdef Py_ssize_t find_knots(Scan scan, Pool *knots) noexcept nogil:
             ones = (ones + half_way) / (trials + 1) * trials
         count = push(knots, count, Pool(ones, trials, scan.data.levels[i], 0))
     return count
+
+
+cdef void examine_rise(Scan scan, double *room) noexcept nogil:
+    """Fills the residuals and variances under the best rising rates. `room` holds the pools."""
+    cdef Pool *pools = <Pool *>room
+    cdef Py_ssize_t i, count = 0
+    cdef double trials, used = 0
+    for i in range(scan.data.count):
+        trials = scan.data.ones[i] + scan.data.zeros[i]
+        count = push(pools, count, Pool(scan.data.ones[i], trials, 0, 0))
+    for i in range(scan.data.count):
+        if used >= pools.trials and count > 1:
+            pools, used, count = pools + 1, 0, count - 1
+        trials = scan.data.ones[i] + scan.data.zeros[i]
+        used += trials
+        scan.residuals[i] = scan.data.ones[i] - trials * rate_of(pools)
+        scan.variances[i] = trials * rate_of(pools) * (1 - rate_of(pools))
 
 
 cdef double interpolate(

@@ -1,7 +1,11 @@
 from typing import Self, final
 
+import numpy as np
+
 from binid._core.types import RealArray
 from binid._stats.links import Link
+
+DETAILS: np.dtype[np.void]
 
 @final
 class Scan:

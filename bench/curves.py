@@ -1,0 +1,131 @@
+"""Response curves and fixed thresholds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.optimize
+import scipy.special
+import scipy.stats
+
+import binid
+from bench.harness import Job
+
+
+def scan(channels: int, dirty: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Levels, counts of 100 trials and true locations. Dirty channels have three faults in turn."""
+    rng = np.random.default_rng(0)
+    levels = np.linspace(-5, 5, 50)
+    location, scale = rng.normal(0, 0.7, channels), rng.uniform(0.3, 1, channels)
+    rates = scipy.special.ndtr((levels[:, None] - location) / scale)
+    if dirty:
+        rates[:, ::3] = 0.01 + 0.99 * rates[:, ::3]
+        rates[:, 1::3] *= 0.95
+        rates[-1, 2::3] = 0
+    return levels, rng.binomial(100, rates), location
+
+
+def curve_job(channels: int, peer_channels: int, target: float, dirty: bool = False) -> Job:
+    levels, ones, location = scan(channels, dirty)
+
+    def curve(x, location, scale):
+        return scipy.special.ndtr((x - location) / scale)
+
+    def loop():
+        fits = []
+        for rates in ones[:, :peer_channels].T / 100:
+            start = levels[np.argmax(rates >= 0.5)], 0.6
+            fits.append(scipy.optimize.curve_fit(curve, levels, rates, start)[0])
+        return np.array(fits)
+
+    def agree(ours, theirs):
+        # Least squares is another estimator, and dirt biases it; ours must be no further off.
+        truth = location[:peer_channels]
+        own, other = ours.location[:peer_channels] - truth, theirs[:, 0] - truth
+        usable = ours.status & ~binid.Status.PARTIAL == 0
+        return usable.mean() > 0.99 and np.nanmean(own**2) < np.mean(other**2) + 1e-3 / len(own)
+
+    return Job(
+        f"fit_curve, {channels:,} × 50 levels{', all dirty' * dirty}",
+        lambda: binid.fit_curve(levels, ones, 100),
+        {"a loop of curve_fit": loop},
+        target=target,
+        check=agree,
+        units=channels,
+        unit="curve",
+        peer_share=peer_channels / channels,
+    )
+
+
+def interval_job(channels: int) -> Job:
+    levels, ones, location = scan(channels)
+    fit = binid.fit_curve(levels, ones, 100)
+    return Job(
+        f"CurveFit.quantile, {channels:,} × 50 levels",
+        lambda: fit.quantile(0.5),
+        {"fit_curve of the same scan": lambda: binid.fit_curve(levels, ones, 100)},
+        target=0.1,
+        check=lambda ours, _: 0.94 < np.mean((ours.low < location) & (location < ours.high)) < 0.97,
+        units=channels,
+        unit="curve",
+    )
+
+
+def workers_job(channels: int) -> Job:
+    levels, ones, _ = scan(channels)
+    return Job(
+        f"fit_curve, {channels:,} × 50 levels, 2 workers",
+        lambda: binid.fit_curve(levels, ones, 100, workers=2),
+        {"1 worker": lambda: binid.fit_curve(levels, ones, 100)},
+        target=1.7,
+        check=lambda ours, theirs: np.array_equal(ours.location, theirs.location),
+        units=channels,
+        unit="curve",
+    )
+
+
+def fixed_threshold_job(channels: int, family: str = "norm") -> Job:
+    rng = np.random.default_rng(0)
+    noise, trials = getattr(scipy.stats, family)(0, 2), 1000
+    ones = rng.binomial(trials, noise.cdf(rng.uniform(-3, 3, channels)))
+
+    def arrays():
+        low = scipy.stats.beta.ppf(0.025, ones, trials - ones + 1)
+        high = scipy.stats.beta.ppf(0.975, ones + 1, trials - ones)
+        return -noise.ppf([ones / trials, high, low])
+
+    return Job(
+        f"fixed_threshold, {channels:,} channels, {family}",
+        lambda: binid.fixed_threshold(0, ones, trials, noise=noise),
+        {"beta.ppf and ppf": arrays},
+        target=2 if channels >= 10**6 else 1,
+        check=lambda ours, theirs: np.allclose([ours.value, ours.low, ours.high], theirs),
+        units=channels,
+        unit="channel",
+    )
+
+
+def jobs() -> Iterator[Job]:
+    yield curve_job(10**5, 500, 80)
+    yield curve_job(100, 100, 1)
+    yield curve_job(1, 1, 1)
+    yield curve_job(3000, 300, 3, dirty=True)
+    yield workers_job(10**5)
+    yield interval_job(10**4)
+    yield fixed_threshold_job(10**6)
+    yield fixed_threshold_job(100)
+    yield fixed_threshold_job(100, "laplace")
+
+
+def report() -> None:
+    """How often the 95% intervals of `quantile` hold the truth, over 10,000 normal curves."""
+    rng = np.random.default_rng(0)
+    print("| levels × trials | model | median | 90% point | status OK |\n" + "|---" * 5 + "|")
+    for points, trials in ((50, 100), (7, 10), (30, 1)):
+        levels, location = np.linspace(-3, 3, points), rng.uniform(-0.5, 0.5, 10_000)
+        ones = rng.binomial(trials, scipy.special.ndtr(levels[:, None] - location))
+        for model in ("normal", "isotonic"):
+            fit, cells = binid.fit_curve(levels, ones, trials, model=model), []
+            for q in (0.5, 0.9):
+                truth, found = location + scipy.special.ndtri(q), fit.quantile(q)
+                cells.append(f"{np.mean((found.low <= truth) & (truth <= found.high)):.1%}")
+            print(f"| {points} × {trials} | {model} | {' | '.join(cells)} | {fit.ok.mean():.1%} |")

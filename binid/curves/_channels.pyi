@@ -1,0 +1,10 @@
+from binid._core.types import FloatArray, IntArray, RealArray
+from binid.curves._scan import DETAILS as DETAILS
+from binid.curves._scan import Scan
+
+CAUSES: dict[int, str]
+REPORTED: tuple[str, ...]
+
+def fit_channels(
+    scan: Scan, repeats: FloatArray, screen: bool
+) -> tuple[IntArray, FloatArray, RealArray]: ...

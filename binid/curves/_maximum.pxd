@@ -1,0 +1,28 @@
+from binid.curves._response cimport response_line, response_sums
+from binid.curves._scan cimport Scan
+
+
+cdef enum:
+    # A rise of so many standard errors has no rival peak, and needs no other evidence.
+    SURE = 5
+
+cdef struct Fit:
+    response_line line
+    double rates[2]
+    response_sums sums
+    # The set of rates that are fitted; and 0, `SEPARATED`, or why there is no curve.
+    int free, status
+    bint converged
+
+
+cdef int maximise(Scan scan, const double *rates, Fit *fit) except -1 nogil
+cdef int maximise_rates(Scan scan, Fit *fit) except -1 nogil
+cdef int evaluate(Scan scan, Fit *fit, bint with_likelihood) except -1 nogil
+cdef void line_information(const Fit *fit, double *matrix) noexcept nogil
+cdef double evidence(const Fit *fit) noexcept nogil
+cdef bint has_curve(const Fit *fit) noexcept nogil
+
+
+cdef inline double slope_information(const double *matrix) noexcept nogil:
+    """What is known of the slope when the height is not."""
+    return max(matrix[2] - matrix[1] * matrix[1] / matrix[0], 0)

@@ -1,0 +1,24 @@
+from binid.curves._maximum cimport Fit
+from binid.curves._scan cimport Scan
+
+
+# Pearson's statistic over some levels, and its degrees of freedom.
+cdef struct Pearson:
+    double statistic, freedom
+
+# A fit beside the counts.
+cdef struct Check:
+    # The rise is the levels from edges[FLOOR] up to edges[LAPSE]; beyond them lie the plateaus.
+    Py_ssize_t edges[2]
+    Pearson rise
+    # The score of each rate, in standard errors.
+    double doubts[2]
+
+
+cdef int examine(Scan scan, Fit *fit, Check *check) except -1 nogil
+cdef Pearson pearson(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) noexcept nogil
+cdef double surprise(Pearson test) noexcept nogil
+cdef bint is_refuted(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) noexcept nogil
+cdef bint is_uneven(Scan scan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+cdef bint is_outlier(Scan scan, Py_ssize_t level) noexcept nogil
+cdef bint holds_a_step(Scan scan, int side, Py_ssize_t levels) noexcept nogil

@@ -1,0 +1,1 @@
+SOFTENING: float

@@ -1,0 +1,1 @@
+#include "response/body.h"
