@@ -5,6 +5,7 @@ import time
 import numba
 import numpy as np
 from scipy import special, stats
+from scipy.signal import lfilter
 
 import binid
 from bench.harness import Job, duration
@@ -119,7 +120,9 @@ def score(noise, scale, n, quantile=0.5):
 
 def report_accuracy():
     print("| noise | n = 100, noise ≥ 1% | n = 100, smaller | n = 1,000 | n = 10,000", end="")
-    print(" | width | stderr | finite at 300 | wrong | flagged |\n" + "|---" * 10 + "|")
+    print(
+        " | width at 300 | width | stderr | finite at 300 | wrong | flagged |\n" + "|---" * 11 + "|"
+    )
     scales = (1e-5, 1e-3, 1e-2, 0.25)
     for name, noise in NOISES.items():
         # Noise is sized by its standard deviation, or by its scale if it has none.
@@ -132,7 +135,8 @@ def report_accuracy():
         late, every = np.r_[at[1000], at[10_000]], np.concatenate(list(at.values()))
         print(
             f"| {name} | {' | '.join(f'{error.max():.2f}' for error in errors)}"
-            f" | {late[:, 1].max():.1f} | {late[:, 2].min():.2f}–{late[:, 2].max():.2f}"
+            f" | {at[300][:, 1].max():.1f} | {late[:, 1].max():.1f}"
+            f" | {late[:, 2].min():.2f}–{late[:, 2].max():.2f}"
             f" | {at[300][:, 3].min():.1%} | {every[:, 4].max():.1%} | {every[:, 5].max():.1%} |"
         )
     for quantile in (0.1, 0.9):
@@ -184,8 +188,36 @@ def report_two_choices():
         print(f"| {scale:g} | {' | '.join(f'{rmse(x - values) / scale:.2f}' for x in found)} |")
 
 
+def misbehaving_noises(n, channels):
+    """Each has a long-run median of 0, and is `n` steps long."""
+    rng, steps = np.random.default_rng(5), np.c_[:n]
+    white, (first, phase) = rng.normal(size=(n, channels)), rng.normal(size=(2, 1, channels))
+    for pole in 0.3, 0.9, 0.99:
+        gain = np.sqrt(1 - pole**2)
+        yield f"AR(1) at {pole}", lfilter([gain], [1, -pole], white, axis=0, zi=pole * first)[0]
+    for period, noise in (1000, 0), (300, 1), (1000, 1), (2000, 1):
+        hum = np.sqrt(2) * np.sin(2 * np.pi * (steps / period + special.ndtr(phase)))
+        yield f"hum of period {period:,}" + " in as much noise" * noise, hum + noise * white
+
+
+def report_misbehaviour(channels=2000):
+    """The shares that are OK with an interval that misses, and OK but three errors off."""
+    runs = [{"n": n} for n in (100, 200, 300, 1000, 3000)] + [{"n": 3000, "tolerance": 0.5}]
+    print(
+        "\n| noise | n = 100 | 200 | 300 | 1,000 | 3,000 | `tolerance=0.5` |\n" + "|---" * 7 + "|"
+    )
+    for name, noise in misbehaving_noises(3000, channels):
+        cells = []
+        for options in runs:
+            found = binid.estimate(binid.RecordedSensor(noise), (-100, 100), rng=0, **options)
+            wrong = (found.low > 0) | (found.high < 0), np.abs(found.value) > 3 * found.stderr
+            cells.append(" / ".join(f"{100 * np.mean(found.ok & each):.0f}" for each in wrong))
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
 def report():
     report_accuracy()
+    report_misbehaviour()
     report_rivals()
     report_two_choices()
 

@@ -7,16 +7,20 @@ from binid._core.channels import Channels, as_bounds, as_channels, per_channel
 from binid._core.checks import as_count, as_floats, require
 from binid._core.results import Estimate
 from binid._core.seeds import Seed, draw_key
+from binid._core.status import REASONS, Status
 from binid._core.types import FloatArray
 from binid._core.workers import Workers
 from binid.sensors._sensor import AnySensor, as_source, channels_of
 from binid.sequential._self_tuning_loop import FIELD_COUNT, SelfTuningLoop
-from binid.sequential._self_tuning_state import FORMAT_1, RECORD
+from binid.sequential._self_tuning_state import DEFAULTS, FORMAT_1, RECORD
 from binid.sequential._sequential import Sequential
 from binid.sequential._stepper import COMMON, own_methods
 
 DEFAULT_STEPS = 1_000
 DEFAULT_CAP = 100_000
+_TOO_FEW = (
+    "these settings need n={:.0f} answers or more before a result can be judged: go on observing"
+)
 
 
 def _positive_or_zero(name: str, option: ArrayLike | None) -> FloatArray:
@@ -38,11 +42,13 @@ class SelfTuning(SelfTuningLoop, Sequential):
     quantile, floor, lapse
         It seeks the threshold where P(1) = `floor + quantile * (1 - floor - lapse)`. `floor` is
         the chance of a 1 far below the value (0.5 in a two-choice task), and `lapse` that of a 0
-        far above it, both after `inverted`.
+        far above it, both after `inverted`. An extreme quantile is `UNFINISHED` until it has the
+        answers that `.reason` names.
     confidence
         The probability that the interval holds the value at all times.
     tolerance
-        A channel stops once its interval is within this of its value.
+        A channel stops once its interval is within this of its value, but not before 256
+        answers, which correlated noise needs to show itself.
     resolution
         The step between the codes of a converter: thresholds are `low + k * resolution`.
     channels
@@ -68,6 +74,7 @@ class SelfTuning(SelfTuningLoop, Sequential):
     _field_count = FIELD_COUNT
     _record = RECORD
     _format_1 = FORMAT_1
+    _defaults = DEFAULTS
     _has_intervals = True
     _step_seconds = 300e-9
 
@@ -140,7 +147,12 @@ class SelfTuning(SelfTuningLoop, Sequential):
 
     def result(self) -> Estimate:
         """The estimate so far. Looking, however often, costs the interval nothing."""
-        return self._estimate()
+        if (needed := self._answers_needed()) is None:
+            return self._estimate()
+        counts, which = np.unique(needed, return_inverse=True)
+        words = [_TOO_FEW.format(n) if n else REASONS[Status.UNFINISHED] for n in counts]
+        causes = np.array(words, object)[which].reshape(self._shape)
+        return self._estimate({Status.UNFINISHED: causes})
 
 
 def estimate(

@@ -8,6 +8,7 @@ from libc.stdint cimport int8_t, int64_t, uint64_t
 
 from binid._core.cpu cimport chosen_set
 from binid._core.status import Status
+from binid._core.vectors cimport doubles
 from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport LANES, NO_ANSWER, SENSOR_ERROR, brackets, observe_one
 from binid.sequential._stepper cimport (
@@ -28,8 +29,8 @@ cdef extern from "self_tuning/kernels.h" nogil:
         double value, low, high
 
     ctypedef struct findings:
-        double value, error, low, high, scale, stuck, outside, reversed
-        bint beyond, unsteady
+        double value, error, low, high, scale, outside, reversed
+        bint beyond, stuck, unsteady, searching
 
     ctypedef struct self_tuning_kernels:
         double (*start)(tuner *, const tuner_options *, uint64_t, Py_ssize_t) noexcept nogil
@@ -38,6 +39,7 @@ cdef extern from "self_tuning/kernels.h" nogil:
             tuner *, double, const brackets *, Py_ssize_t, Py_ssize_t, Py_ssize_t, bint,
             double *, double *,
         ) noexcept nogil
+        double (*answers_needed)(const tuner *) noexcept nogil
         bounded_value (*so_far)(const tuner *) noexcept nogil
         void (*report)(const tuner *, findings *) noexcept nogil
 
@@ -69,7 +71,7 @@ cdef int64_t diagnose(const findings *found, const tuner_options *given, double 
         return UNIDENTIFIED
     if found.reversed > 3.3:
         return REVERSED
-    if found.stuck > 25:
+    if found.stuck:
         return STUCK
     if found.outside > 6:
         return OUT_OF_RANGE
@@ -158,14 +160,35 @@ cdef class SelfTuningLoop(Stepper):
     cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
         learn(kernels(), self.tuner_of(0), self.memory, bit, self.memory[THRESHOLD * LANES])
 
+    cdef double still_needs(self, Py_ssize_t channel) noexcept:
+        """The answers that a result needs in all, or 0 if the channel has them or has stopped."""
+        cdef double needed = kernels().answers_needed(self.tuner_of(channel))
+        cdef const double *cell = self.cell(channel, 0)
+        return needed if cell[COUNT * LANES] < needed and not cell[FINISHED * LANES] else 0
+
+    def _answers_needed(self):
+        """That number for each channel, or None if it is 0 for all."""
+        cdef Py_ssize_t channel
+        needed = None
+        self.require_readable()
+        for channel in range(self.count):
+            if self.still_needs(channel):
+                if needed is None:
+                    needed = cnp.PyArray_ZEROS(1, [self.count], cnp.NPY_DOUBLE, 0)
+                doubles(needed)[channel] = self.still_needs(channel)
+        return needed
+
     cdef estimate find(self, Py_ssize_t channel) noexcept:
         cdef const tuner_options *given = &self.tuner_of(channel).given
         cdef findings found
         kernels().report(self.tuner_of(channel), &found)
-        cdef int64_t status = diagnose(&found, given, self.cell(channel, COUNT)[0])
+        cdef double count = self.cell(channel, COUNT)[0]
+        cdef int64_t status = diagnose(&found, given, count)
         cdef double miss = max(found.value - found.low, found.high - found.value)
         if given.tolerance and (status & ~AT_BOUND or not miss <= given.tolerance):
             status |= UNFINISHED
+        if count and not status & (STUCK | OUT_OF_RANGE | REVERSED):
+            status |= UNFINISHED * (found.searching or self.still_needs(channel) > 0)
         # A channel that has left a finite interval has refuted the assumption behind it.
         if status & ~(AT_BOUND | UNFINISHED) and isfinite(found.high - found.low):
             found.low, found.high = -INFINITY, INFINITY
@@ -196,7 +219,8 @@ cdef class SelfTuningLoop(Stepper):
             1 if the signal was at or below the threshold, one per channel. A masked bit is no
             answer. A channel that has met its tolerance ignores further bits.
         threshold
-            The level really applied, if it was not the one asked for.
+            The level really applied, if it was not the latest one asked for. With it, answers may
+            come late, in the order of their asks.
         """
         cdef int answer
         cdef double *cell = self.memory

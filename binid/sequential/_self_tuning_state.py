@@ -1,5 +1,7 @@
 """The name of each number in a channel's `tuner`, as csrc/self_tuning/kernels.h lays them out."""
 
+import math
+
 # A name that repeats is an array. Format 1 held these columns, after the common ones.
 _FORMAT_1 = (
     "low high resolution tolerance confidence quantile floor lapse stream "
@@ -24,6 +26,20 @@ _FORMAT_1 = (
     + "".join(f"filter_{name} " * 16 for name in ("weights", "means", "variances"))
     + "top_scale"
 ).split()
+# The columns that follow, and what stands in for them in an older state.
+DEFAULTS = {
+    "lowest_asks": -math.inf,
+    "highest_asks": math.inf,
+    "epoch_end": 0,
+    "last_asked": 0,
+    "last_applied": 0,
+    "last_count": -math.inf,
+    "promptness": 0,
+    "revived": 0,
+    "residual_sum": 0,
+    "residual_variance": 0,
+}
+_ADDED = [name for name in DEFAULTS for _ in range(2 if name.endswith("asks") else 1)]
 
 
 def _places(names: list[str]) -> dict[str, int | slice]:
@@ -36,5 +52,5 @@ def _places(names: list[str]) -> dict[str, int | slice]:
     }
 
 
-RECORD = _places(_FORMAT_1)
+RECORD = _places(_FORMAT_1 + _ADDED)
 FORMAT_1 = _places(["threshold", "count", "inverted", "finished", *_FORMAT_1])

@@ -80,7 +80,9 @@ static void cut_at(wealth_cells *bets, double threshold, double near, double rea
 INLINE void settle(wealth_cells *bets, double threshold, double predicted, double target,
                    tally seen)
 {
-    double stake = target + STAKE * (predicted - target);
+    /* The bolder a prediction, the more it leans on the curve's shape, and the less is staked. */
+    double edge = predicted - target, boldness = at_least(edge / (1 - target), -edge / target);
+    double stake = target + (1 - CAUTION * boldness) * edge;
     vdouble odds = vsplat(1);
     odds[0] = stake / target, odds[1] = (1 - stake) / (1 - target);
     vdouble logs = vlog(odds);

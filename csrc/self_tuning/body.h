@@ -18,12 +18,14 @@ static double start(tuner *c, const tuner_options *given, uint64_t key, ptrdiff_
     c->stream = (double)(channel_stream(key, index) >> 11);
     open_cells(&c->bets, given->confidence);
     begin_opening(c, 0, FIRST_SCALE, 0.5, FIRST_ERROR);
-    return c->probes[side_of(c, 0)].asked;
+    double first = c->probes[side_of(c, 0)].asked;
+    c->rig = (rig_log){{first, first}, {first, first}, EPOCH, first, first, 0, 0};
+    return first;
 }
 
 static double tell(tuner *c, double count, double applied, int bit, double *finished)
 {
-    if (take_step(c, (int64_t)count, applied, bit)) *finished = has_finished(c);
+    if (take_step(c, (int64_t)count, applied, bit)) *finished = has_finished(c, count + 1);
     return c->probes[side_of(c, (int64_t)count + 1)].asked;
 }
 
@@ -104,9 +106,10 @@ static ptrdiff_t tell_block(tuner *c, double before, const brackets *sensor, ptr
         }
         t += length, count += length, steps -= length;
     }
-    if (count >= c->block_end) end_block(c, count), *finished = has_finished(c);
+    if (count >= c->block_end) end_block(c, count), *finished = has_finished(c, count);
     *threshold = c->probes[side_of(c, count)].asked;
     return taken;
 }
 
-const self_tuning_kernels KERNEL_TABLE(self_tuning) = {start, tell, tell_block, so_far, report};
+const self_tuning_kernels KERNEL_TABLE(self_tuning) = {start,          tell,   tell_block,
+                                                       answers_needed, so_far, report};

@@ -1,18 +1,6 @@
 /* What a channel has found so far, and the evidence that something is wrong with it. */
 #include "self_tuning/stages.h"
 
-/* The nats by which a share of ones refutes `target`, negative if the share is below it. */
-static double evidence(tally seen, double target)
-{
-    if (!seen.trials) return 0;
-    double zeros = seen.trials - seen.ones;
-    vdouble ratios = vsplat(1);
-    ratios[0] = at_least(seen.ones, 1e-9) / (seen.trials * target);
-    ratios[1] = at_least(zeros, 1e-9) / (seen.trials * (1 - target));
-    vdouble logs = vlog(ratios);
-    return copysign(seen.ones * logs[0] + zeros * logs[1], ratios[0] - 1);
-}
-
 static double evidence_outside(const tuner *c)
 {
     return at_least(evidence(c->ends[0], c->link.target), -evidence(c->ends[1], c->link.target));
@@ -45,13 +33,29 @@ static bounded_value so_far(const tuner *c)
                            proven_high(&c->bets)};
 }
 
+/* Only the rarer answers tell a quantile from the plateau beyond it, and the search for it takes
+ * more of them the further out it lies. With no floor or lapse the rarity is min(q, 1 − q). */
+static double answers_to_arrive(const tuner *c)
+{
+    double target = c->link.target;
+    double room = c->link.rise * at_most(c->given.quantile, 1 - c->given.quantile);
+    double rarity = room * room / (target * (1 - target) + room * room);
+    return ceil(LEAST_ANSWERS / (rarity * sqrt(rarity)) - 1e-6);
+}
+
+static double answers_needed(const tuner *c)
+{
+    return at_least(answers_to_arrive(c), c->given.tolerance ? LEAST_FOR_TOLERANCE : 0);
+}
+
 /* With a tolerance, a channel stops when it meets it or when it surely never will. */
-static int has_finished(const tuner *c)
+static int has_finished(const tuner *c, double count)
 {
     if (!c->given.tolerance) return 0;
     double value = value_at(c, c->value);
     double miss = at_least(value - proven_low(&c->bets), proven_high(&c->bets) - value);
-    return miss <= c->given.tolerance || evidence_outside(c) > 25;
+    return (miss <= c->given.tolerance && count >= answers_needed(c)) ||
+           evidence_outside(c) > STUCK_NATS;
 }
 
 /* In widths of the range. */
@@ -69,30 +73,37 @@ static double error_so_far(const tuner *c, double position)
     return c->block_start < YOUNG ? at_least(proven / 40, error) : error;
 }
 
-/* With smooth and steady noise the late evidence has a negative mean, and the estimate lies some
- * eight errors inside its interval. A slow drift leaves it near the bound it has undone. */
+/* With smooth and steady noise the line's residuals sum to about 0, and the estimate lies some six
+ * errors inside its interval. A slow drift keeps the line lagging, and leaves the estimate near the
+ * bound that it has undone. In a gap of the noise the line lags too, but far from both bounds. */
 static int is_unsteady(const tuner *c, double position, double error)
 {
-    int smooth =
-        c->block_end && !c->opened && !c->at_rounding && c->scale > 8 * c->link.least_scale;
+    double target = c->link.target, limit = score_limit(target);
+    if (!c->bets.cells || c->revived || unsteadiness(&c->checks, target) > limit ||
+        recent_evidence(&c->checks, target) > RECENT_NATS)
+        return 1;
     double value = threshold_at(c, position), low = proven_low(&c->bets),
            high = proven_high(&c->bets);
     double margin = at_most(value - low, high - value) / width_of(c);
-    /* Probes at a tolerance prove bounds much nearer than that. */
-    int strict =
-        smooth && !c->given.tolerance && 0 < position && position < 1 && isfinite(high - low);
-    int strayed = margin < (strict ? STRAY_ERRORS * error : -error - 8 * c->link.least_scale);
-    return unsteadiness(&c->checks, c->link.target, smooth ? LATE_WEIGHT : 1) > UNSTEADY_SCORE ||
-           !c->bets.cells || strayed;
+    int smooth =
+        c->block_end && !c->opened && !c->at_rounding && c->scale > 8 * c->link.least_scale;
+    double lag = fabs(c->residual_sum) / sqrt(c->residual_variance + FIRST_LINE_VARIANCE);
+    if (smooth && lag > limit && margin < GAP_ERRORS * c->error) return 1;
+    if (smooth && 0 < position && position < 1 && isfinite(high - low))
+        return margin < BLEND(&c->link, STRAY_ERRORS) * c->error;
+    return margin < -error - 8 * c->link.least_scale;
 }
 
-/* Bisection can give a long run of one answer, so in the opening only one at an end counts. */
-static double evidence_stuck(const tuner *c)
+/* A streak needs an end of the range to confirm it if the channel is given to streaks, as one with
+ * hysteresis is. So it does in the opening, where bisection can give one. */
+static int is_stuck(const tuner *c)
 {
-    double streak = c->block_end ? streak_after(c->streak, block_tally(c)) : 0;
-    int unanimous = c->total.ones == 0 || c->total.ones == c->total.trials;
-    return at_least(fabs(evidence((tally){fabs(streak), at_least(streak, 0)}, c->link.target)),
-                    unanimous ? 8 * evidence_outside(c) : 0);
+    int confirmed = evidence_outside(c) > STUCK_NATS / 8;
+    if (confirmed && (c->total.ones == 0 || c->total.ones == c->total.trials)) return 1;
+    int streaky =
+        c->revived || fast_score(&c->checks, c->link.target) > score_limit(c->link.target);
+    return c->block_end && looks_stuck(c, streak_after(c->streak, block_tally(c))) &&
+           (confirmed || !streaky);
 }
 
 static void report(const tuner *channel, findings *out)
@@ -104,6 +115,9 @@ static void report(const tuner *channel, findings *out)
     out->unsteady = is_unsteady(&c, position, error);
     /* An unsteady channel's interval is void, so it does not clip the value. */
     out->value = out->unsteady ? threshold_at(&c, position) : value_at(&c, position);
+    /* The search leaves a bias, which fades as the answers come to outnumber those that it took. */
+    error *= sqrt(variance_inflation(&c.checks) *
+                  (1 + answers_to_arrive(&c) / at_least(c.total.trials, 1)));
     out->error = width_of(&c) * at_least(error, c.given.resolution ? 0 : c.link.least_scale);
     out->low = proven_low(&c.bets), out->high = proven_high(&c.bets);
     out->scale = width_of(&c) * c.scale;
@@ -112,5 +126,6 @@ static void report(const tuner *channel, findings *out)
     out->beyond = !(0 <= position && position <= 1);
     out->outside = evidence_outside(&c);
     out->reversed = evidence_reversed(c.ends[0], c.ends[1]);
-    out->stuck = evidence_stuck(&c);
+    out->stuck = is_stuck(&c);
+    out->searching = !c.block_end && streak_evidence(c.streak, c.link.target) > RECENT_NATS;
 }

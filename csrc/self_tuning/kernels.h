@@ -56,6 +56,12 @@ typedef struct {
     tally seen;
 } probe;
 
+/* The extreme asks of this epoch and of the one before, the last step at which the rig applied
+ * another level, and the evidence that it answers the latest ask. */
+typedef struct {
+    double lowest[2], highest[2], epoch_end, last_asked, last_applied, last_count, promptness;
+} rig_log;
+
 /* As the user gave them; 0 for no resolution or no tolerance. */
 typedef struct {
     double low, high, resolution, tolerance, confidence, quantile, floor, lapse;
@@ -70,13 +76,16 @@ typedef struct {
     double opened, widest_scale;       /* when the bank last began, and the line's peak since */
     double steepness, steepness_variance, at_rounding;
     double offset; /* by how much applied thresholds exceed those asked for */
-    double streak; /* the last ones in a row, or minus the zeros, by blocks */
+    double streak; /* the last ones in a row, or minus the zeros; the line counts by blocks */
     probe probes[2];
     tally ends[2], total;
     probit_line line;
     steadiness checks;
     wealth_cells bets;
     filter_bank bank;
+    rig_log rig;
+    double revived;                         /* whether a streak that looked stuck has ended */
+    double residual_sum, residual_variance; /* of bit less prediction, over all whole blocks */
 } tuner;
 
 typedef struct {
@@ -86,9 +95,10 @@ typedef struct {
 /* What `report` tells of a channel. */
 typedef struct {
     double value, error, low, high, scale;
-    double stuck, outside, reversed; /* evidence: nats, nats and a standard score */
-    int beyond;   /* the estimate lies outside the range, and `value` at its end */
-    int unsteady; /* residuals correlate, or the estimate has left its interval */
+    double outside, reversed; /* evidence: nats and a standard score */
+    int beyond;               /* the estimate lies outside the range, and `value` at its end */
+    int stuck, unsteady;
+    int searching; /* the opening has had one answer only of late */
 } findings;
 
 typedef struct {
@@ -101,6 +111,7 @@ typedef struct {
     ptrdiff_t (*tell_block)(tuner *channel, double count, const brackets *signal, ptrdiff_t lane,
                             ptrdiff_t step, ptrdiff_t steps, int inverted, double *threshold,
                             double *finished);
+    double (*answers_needed)(const tuner *channel);
     bounded_value (*so_far)(const tuner *channel);
     void (*report)(const tuner *channel, findings *out);
 } self_tuning_kernels;

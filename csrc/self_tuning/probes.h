@@ -1,6 +1,8 @@
 /* Where a channel probes next. */
 #include "random.h"
 #include "self_tuning/betting.h"
+#include "self_tuning/offset.h"
+#include "self_tuning/steadiness.h"
 
 INLINE double width_of(const tuner *c) { return c->given.high - c->given.low; }
 
@@ -29,21 +31,25 @@ INLINE int side_of(const tuner *c, int64_t count) { return sides_from(c, count) 
 /* Some standard errors to either side, but at most some noise scales: near enough to lose little,
  * far enough to show the scale and win bets. While the error exceeds the noise, this is nearly
  * bisection. */
-INLINE double reach_for(const tuner *c, double errors, double scales)
+INLINE double reach_for(const tuner *c, double errors)
 {
-    double wanted = errors * c->error, most = scales * c->scale;
-    double reach = wanted * most / sqrt(wanted * wanted + most * most) + LEAST_REACH * c->error;
+    double wanted = errors * c->error, most = MOST_SCALES * c->scale;
+    double squares = wanted * wanted + most * most; /* its root and the quotient run side by side */
+    double reach = wanted * most / squares * sqrt(squares) + LEAST_REACH * c->error;
     return at_least(reach, 4 * c->link.least_scale);
 }
 
-/* A side that still has something to prove is probed further out, where bets win quickly. */
+/* A side whose bound is far away, or missing, is probed further out, where bets win quickly. */
 INLINE double reach_on(const tuner *c, int side)
 {
+    if (!c->block_end && !c->given.tolerance) return c->reach;
     double bound = side ? proven_high(&c->bets) : proven_low(&c->bets);
-    double reach = c->reach;
+    double distance = fabs(bound - threshold_at(c, c->value)), reach = c->reach;
     if (c->block_end && isinf(bound))
-        reach *= between(c->block_start / FAR_STEPS, FAR_LEAST, FAR_MOST);
-    if (c->given.tolerance && fabs(bound - threshold_at(c, c->value)) > c->given.tolerance) {
+        reach *= at_most(c->block_start / FAR_STEPS, FAR_MOST);
+    else if (c->block_end)
+        reach = between(TIGHTENING * distance / width_of(c), reach, TIGHTENING_MOST * reach);
+    if (c->given.tolerance && distance > c->given.tolerance) {
         double room = (c->given.tolerance - c->given.resolution / 2) / width_of(c);
         if (room > TOLERANCE_ERRORS * c->error)
             return at_most(room - TOLERANCE_MARGIN * c->error, TOLERANCE_SHARE * room);
@@ -64,6 +70,11 @@ static void round_to_codes(tuner *c, int64_t count, double centre, const double 
     }
 }
 
+INLINE int looks_stuck(const tuner *c, double streak)
+{
+    return streak && streak_evidence(streak, c->link.target) > STUCK_NATS;
+}
+
 INLINE void place_probes(tuner *c, int64_t count)
 {
     /* Where guesses give ones, zeros tell more, and most of all a little above the value. */
@@ -79,8 +90,11 @@ INLINE void place_probes(tuner *c, int64_t count)
         at[near] = near;
         if (c->ends[far].trials < c->ends[near].trials / 2) at[far] = far;
     }
+    /* One answer for far too long: a dead channel will give it at the end of the range too. */
+    if (c->block_end && looks_stuck(c, c->streak)) at[c->streak < 0] = c->streak < 0;
     if (c->given.resolution)
         round_to_codes(c, count, centre, at);
     else
         for (int side = 0; side < 2; side++) c->probes[side].asked = threshold_at(c, at[side]);
+    note_asks(&c->rig, count, c->probes[0].asked, c->probes[1].asked);
 }

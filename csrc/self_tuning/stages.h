@@ -1,6 +1,5 @@
 /* One step of a channel: in the opening, in a block, and from one stage to the other. */
 #include "self_tuning/line.h"
-#include "self_tuning/steadiness.h"
 
 #define BANK KERNEL_TABLE(bank)
 
@@ -14,7 +13,7 @@ INLINE void bet_on(tuner *c, double threshold, double predicted, tally seen)
 /* Far beyond what sets the status: a false alarm that changed the probes could feed itself. */
 INLINE int surely_unsteady(const tuner *c)
 {
-    return unsteadiness(&c->checks, c->link.target, 1) > SURE_SCORE;
+    return unsteadiness(&c->checks, c->link.target) > SURE_SCORE;
 }
 
 /* Noise that has sent a channel back to the bank has a sharp edge, which the probes may well miss.
@@ -32,12 +31,23 @@ INLINE void count_bits(tuner *c, double threshold, tally seen)
     if (threshold >= c->given.high - c->given.resolution / 2) add_to(&c->ends[1], seen);
 }
 
+/* How much further the probes of a two-choice task have come to lie than they did at first. */
+INLINE double stretch_at(const tuner *c, int64_t count)
+{
+    if (!c->link.guessing) return 1;
+    double grown = between((count - GROW_FROM) / (GROW_UNTIL - GROW_FROM), 0, 1);
+    return 1 + grown * (BLEND(&c->link, LONG_REACH) / BLEND(&c->link, SHORT_REACH) - 1);
+}
+
+/* The stretch is for learning the scale, and has no say in which filters the value trusts. */
 INLINE void consult_bank(tuner *c, int64_t count)
 {
-    bank_summary summary = BANK.summarise(&c->bank, c->reach);
+    double stretch = stretch_at(c, count);
+    bank_summary summary = BANK.summarise(&c->bank, c->reach / stretch);
     c->value = summary.value, c->error = summary.error, c->scale = summary.scale;
-    c->reach = reach_for(c, OPENING_ERRORS, OPENING_SCALES) *
-               BLEND(&c->link, count < LONG_REACH_FROM ? SHORT_REACH : LONG_REACH);
+    double least = WIDE_REACH * c->scale * c->scale * c->scale;
+    c->reach =
+        at_least(reach_for(c, OPENING_ERRORS), least) * (BLEND(&c->link, SHORT_REACH) * stretch);
     place_probes(c, count);
 }
 
@@ -55,7 +65,7 @@ static void begin_block(tuner *c, int64_t count)
 {
     c->value = crossing(&c->line), c->error = crossing_error(&c->line);
     c->scale = 1 / c->line.slope;
-    c->reach = reach_for(c, LINE_ERRORS, LINE_SCALES);
+    c->reach = reach_for(c, LINE_ERRORS);
     /* At the rounding of the thresholds nothing is left to learn, so stay clear of the value. */
     if (c->at_rounding) c->reach = at_least(c->reach, 64 * c->link.least_scale);
     c->block_start = (double)count;
@@ -94,8 +104,16 @@ static void end_block(tuner *c, int64_t count)
         if (at->seen.trials) {
             bet_on(c, at->applied, at->chance, at->seen);
             count_bits(c, at->applied, at->seen);
+            c->residual_sum += at->seen.ones - at->seen.trials * at->chance;
+            c->residual_variance += at->seen.trials * at->chance * (1 - at->chance);
         }
-    c->streak = streak_after(c->streak, block_tally(c));
+    double streak = streak_after(c->streak, block_tally(c));
+    if (streak * c->streak <= 0 && looks_stuck(c, c->streak)) {
+        c->revived = 1;
+        /* What the end answered while the channel was out says nothing of the value. */
+        if (0 < c->value && c->value < 1) c->ends[c->streak < 0] = (tally){0, 0};
+    }
+    c->streak = streak;
     c->line = line_so_far(c);
     int steeper = far_steeper(c);
     begin_block(c, count);
@@ -106,12 +124,19 @@ static void end_block(tuner *c, int64_t count)
         begin_opening(c, count, 8 * c->widest_scale, c->value, c->error);
 }
 
-static void opening_step(tuner *c, int64_t count, double applied, int bit)
+/* While the error exceeds the noise, an answer that repeats the last at a `repeated` level is no
+ * news, but the filters' normal posteriors would take it for some. */
+static void opening_step(tuner *c, int64_t count, double applied, int bit, int repeated)
 {
-    double predicted = BANK.learn(&c->bank, &c->link, position_of(c, applied), bit);
-    double target = c->link.target, edge = predicted - target, age = count + 1 - c->opened;
-    if (count >= ALL_BETS_FROM || edge * edge > CLEAR_EDGE * target * (1 - target))
-        bet_on(c, applied, predicted, (tally){1, bit});
+    double target = c->link.target, age = count + 1 - c->opened, predicted = bit;
+    double sign = 2 * bit - 1; /* the streak without a branch, since a bit cannot be foreseen */
+    c->streak = (c->streak + sign * fabs(c->streak)) / 2 + sign;
+    if (!(repeated && fabs(c->streak) > 1 && c->error > c->scale)) {
+        predicted = BANK.learn(&c->bank, &c->link, position_of(c, applied), bit);
+        double edge = predicted - target;
+        if (count >= LEAST_OPENING || edge * edge > CLEAR_EDGE * target * (1 - target))
+            bet_on(c, applied, predicted, (tally){1, bit});
+    }
     count_bits(c, applied, (tally){1, bit});
     note_step(&c->checks, count, 0, bit, predicted, target, evidence_at(c, count));
     consult_bank(c, ++count);
@@ -131,16 +156,24 @@ static void opening_step(tuner *c, int64_t count, double applied, int bit)
 /* Returns whether the estimate and the interval are up to date, as they are after a block. */
 INLINE int take_step(tuner *c, int64_t count, double applied, int bit)
 {
-    int side = side_of(c, count), last = 0;
+    int side = side_of(c, count), last = 0, repeated = 0;
+    double asked = c->probes[side].asked;
+    if (UNLIKELY(applied != asked)) {
+        repeated = applied == c->rig.last_applied && count == c->rig.last_count + 1;
+        c->offset =
+            offset_after(&c->rig, count, c->offset, asked, applied, width_of(c), c->block_end > 0);
+        side = applied > threshold_at(c, c->value) || applied >= c->given.high;
+    } else {
+        c->offset = 0;
+    }
     probe *at = c->probes + side;
-    c->offset = applied == at->asked ? 0 : c->offset + (applied - at->asked - c->offset) / 4;
     if (UNLIKELY(c->block_end && applied != at->applied)) { /* a probe holds bits of one level */
         if ((last = at->seen.trials > 0)) end_block(c, count);
         at->applied = applied;
         predict(c);
     }
     if (!c->block_end) {
-        opening_step(c, count, applied, bit);
+        opening_step(c, count, applied, bit, repeated);
         return 1;
     }
     add_to(&at->seen, (tally){1, bit});

@@ -1,14 +1,35 @@
-/* Two tests of whether the noise has a steady conditional quantile, fed four steps at a time. A
+/* Tests of whether the noise has a steady conditional quantile, fed four steps at a time. A
  * change of the noise's scale moves the residuals of the two random sides apart, so it shows in
  * neither. */
 #include "bank/curve.h"
 #include "self_tuning/kernels.h"
+#include "special.h"
 
 /* What each memory keeps of itself every four steps. */
 static const double FADING[] = {1 - 1.0 / 2, 1 - 1.0 / 8, 1 - 1.0 / 32, 1 - 1.0 / 256};
 
+/* The mean residual forgets a sixth every four steps, so it varies as a mean of 4 (2 × 6 − 1). */
+enum { MEAN_FOURS = 6, MEAN_STEPS = 4 * (2 * MEAN_FOURS - 1) };
+
 /* What the slow test may take as evidence. */
 typedef enum { NOTHING, PREDICTIONS, WRONG_SIDE } slow_evidence;
+
+/* The nats by which a share of ones refutes `target`, negative if the share is below it. */
+static double evidence(tally seen, double target)
+{
+    if (!seen.trials) return 0;
+    double zeros = seen.trials - seen.ones;
+    vdouble ratios = vsplat(1);
+    ratios[0] = at_least(seen.ones, 1e-9) / (seen.trials * target);
+    ratios[1] = at_least(zeros, 1e-9) / (seen.trials * (1 - target));
+    vdouble logs = vlog(ratios);
+    return copysign(seen.ones * logs[0] + zeros * logs[1], ratios[0] - 1);
+}
+
+INLINE double streak_evidence(double streak, double target)
+{
+    return fabs(evidence((tally){fabs(streak), at_least(streak, 0)}, target));
+}
 
 INLINE void add_bet(score_sums *sums, int j, vdouble product, vdouble stake_squared)
 {
@@ -51,7 +72,7 @@ INLINE void note_four(steadiness *sums, const four_steps *steps, double target, 
         if (kind == WRONG_SIDE) add_bet(&sums->late, j, product, 2 * square);
     }
     sums->last = residual[3];
-    sums->mean += (four / 4 - sums->mean) * (1.0 / 6);
+    sums->mean += (four / 4 - sums->mean) * (1.0 / MEAN_FOURS);
 }
 
 INLINE void note_step(steadiness *sums, int64_t count, int side, int bit, double predicted,
@@ -75,15 +96,40 @@ static double standard_score(const score_sums *sums, int first, int last, double
     return products / sqrt(spread);
 }
 
-/* The largest standard score, that of the late evidence times `late_weight`. Following the bits
- * makes slow residuals anticorrelated, so only the fast test counts with either sign. */
-static double unsteadiness(const steadiness *sums, double target, double late_weight)
+static double fast_score(const steadiness *sums, double target)
 {
-    double variance = target * (1 - target),
-           score = fabs(standard_score(&sums->fast, 0, 3, variance));
+    return standard_score(&sums->fast, 0, 3, target * (1 - target));
+}
+
+/* The largest standard score. Following the bits makes residuals anticorrelated, so only the fast
+ * test counts with that sign, and for one less. */
+static double unsteadiness(const steadiness *sums, double target)
+{
+    double variance = target * (1 - target), score = fast_score(sums, target);
+    score = at_least(score, -score - 1);
     for (int j = 0; j < 4; j++) {
         score = at_least(score, standard_score(&sums->early, j, j, variance));
-        score = at_least(score, late_weight * standard_score(&sums->late, j, j, variance));
+        score = at_least(score, standard_score(&sums->late, j, j, variance));
     }
     return score;
+}
+
+/* The scores of rare answers have heavier tails, so their limit is higher, by up to 1. */
+INLINE double score_limit(double target) { return UNSTEADY_SCORE + 1 - 4 * target * (1 - target); }
+
+/* The nats against the latest predictions alone. Sums over the whole run drown a late change. */
+static double recent_evidence(const steadiness *sums, double target)
+{
+    double ones = MEAN_STEPS * between(target + sums->mean, 0, 1);
+    return fabs(evidence((tally){MEAN_STEPS, ones}, target));
+}
+
+/* What a correlation too weak to be proven multiplies the variance by, if it fades as in AR(1). */
+static double variance_inflation(const steadiness *sums)
+{
+    double products = 0, squares = 1;
+    for (int j = 0; j < 4; j++)
+        products += sums->fast.products[j], squares += sums->fast.expected[j];
+    double correlation = between(products / squares, 0, 0.5);
+    return (1 + correlation) / (1 - correlation);
 }

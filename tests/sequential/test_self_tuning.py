@@ -54,8 +54,19 @@ def test_accurate_tight_and_honest_about_its_error(rng, noise, scale, limits):
         assert np.mean(~result.ok) <= 0.01
         assert np.nanmedian(result.stderr) >= 0.85 * error
         if n >= 1000:
-            assert np.median(result.high - result.low) <= 5 * 2 * 1.96 * bound
+            assert np.median(result.high - result.low) <= 4.5 * 2 * 1.96 * bound
             assert np.nanmedian(result.stderr) == pytest.approx(error, rel=0.2)
+
+
+@pytest.mark.parametrize("scale", [1e-5, 0.01, 0.2])
+def test_the_interval_is_tight_and_healthy_channels_stay_ok(rng, scale):
+    sensor = binid.SimulatedSensor(rng.uniform(0.1, 0.9, 2000), stats.norm(), scale=scale, rng=0)
+    tuner = binid.SelfTuning((0, 1), channels=2000, rng=0)
+    assert tuner.run(sensor, 50).ok.mean() >= 0.97
+    for n, widths in (100, np.inf), (300, 6), (1000, 3.8):
+        result = tuner.run(sensor, n - sensor.cursor)
+        assert result.ok.mean() >= 0.99
+        assert np.median(result.high - result.low) <= widths * 2 * 1.96 * scale * 1.2533 / n**0.5
 
 
 @pytest.mark.parametrize("scale", [1e-4, 0.1])
@@ -127,6 +138,14 @@ def test_the_interval_is_not_valid_by_sheer_width(rng, values):
     signal = values + 0.01 * rng.choice([-1.0, 1.0], (3000, CHANNELS))
     result = replay(signal, confidence=0.5, record=3000)
     assert 0.02 < misses(result.history, values).mean() <= 0.5
+
+
+def test_the_whole_of_a_gap_is_held_at_twice_the_risk(rng, values):
+    signal = values + 0.01 * rng.choice([-1.0, 1.0], (1000, CHANNELS))
+    history = replay(signal, confidence=0.8, record=1000).history
+    lost = [misses(history, values + end) for end in (-0.01, 0.01)]
+    assert max(np.mean(lost[0]), np.mean(lost[1])) <= 0.2
+    assert 0 < np.mean(lost[0] | lost[1]) <= 0.4
 
 
 def autoregression(pole):
@@ -216,7 +235,7 @@ def test_each_channel_stops_at_its_tolerance():
     sensor = binid.SimulatedSensor([0.3, 0.3, 0.3, 7], stats.norm(), scale=[0, 0.01, 0.3, 0], rng=0)
     result = binid.estimate(sensor, (0, 1), tolerance=0.003, rng=0)
     assert result.status.tolist() == [0, 0, Status.UNFINISHED, Status.STUCK | Status.UNFINISHED]
-    assert result.n[0] < 60 < result.n[1] < 5000
+    assert 256 <= result.n[0] <= 320 < result.n[1] < 5000
     assert (result.n[2], sensor.cursor) == (100_000, 100_000)
     assert result.n[3] < 200
     assert np.all(np.maximum(result.high - result.value, result.value - result.low)[:2] <= 0.003)
