@@ -6,7 +6,8 @@ from binid._core.public import publish as _publish
 from binid._core.results import Estimate, History
 from binid._core.status import Status
 from binid._released import admit_old_pickles as _admit_old_pickles
-from binid.curves._fit_curve import CurveFit, fit_curve
+from binid.curves._curve_fit import CurveFit
+from binid.curves._fit_curve import fit_curve
 from binid.curves._fixed_threshold import cramer_rao, fixed_threshold
 from binid.grid._median_elimination import MedianElimination
 from binid.grid._ordered_search import OrderedSearch

@@ -25,7 +25,7 @@ from binid._core.results import Estimate, History
 from binid._core.status import Status
 from binid._core.types import FloatArray, IntArray, RealArray
 from binid._stats.binomial import binomial_interval
-from binid.curves._fit_curve import CurveFit
+from binid.curves._curve_fit import CurveFit
 from binid.grid._selection import Selection
 from binid.linear._weights import Weights
 
@@ -207,13 +207,13 @@ def curve(
     _require_type("fit", fit, CurveFit)
     bins, confidence = as_count("bins", bins, 1), as_float("confidence", confidence, 0, 1)
     if columns := _channel_picker(fit.ones.shape[1:], channel):
-        fit = fit.channel(*columns)
-    tried = fit.trials > 0
+        fit = fit.channel(columns)
+    tried = (fit.trials > 0) & ((fit.thresholds > 0) | (not fit.log))  # a control has no logarithm
     if not tried.any():
         raise ValueError("fit must hold a trial in this channel; it has none")
     levels = fit.thresholds[tried]
     ones, trials = (counts[tried].astype(np.float64) for counts in (fit.ones, fit.trials))
-    grid = np.linspace(levels[0], levels[-1], _POINTS)
+    grid = (np.geomspace if fit.log else np.linspace)(levels[0], levels[-1], _POINTS)
     starts = np.unique(np.arange(bins) * len(levels) // bins)
     moments, ones, trials = (np.add.reduceat(x, starts) for x in (levels * trials, ones, trials))
     shares = ones / trials
@@ -223,7 +223,7 @@ def curve(
     ax = _axes(ax, "threshold", "probability of a 1")
     (line,) = ax.plot(grid, fit.probability(grid), label=_with_status(label, fit))
     _error_bars(ax, moments / trials, shares, errors, color=line.get_color(), alpha=0.7)
-    ax.set_ylim(-0.04, 1.04)
+    ax.set(xscale="log" if fit.log else "linear", ylim=(-0.04, 1.04))
     ax.legend()
     return ax
 
@@ -232,7 +232,8 @@ def scan(fit: CurveFit, *, figure: Figure | None = None) -> dict[str, Axes]:
     """A whole chip at a glance: maps and histograms of location and scale, and the flags.
 
     Maps have the last axis of the channels across and the others down; a single axis is drawn as
-    a row of points. Only channels that are `OK` set the ranges and fill the histograms.
+    a row of points. Only channels that are `OK` or `PARTIAL` set the ranges and fill the
+    histograms.
 
     Parameters
     ----------
@@ -250,13 +251,13 @@ def scan(fit: CurveFit, *, figure: Figure | None = None) -> dict[str, Axes]:
     if not np.ndim(fit.status):
         raise ValueError("fit must have several channels; use curve for one")
     names: list[Any] = ["location", "scale", "status"]
-    axes = (figure or plt.figure(figsize=(12, 6), layout="constrained")).subplot_mosaic(
+    axes = (figure or plt.figure(figsize=(12, 6), dpi=150, layout="constrained")).subplot_mosaic(
         [names, [f"{name} counts" for name in names]],
         height_ratios=[3, 2],
     )
     for name in names[:2]:
         values = getattr(fit, name)
-        good = values[fit.ok & np.isfinite(values)]
+        good = values[(fit.status & ~Status.PARTIAL == 0) & np.isfinite(values)]
         low, high = np.quantile(good, [_STRAY, 1 - _STRAY]) if good.size else (0, 1)
         image = _channel_map(axes[name], name, values, vmin=low, vmax=high)
         axes[name].figure.colorbar(image, ax=axes[name], extend="both")
@@ -269,7 +270,7 @@ def scan(fit: CurveFit, *, figure: Figure | None = None) -> dict[str, Axes]:
     _channel_map(axes["status"], "status", kinds.reshape(fit.status.shape), **style)
     labels, counts = [str(Status(code)) for code in codes], axes["status counts"]
     counts.bar_label(counts.barh(labels, tallies, color=colors, log=True), padding=2)
-    counts.set(xlabel="channels", xlim=(0.5, 5 * tallies.max()))
+    counts.set(xlabel="channels", xlim=(0.5, 20 * tallies.max()))
     if fit.status.ndim == 1:
         axes["status"].set_yticks(range(len(codes)), labels)
     return axes

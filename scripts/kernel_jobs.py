@@ -103,15 +103,19 @@ def tally(rng):
     yield from (found.index, found.n)
 
 
-def likelihood(rng):
+def response(rng):
     levels = np.arange(-9, 10) / 4
     ones = rng.binomial(40, np.clip(0.5 + (levels[:, np.newaxis] - VALUES) / 3, 0.02, 0.98))
+    for model in "normal", "logistic", "gumbel":
+        for lapse in None, 0, 0.02:
+            curve = binid.fit_curve(levels, ones, 40, model=model, lapse=lapse)
+            yield from (curve.location, curve.scale, curve.quantile(0.9).high)
+
+
+def likelihood(rng):
     u, _, y = system(rng)
     thresholds = rng.normal(size=ROWS)
     for model in "normal", "logistic":
-        for lapse in 0, 0.02:
-            curve = binid.fit_curve(levels, ones, 40, model=model, lapse=lapse)
-            yield from (curve.location, curve.scale, curve.quantile(0.9).high)
         fit = binid.fit_binary(binid.Lagged(u, TAPS), thresholds, y <= thresholds, model=model)
         yield from (fit.coef, fit.stderr)
 
@@ -158,6 +162,7 @@ TOLERANCES = {
     posterior: 0,
     tally: 0,
     binomial: 1e-11,
+    response: 1e-9,
     likelihood: 1e-9,
     products: 1e-11,
     precise: 1e-11,

@@ -127,6 +127,7 @@ CALLS = {
     ),
     "CurveFit.quantile": Call(q=FRACTIONS, confidence=FRACTIONS),
     "CurveFit.probability": Call({"thresholds": ["longer", "4-D"]}, thresholds=GRID),
+    "CurveFit.scale_interval": Call(confidence=FRACTIONS),
     "CurveFit.channel": Call(index=1),
     "Lagged": Call(u=U, taps=2, delay=1, output=Y, poles=1),
     "Lagged.__matmul__": Call(coef=COEF),

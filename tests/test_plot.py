@@ -254,3 +254,11 @@ def test_taps_draws_the_box_of_a_confidence_region():
     )
     drawn = np.array(plot.taps(region).collections[0].get_segments())[..., 1]
     np.testing.assert_allclose(drawn, np.c_[region.low, region.high])
+
+
+def test_a_curve_in_log_dose_has_a_logarithmic_axis_and_no_control():
+    ax = plot.curve(binid.fit_curve([0, 1, 2, 4, 8], [0, 2, 9, 16, 19], 20, log=True))
+    assert ax.get_xscale() == "log"
+    np.testing.assert_allclose(
+        ax.lines[1].get_xydata(), np.c_[[1, 2, 4, 8], [0.1, 0.45, 0.8, 0.95]]
+    )
