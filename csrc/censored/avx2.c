@@ -1,0 +1,2 @@
+#define BODY "censored/body.h"
+#include "for_x86.h"

@@ -1,0 +1,3 @@
+#define BODY "censored/body.h"
+#define AVX512_WIDTH 8
+#include "for_x86.h"

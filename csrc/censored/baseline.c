@@ -1,0 +1,1 @@
+#include "censored/body.h"
