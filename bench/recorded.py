@@ -1,4 +1,4 @@
-"""Recorded bits."""
+"""Systems from records."""
 
 import functools
 from collections.abc import Iterator
@@ -13,41 +13,11 @@ from sklearn.linear_model import LogisticRegression
 
 import binid
 from bench.harness import Job
+from binid.systems.recorded._between import Between
+from binid.systems.recorded._fit_system import fit_system
 
+SYSTEM, START = np.array([0.3, 0.2, 1.2, -0.5]), np.array([0.1, 0.1, 0.5, 0.0, 0.0])
 REGRESSIONS = {"1e6 × 16": (10**6, 16), "1e5 × 64": (10**5, 64), "1,000 × 8": (1000, 8)}
-
-
-def curve_job(channels: int, peer_channels: int) -> Job:
-    rng = np.random.default_rng(0)
-    levels, trials = np.linspace(-5, 5, 50), 100
-    location, scale = rng.normal(0, 0.7, channels), rng.uniform(0.3, 1, channels)
-    ones = rng.binomial(trials, scipy.special.ndtr((levels[:, None] - location) / scale))
-
-    def curve(x, location, scale):
-        return scipy.special.ndtr((x - location) / scale)
-
-    def loop():
-        fits = []
-        for rates in ones[:, :peer_channels].T / trials:
-            start = levels[np.argmax(rates >= 0.5)], 0.6
-            fits.append(scipy.optimize.curve_fit(curve, levels, rates, start)[0])
-        return np.array(fits)
-
-    def agree(ours, theirs):
-        # Least squares is another estimator, so the two differ by a part of their error.
-        miss = np.abs(ours.location[:peer_channels] - theirs[:, 0])
-        return ours.ok.all() and np.all(miss < 3 * ours.location_stderr[:peer_channels])
-
-    return Job(
-        f"fit_curve, {channels:,} × 50 levels",
-        lambda: binid.fit_curve(levels, ones, trials),
-        {"a loop of curve_fit": loop},
-        target=100 if channels >= 10**5 else 1,
-        check=agree,
-        units=channels,
-        unit="curve",
-        peer_share=peer_channels / channels,
-    )
 
 
 @functools.cache
@@ -89,49 +59,85 @@ def regression_job(model: str, size: str) -> Job:
     )
 
 
-def fixed_threshold_job(channels: int, family: str = "norm") -> Job:
-    rng = np.random.default_rng(0)
-    noise, trials = getattr(scipy.stats, family)(0, 2), 1000
-    ones = rng.binomial(trials, noise.cdf(rng.uniform(-3, 3, channels)))
+def fed_back(coef: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The response of two taps and two poles, and the input and the response over A."""
+    a = [1, -coef[2], -coef[3]]
+    response = scipy.signal.lfilter(coef[:2], a, u)
+    return response, scipy.signal.lfilter([1], a, u), scipy.signal.lfilter([1], a, response)
 
-    def arrays():
-        low = scipy.stats.beta.ppf(0.025, ones, trials - ones + 1)
-        high = scipy.stats.beta.ppf(0.975, ones + 1, trials - ones)
-        return -noise.ppf([ones / trials, high, low])
+
+def system_record(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(2)
+    u = rng.normal(size=n)
+    return u, fed_back(SYSTEM, u)[0] + rng.normal(0, 0.3, n), rng.uniform(-2.5, 2.5, n)
+
+
+def agrees(ours: binid.SystemEstimate, theirs: np.ndarray) -> bool:
+    # The peers start from rest, where binid fits the initial state.
+    return ours.ok and np.all(np.abs(ours.coef - theirs[:4]) < 0.5 * ours.stderr)
+
+
+def bits_job(n: int) -> Job:
+    u, y, dither = system_record(n)
+    bits = y <= dither
+    signs = 2.0 * bits - 1
+
+    def loss(point):
+        response, w, v = fed_back(point, u)
+        precision = np.exp(-point[4])
+        z = signs * (dither - response) * precision
+        logs = scipy.special.log_ndtr(z)
+        ratios = np.exp(-z * z / 2 - logs) / np.sqrt(2 * np.pi)
+        e = ratios * signs * precision
+        slopes = e @ w, e[1:] @ w[:-1], e[1:] @ v[:-1], e[2:] @ v[:-2], ratios @ z
+        return -logs.mean(), np.array(slopes) / n
+
+    def lbfgs():
+        with np.errstate(all="ignore"):
+            return scipy.optimize.minimize(loss, START, jac=True, method="L-BFGS-B").x
 
     return Job(
-        f"fixed_threshold, {channels:,} channels, {family}",
-        lambda: binid.fixed_threshold(0, ones, trials, noise=noise),
-        {"beta.ppf and ppf": arrays},
-        target=2 if channels >= 10**6 else 1,
-        check=lambda ours, theirs: np.allclose([ours.value, ours.low, ours.high], theirs),
-        units=channels,
-        unit="channel",
+        f"fit_system, 2 taps and 2 poles, {n:,} bits",
+        lambda: fit_system(u, Between.from_bits(dither, bits), 2, poles=2),
+        {"SciPy L-BFGS, exact gradient": lbfgs},
+        target=10 if n >= 10**6 else 1,
+        check=agrees,
+    )
+
+
+def analog_job(n: int) -> Job:
+    u, y, _ = system_record(n)
+
+    def jacobian(coef):
+        _, w, v = fed_back(coef, u)
+        columns = np.zeros((4, n))
+        columns[0], columns[1, 1:], columns[2, 1:], columns[3, 2:] = w, w[:-1], v[:-1], v[:-2]
+        return columns.T
+
+    def residual(coef):
+        return scipy.signal.lfilter(coef[:2], [1, -coef[2], -coef[3]], u) - y
+
+    def least_squares(method):
+        rows = np.array([u[2:], u[1:-1], y[1:-1], y[:-2]])
+        arx = np.linalg.solve(rows @ rows.T, rows @ y[2:])
+        return scipy.optimize.least_squares(residual, arx, jacobian, method=method).x
+
+    return Job(
+        f"fit_system, 2 taps and 2 poles, {n:,} analog samples",
+        lambda: fit_system(u, y, 2, poles=2),
+        {
+            f"least_squares, {name}": functools.partial(least_squares, name)
+            for name in ("trf", "lm")
+        },
+        target=4 if n >= 10**6 else 1,
+        check=agrees,
     )
 
 
 def jobs() -> Iterator[Job]:
-    yield curve_job(10**5, 500)
-    yield curve_job(100, 100)
-    yield curve_job(1, 1)
     for model in ("normal", "logistic"):
         for size in REGRESSIONS:
             yield regression_job(model, size)
-    yield fixed_threshold_job(10**6)
-    yield fixed_threshold_job(100)
-    yield fixed_threshold_job(100, "laplace")
-
-
-def report() -> None:
-    """How often the 95% intervals of `quantile` hold the truth, over 10,000 normal curves."""
-    rng = np.random.default_rng(0)
-    print("| levels × trials | model | median | 90% point | status OK |\n" + "|---" * 5 + "|")
-    for points, trials in ((50, 100), (7, 10), (30, 1)):
-        levels, location = np.linspace(-3, 3, points), rng.uniform(-0.5, 0.5, 10_000)
-        ones = rng.binomial(trials, scipy.special.ndtr(levels[:, None] - location))
-        for model in ("normal", "isotonic"):
-            fit, cells = binid.fit_curve(levels, ones, trials, model=model), []
-            for q in (0.5, 0.9):
-                truth, found = location + scipy.special.ndtri(q), fit.quantile(q)
-                cells.append(f"{np.mean((found.low <= truth) & (truth <= found.high)):.1%}")
-            print(f"| {points} × {trials} | {model} | {' | '.join(cells)} | {fit.ok.mean():.1%} |")
+    for n in (10**6, 1000):
+        yield bits_job(n)
+        yield analog_job(n)

@@ -1,3 +1,4 @@
+import concurrent.futures
 import pickle
 import tracemalloc
 
@@ -20,7 +21,7 @@ def record(n=600, noise=0.4, model="normal", seed=0):
     return X, threshold, X @ COEF + noise * getattr(rng, model)(size=n) <= threshold
 
 
-def check_maximum(fit, X, threshold, bits, model, scale):
+def check_maximum(fit, X, threshold, bits, model, scale, obeyed=True):
     """Newton's step in (coef, scale), from plain NumPy, vanishes; its matrix gives the errors."""
     sign, z = 2.0 * bits - 1, (threshold - X @ fit.coef) / fit.scale
     log_p = SHAPES[model].logcdf(sign * z)
@@ -32,9 +33,13 @@ def check_maximum(fit, X, threshold, bits, model, scale):
     rows = -(X if scale else np.c_[X, z]) / fit.scale
     covariance = np.linalg.inv(rows.T * curvature @ rows)
     errors = np.sqrt(np.diag(covariance))
-    assert fit.ok
     assert np.all(np.abs(covariance @ (sign * ratio @ rows)) < 1e-4 * errors)
-    assert_allclose(np.r_[fit.stderr, fit.scale_stderr][: len(errors)], errors, rtol=2e-3)
+    if obeyed:
+        assert fit.ok
+        assert_allclose(np.r_[fit.stderr, fit.scale_stderr][: len(errors)], errors, rtol=2e-3)
+        assert_allclose(
+            fit.cov, covariance[: len(fit.cov), : len(fit.cov)], atol=4e-3 * errors.max() ** 2
+        )
     assert fit.log_likelihood == pytest.approx(log_p.sum(), rel=1e-8)
 
 
@@ -53,7 +58,8 @@ def test_one_flipped_bit_at_high_snr(instruction_set, model, scale, n):
     X, threshold, bits = record(n, 1e-3)
     bits[np.argmax(X @ COEF - threshold)] = True
     fit = fit_binary(X, threshold, bits, model=model, scale=scale)
-    check_maximum(fit, X, threshold, bits, model, scale)
+    check_maximum(fit, X, threshold, bits, model, scale, obeyed=False)
+    assert not fit.ok or np.all(np.abs(fit.coef - COEF) < 4 * fit.stderr)
 
 
 def test_standard_errors_match_the_scatter():
@@ -293,3 +299,53 @@ def test_a_forgotten_intercept_is_named_and_skewed_noise_is_not(n):
     assert np.isnan(forgot.stderr).all()
     assert fit_binary(X, codes - 2048, 2048 + signal <= codes).ok
     assert "intercept=20" in repr(fit_binary(X, codes, 2048 + signal <= codes, intercept=True))
+
+
+@pytest.mark.parametrize("model", ["normal", "gumbel"])
+def test_k_of_n_rows_equal_their_single_bits(instruction_set, model):
+    rng = np.random.default_rng(0)
+    X, threshold, _ = record(301)
+    trials = rng.integers(0, 9, 301)
+    rows = np.repeat(np.arange(301), trials)
+    noise = rng.normal(size=len(rows)) if model == "normal" else -rng.gumbel(size=len(rows))
+    bits = X[rows] @ COEF + 0.4 * noise <= threshold[rows]
+    ones = np.bincount(rows, bits, 301)
+    single = fit_binary(X[rows], threshold[rows], bits, model=model)
+    assert_allclose([*single.coef, single.scale], [*COEF, 0.4], atol=0.1)
+    for fit in (
+        fit_binary(X, threshold, ones, trials=trials, model=model),
+        fit_binary(X, threshold, trials - ones, trials=trials, model=model, inverted=True),
+    ):
+        assert (fit.ok, fit.n) == (True, len(rows))
+        assert_allclose([fit.coef, fit.stderr], [single.coef, single.stderr], rtol=1e-6)
+        assert fit.log_likelihood == pytest.approx(single.log_likelihood)
+
+
+def test_counts_may_be_masked_and_must_not_exceed_the_trials():
+    X, threshold, _ = record(200)
+    ones = np.random.default_rng(0).binomial(5, special.ndtr((threshold - X @ COEF) / 0.4))
+    masked = np.ma.masked_array(np.r_[ones[:-9], [77] * 9], np.arange(200) > 190)
+    fit, cut = (fit_binary(X[:n], threshold[:n], masked[:n], trials=5) for n in (200, 191))
+    assert_allclose([*fit.coef, fit.n], [*cut.coef, 5 * 191])
+    with pytest.raises(ValueError, match=r"bits must be .* to trials; got 77 at index 191"):
+        fit_binary(X, threshold, masked.data, trials=5)
+    assert fit_binary(X, threshold, np.full(200, 5), trials=5).status == Status.STUCK
+
+
+def test_workers_share_out_the_rows():
+    rng = np.random.default_rng(0)
+    lagged = Lagged(rng.normal(size=(70_000, 2)), (30, 10), delay=(0, 3))
+    threshold = rng.uniform(-2, 2, 70_000)
+    bits = lagged @ np.full(40, 0.1) + rng.normal(0, 0.4, 70_000) <= threshold
+    alone = fit_binary(lagged, threshold, bits)
+    assert (alone.ok, alone.taps, alone.delay) == (True, (30, 10), (0, 3))
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        for workers in (2, pool):
+            fit = fit_binary(lagged, threshold, bits, workers=workers)
+            assert_allclose([fit.coef, fit.stderr], [alone.coef, alone.stderr], rtol=1e-9)
+
+
+def test_pandas_rows_with_different_labels_are_refused():
+    X, threshold, bits = record()
+    with pytest.raises(ValueError, match="same pandas index"):
+        fit_binary(pd.DataFrame(X), threshold, pd.Series(bits)[::-1])

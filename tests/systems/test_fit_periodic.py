@@ -182,7 +182,9 @@ def test_a_rational_model_is_recovered(order, offset):
     levels[[5, 20, 21]] = np.nan
     fit = fit_periodic(u, levels, order + 1, poles=order, delay=1, intercept=bool(offset))
     assert fit.status == Status.PARTIAL
-    np.testing.assert_allclose(np.r_[*fit.to_ba(), fit.intercept], np.r_[b, a, 0, offset], atol=1e-8)
+    np.testing.assert_allclose(
+        np.r_[*fit.to_ba(), fit.intercept], np.r_[b, a, 0, offset], atol=1e-8
+    )
 
 
 def test_a_rational_fit_matches_curve_fit():

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from binid._core.checks import as_count, as_flag
+from binid._core.checks import as_count, as_flag, require_same_index
 from binid._core.memory import require_room
 from binid._core.ranges import blocks
 from binid._core.results import Estimate
@@ -16,6 +16,7 @@ from binid.systems._system_estimate import SystemEstimate
 from binid.systems.periodic._levels import Levels
 from binid.systems.periodic._misfit import errors_refute, intervals_refute
 from binid.systems.periodic._periodic_input import as_period
+from binid.systems.periodic._rational import fit_rational, lags_of_period
 
 # A spectral line or a singular value below this share of the largest is rounding.
 _NEGLIGIBLE = 1e-12
@@ -71,7 +72,8 @@ def fit_periodic(
         as_count("poles", poles),
         as_count("delay", delay),
     )
-    intercept, u = as_flag("intercept", intercept), as_period(u)
+    intercept, given, u = as_flag("intercept", intercept), u, as_period(u)
+    require_same_index(u=given, levels=levels)
     known, dim = Levels.parse(levels, len(u)), taps + poles
     input_unit = float(np.abs(u).max()) or 1.0
     u = np.roll(u, delay % len(u)) / input_unit
@@ -112,6 +114,7 @@ def fit_periodic(
         confidence=known.confidence if proven else 1.0,
         intercept=coef[-1] if intercept else 0.0,
         intercept_stderr=stderr[-1] if intercept else 0.0,
+        fitted_intercept=intercept,
         delay=delay,
         poles=poles,
         n=known.n,
@@ -149,12 +152,6 @@ def _convolve(kernels: FloatArray, period: FloatArray) -> FloatArray:
     return np.fft.irfft(product, size)[..., history : len(wrapped)]
 
 
-def _lags(period: FloatArray, first: int, count: int) -> FloatArray:
-    """A view whose row t is period[t − first], period[t − first − 1], and so on."""
-    extended = np.take(period, np.arange(1 - first - count, len(period) - first), mode="wrap")
-    return np.lib.stride_tricks.sliding_window_view(extended, count)[:, ::-1]
-
-
 def _design(blocks: list[FloatArray], intercept: bool) -> FloatArray:
     phases, columns = len(blocks[0]), sum(block.shape[1] for block in blocks)
     require_room(f"{columns} weights on {phases} phases", 40.0 * phases * columns, "use fewer")
@@ -177,7 +174,9 @@ def _fit_taps(u: FloatArray, known: Levels, taps: int, intercept: bool) -> Float
         return known.carry(np.fft.irfft(1 / np.fft.rfft(u), taps), _convolve)
     solution = _fit_by_correlation(u, known, taps, intercept)
     if solution is None:
-        inverse, unique = _left_inverse(_design([_lags(u, 0, taps)], intercept), known.weight)
+        inverse, unique = _left_inverse(
+            _design([lags_of_period(u, 0, taps)], intercept), known.weight
+        )
         solution = known.carry(inverse) if unique else None
     return solution
 
@@ -193,7 +192,11 @@ def _fit_by_correlation(
     gram[:taps, :taps] = scipy.linalg.toeplitz(
         np.fft.irfft(abs(np.fft.rfft(u)) ** 2, phases)[:taps]
     )
-    norm, lags, lowered = np.linalg.norm(gram, 1), _lags(u, 0, taps), np.flatnonzero(squares < 1)
+    norm, lags, lowered = (
+        np.linalg.norm(gram, 1),
+        lags_of_period(u, 0, taps),
+        np.flatnonzero(squares < 1),
+    )
     for start, stop in blocks(0, len(lowered), 2**20 // dim):
         rows = _design([lags[lowered[start:stop]]], intercept)
         gram -= rows.T * (1 - squares[lowered[start:stop]]) @ rows
@@ -212,55 +215,14 @@ def _fit_by_correlation(
 def _fit_rational(
     u: FloatArray, known: Levels, taps: int, poles: int, intercept: bool
 ) -> tuple[FloatArray, FloatArray, Status]:
-    """Minimises the output error. Returns what `Levels.carry` does, the residual and a status."""
-    phases, used = len(u), known.weight > 0
-
-    def feed_back(coef: FloatArray, period: FloatArray) -> FloatArray:
-        denominator = np.fft.rfft(np.r_[1, -coef[taps : taps + poles]], phases)
-        denominator[abs(denominator) < _NEGLIGIBLE] = _NEGLIGIBLE
-        return np.fft.irfft(np.fft.rfft(period) / denominator, phases)
-
-    def response(coef: FloatArray) -> FloatArray:
-        return feed_back(coef, _convolve(coef[:taps], u))
-
-    def residual(coef: FloatArray) -> FloatArray:
-        return known.value - response(coef) - (coef[-1] if intercept else 0.0)
-
-    def regressors(coef: FloatArray, output: FloatArray) -> FloatArray:
-        lags = [_lags(feed_back(coef, u), 0, taps), _lags(feed_back(coef, output), 1, poles)]
-        return _design(lags, intercept)
-
-    def misfit(coef: FloatArray) -> FloatArray:
-        return known.weight * residual(coef)
-
-    def slopes(coef: FloatArray) -> FloatArray:
-        return -known.weight[:, None] * regressors(coef, response(coef))
-
-    # Steiglitz and McBride's iteration finds starts; each model fills in the failed phases.
-    coef: FloatArray = np.zeros(taps + poles + intercept)
-    starts = []
-    output = np.interp(np.arange(phases), np.flatnonzero(used), known.value[used], period=phases)
-    for _ in range(20):
-        fitted = np.linalg.lstsq(regressors(coef, output), feed_back(coef, output))
-        coef = fitted[0].astype(np.float64)
-        if intercept:
-            coef[-1] += residual(coef)[used].mean()
-        output = np.where(used, known.value, known.value - residual(coef))
-        starts.append(coef)
-    found = scipy.optimize.least_squares(
-        misfit,
-        min(starts, key=lambda coef: np.linalg.norm(misfit(coef))),
-        slopes,
-        method="lm",
-        x_scale="jac",
-        ftol=1e-12,
-        xtol=1e-12,
-        gtol=1e-12,
+    """What `Levels.carry` gives for the weights, the residual and a status."""
+    require_room(
+        f"{taps + poles} weights on {len(u)} phases", 40.0 * len(u) * (taps + poles), "use fewer"
     )
-    inverse, unique = _left_inverse(regressors(found.x, response(found.x)), known.weight)
+    coef, output, jacobian, status = fit_rational(u, known, taps, poles, intercept)
+    inverse, unique = _left_inverse(jacobian, known.weight)
     solution = known.carry(inverse)
-    solution[0] = found.x
-    status = Status.OK if found.success else Status.UNFINISHED
+    solution[0] = coef
     if not unique:
         solution[1], status = math.nan, status | Status.NOT_UNIQUE
-    return solution, residual(found.x), status
+    return solution, known.value - output, status

@@ -1,4 +1,4 @@
-"""Maximising the likelihood of one-bit regression in few passes over the data."""
+"""The one fitter: damped Newton steps on a model's likelihood, in few passes over the data."""
 
 import math
 from typing import NamedTuple
@@ -8,17 +8,15 @@ import scipy
 
 from binid._core.status import Status
 from binid._core.types import FloatArray
-from binid.systems.recorded._model import BitModel
-from binid.systems.recorded._rows import Stretches
+from binid.systems.recorded._model import Model
+from binid.systems.recorded._rows import Stretches, count_of
 
-# The last Newton step, as the RMS change of z. The estimate is then off by about its square.
-_TOLERANCE = 1e-4
-# The information behind that step, and the standard errors, is from no further away than this.
+# The information behind the last step, and the errors, is from no further away than this.
 _DRIFT = 1e-3
-# Enough for a fit that only starts another.
-_ROUGH = 2e-2
 # Below this many multiplications, the information matrix costs less than an extra pass.
 _CHEAP = 2**20
+# Marquardt's damping starts here, and moves by this factor: less wastes passes, more stalls.
+_LEAST_DAMPING, _DAMPING_FACTOR = 1e-7, 10
 
 
 class Peak(NamedTuple):
@@ -31,29 +29,33 @@ class Peak(NamedTuple):
     status: Status
 
 
-def ridged_factor(information: FloatArray) -> FloatArray:
-    """The upper factor, with the least ridge that rounding makes necessary."""
-    ridge = 1e-16 * information.trace() + 1e-30
+def ridged_factor(information: FloatArray, ridge: float = 0.0) -> FloatArray:
+    """The upper factor, with the diagonal raised by the share `ridge`, or as rounding demands."""
     while True:
-        factor, failed = scipy.linalg.lapack.dpotrf(
-            information + np.diag([ridge] * len(information))
-        )
+        ridged = information.copy()
+        if ridge:
+            ridged.flat[:: len(ridged) + 1] += ridge * information.diagonal() + 1e-40 * ridge
+        factor, failed = scipy.linalg.lapack.dpotrf(ridged.T, 0, 1, 1)
         if not failed or not ridge < math.inf:
             return np.asarray(factor)
-        ridge *= 100
+        ridge = 100 * ridge or 1e-15
 
 
-def newton_step(information: FloatArray, score: FloatArray, free: int) -> FloatArray:
+def newton_step(
+    information: FloatArray, score: FloatArray, free: int, damping: float = 0.0
+) -> FloatArray:
     """The step in the first `free` coordinates."""
     step = np.zeros(len(score))
-    step[:free] = scipy.linalg.lapack.dpotrs(
-        ridged_factor(information[:free, :free]), score[:free]
-    )[0]
+    factor = ridged_factor(information[:free, :free], damping)
+    step[:free] = scipy.linalg.lapack.dpotrs(factor, score[:free])[0]
     return step
 
 
-def _count(rows: Stretches) -> int:
-    return sum(stop - start for start, stop in rows)
+def inverse_root(information: FloatArray, free: int) -> FloatArray:
+    """R, where R Rᵀ is the inverse of the information in the first `free` coordinates."""
+    root = np.zeros((len(information), free))
+    root[:free] = scipy.linalg.lapack.dtrtri(ridged_factor(information[:free, :free]))[0]
+    return root
 
 
 def _secant_update(information: FloatArray, step: FloatArray, fall: FloatArray) -> FloatArray:
@@ -66,38 +68,41 @@ def _secant_update(information: FloatArray, step: FloatArray, fall: FloatArray) 
     return updated
 
 
-def _climb(
-    model: BitModel,
+def climb(
+    model: Model,
     rows: Stretches,
     point: FloatArray,
     free: int,
     final: bool,
     guess: FloatArray | None = None,
 ) -> Peak:
-    """Damped Newton steps. While a `guess` of the information serves, passes skip that matrix."""
-    cheap = _count(rows) * model.size**2 < _CHEAP
-    # A single row that runs away must still count as a step.
-    tolerance = min(_TOLERANCE, 0.05 / math.sqrt(_count(rows))) if final else _ROUGH
+    """The maximum in the first `free` coordinates; only roughly, unless it is `final`.
+
+    While a `guess` of the information serves, passes skip that matrix. Where the likelihood is not
+    concave, a step that had to be shortened damps the next, as in Levenberg–Marquardt.
+    """
+    count = count_of(rows)
+    cheap, tolerance = count * model.size**2 < _CHEAP, model.tolerance(count, final)
     here = model.sums(rows, point, cheap or guess is None)
     information = guess if here.information is None else here.information
     assert information is not None
-    scalable = free == model.size or point[-1] == 0
-    status, last_length, creeping, slow = Status.UNFINISHED, math.inf, 0, 0
+    status, last_length, creeping, slow, damping = Status.UNFINISHED, math.inf, 0, 0, 0.0
     drift = math.inf if here.information is None else 0
-    for _ in range(300 + model.size):
-        # One bit on the wrong side costs log 2. Without any, larger weights always do better.
-        if here.likelihood > (-0.5 if scalable else -1e-9):
+    for _ in range(model.size + (300 if final or model.concave else 40)):
+        if here.likelihood > model.perfect(point, free):
             status = Status.SEPARATED
             break
-        step = newton_step(information, here.score, free)
-        length, gain = math.sqrt(step @ step), float(step @ here.score)
-        size = math.sqrt(point @ point)
-        # A cheap fit takes one step more, which makes its standard errors exact too.
-        judged = max(length, last_length) if cheap and final else length
+        step = newton_step(information, here.score, free, damping)
+        gain = float(step.dot(here.score))
+        length, size = model.measure(point, step, gain)
+        # A cheap fit takes one step more, which makes its standard errors exact too. So does a
+        # damped one, whose next step may be longer.
+        judged = max(length, last_length) if (cheap and final) or damping else length
         if judged < max(tolerance, 1e-12 * size) and (drift < _DRIFT or not final):
-            return Peak(
-                point + step, here.likelihood + gain / 2, here.score, information, Status.OK
-            )
+            top, last = here.likelihood + gain / 2, model.moved(point, step)
+            if top > -math.inf:
+                status, point = Status.OK, last if model.admits(last) else point
+            return Peak(point, top, here.score, information, status)
         # Steps that keep their length and gain nothing lead to a maximum at infinity.
         creeping = creeping + (drift == 0) if gain < 1e-7 and length > last_length / 2 else 0
         if creeping > 3:
@@ -110,9 +115,10 @@ def _climb(
         refresh = cheap or closing or slow > model.size // 48
         share = min(1, (4 + size) / length) if length else 1
         for _ in range(40):
-            there = model.sums(rows, point + share * step, refresh)
+            trial = model.moved(point, share * step)
+            there = model.sums(rows, trial, refresh)
             rise = there.likelihood - here.likelihood
-            if rise >= 1e-4 * share * gain - 1e-12 * (1 + size - here.likelihood):
+            if rise >= 1e-4 * share * gain - 1e-12 * (1 + size + abs(here.likelihood)):
                 break
             # The peak of the parabola through what is known.
             share *= min(0.5, max(0.1, share * gain / (2 * (share * gain - rise))))
@@ -123,57 +129,9 @@ def _climb(
             drift += share * length
         else:
             information, drift = there.information, 0
-        point, here, last_length = point + share * step, there, length
+        if share < 1 and not model.concave:
+            damping = max(damping * _DAMPING_FACTOR, _LEAST_DAMPING) / share
+        else:
+            damping = damping / _DAMPING_FACTOR if damping > _LEAST_DAMPING**2 else 0
+        point, here, last_length = trial, there, length
     return Peak(point, here.likelihood, here.score, information, status)
-
-
-def _least_curvature(peak: Peak, free: int) -> float:
-    """About the smallest eigenvalue of the information."""
-    inverse = scipy.linalg.lapack.dtrtri(ridged_factor(peak.information[:free, :free]))[0]
-    return float(1 / np.vdot(inverse, inverse))
-
-
-def _confirm(model: BitModel, peak: Peak, free: int) -> Peak:
-    """An ascent also ends where a direction has no curvature left, or none above rounding."""
-    least, rounding = _least_curvature(peak, free), 1e-14 * peak.information[:free, :free].trace()
-    # Rounding in the raw sums can pass for curvature, so anything near it is summed again.
-    if not model.delicate and least < 100 * rounding * model.whitening.condition:
-        model.delicate = True
-        return _confirm(model, _climb(model, model.samples[-1], peak.point, free, True), free)
-    if least < max(rounding, 1e-5 / (1 + peak.point @ peak.point)):
-        return peak._replace(status=Status.SEPARATED)
-    return peak
-
-
-def _cold_start(model: BitModel, rows: Stretches, precision: float | None) -> FloatArray:
-    """Zero; or, where the noise is known to be small, the fits for ever smaller noise."""
-    point = np.zeros(model.size)
-    if precision:
-        stages = max(math.floor(math.log(precision, 4)), 0)
-        point[-1] = precision / 4.0**stages
-        for _ in range(stages):
-            point = 4 * _climb(model, rows, point, model.size - 1, False).point
-    return point
-
-
-def maximize(model: BitModel, precision: float | None) -> Peak:
-    """The maximum with point[-1] held at `precision`, or free if that is None.
-
-    Each sample of the rows gives the next a start and a guess of the information.
-    """
-    free = model.size - (precision is not None)
-    peak = None
-    for rows in model.samples:
-        final, count = rows is model.samples[-1], _count(rows)
-        # Weights that ran away on a few of the rows would start the others badly.
-        if peak is not None and peak.status == Status.SEPARATED and peak.likelihood <= -0.5:
-            peak = None
-        if peak is not None:
-            guess = peak.information * count if peak.status == Status.OK else None
-            peak = _climb(model, rows, peak.point, free, final, guess)
-        if peak is None or peak.status == Status.UNFINISHED:
-            peak = _climb(model, rows, _cold_start(model, rows, precision), free, final)
-        if not final:
-            peak = peak._replace(information=peak.information / count)
-    assert peak is not None
-    return peak if peak.status == Status.SEPARATED else _confirm(model, peak, free)

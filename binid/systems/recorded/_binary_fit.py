@@ -26,6 +26,8 @@ class BinaryFit(Weights):
         `coef` at unit length. Thresholds of zero identify it even where they void `coef`.
     log_likelihood
         Of the fit.
+    p_value
+        A bound on the chance of data that fit this badly, if the model held exactly.
     n
         The bits used.
     """
@@ -38,6 +40,7 @@ class BinaryFit(Weights):
     scale: float = math.nan
     scale_stderr: float = math.nan
     log_likelihood: float = math.nan
+    p_value: float = math.nan
 
     def __repr__(self) -> str:
         return super().__repr__() + (f": {self.reason}" if self.reason else "")

@@ -6,64 +6,68 @@ import math
 from typing import Literal
 
 import numpy as np
-import scipy
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from binid._core.checks import (
     NO_ANSWER,
     as_bits,
-    as_choice,
     as_flag,
     as_float,
     as_real,
     as_signal,
     require_finite,
+    split_mask,
 )
+from binid._core.counts import check_counts
 from binid._core.status import Status
 from binid._core.types import FloatArray, RealArray
+from binid._core.workers import Workers, as_workers
+from binid._stats.censored import TWO_SIDED, Seen
 from binid._stats.factors import length
-from binid.linear._inputs import RegressorsLike, as_regressors, require_finite_rows
+from binid._stats.links import as_link
+from binid.linear._inputs import RegressorsLike, as_regressors, require_aligned, require_finite_rows
 from binid.linear._regressors import Regressors
 from binid.linear._weights import lags_of
-from binid.systems.recorded._ascent import Peak, maximize, newton_step, ridged_factor
+from binid.systems.recorded import _verdicts as verdicts
+from binid.systems.recorded._ascent import Peak, newton_step
 from binid.systems.recorded._binary_fit import BinaryFit
-from binid.systems.recorded._model import BitModel
-from binid.systems.recorded._offset import lacks_intercept
+from binid.systems.recorded._examination import Examination, examine
+from binid.systems.recorded._linear_model import LinearModel
 from binid.systems.recorded._outliers import huge_rows, margins
+from binid.systems.recorded._report import deviations, shared_fields
+from binid.systems.recorded._verdicts import MOST_WEIGHTS, Verdict, all_agree, doubt_scale
 
-MOST_WEIGHTS = 2048
-
-# Each way in which a fit can end without an ordinary maximum.
-_NO_BITS = Status.UNIDENTIFIED, "every bit is masked"
 _SILENT = Status.UNIDENTIFIED, "X is zero throughout"
-_STUCK = Status.STUCK, "every bit agrees"
 _NO_SCALE = (
     Status.UNIDENTIFIED,
     "the thresholds are zero or a combination of the columns of X, so they do not identify the"
     " scale: pass scale=, or vary them",
 )
-_NO_RESPONSE = (
-    Status.UNIDENTIFIED,
-    "the bits depend too little on the thresholds to identify the scale: pass scale=",
-)
-_DROWNED = Status.UNIDENTIFIED, "the given scale is below the rounding of the thresholds"
-_REVERSED = Status.REVERSED, "ones get rarer as the threshold rises: try inverted=True"
-_UNBOUNDED = (
-    Status.SEPARATED | Status.UNIDENTIFIED,
-    "X separates some zeros from the ones, so the best weights are infinite",
-)
-_REASONS = {
-    Status.OK: "",
-    Status.SEPARATED: "coef explains every bit without noise, and so do weights near it",
-    Status.MISFIT: "the bits show an offset that the model lacks: pass intercept=True",
-    Status.UNFINISHED: "the ascent stopped short of the maximum",
-}
 
 
-def _as_signs(bits: ArrayLike, X: Regressors, inverted: bool) -> NDArray[np.int8]:
-    codes = as_signal("bits", as_bits("bits", bits, inverted=inverted), X.samples)
-    signs: NDArray[np.int8] = (2 * codes - 1) * (codes != NO_ANSWER)
-    return signs
+def _as_seen(link: int, bits: ArrayLike, trials: ArrayLike, samples: int, inverted: bool) -> Seen:
+    trials = as_real("trials", trials)
+    if trials.ndim == 0 and trials == 1:
+        codes = as_signal("bits", as_bits("bits", bits, inverted=inverted), samples)
+        return Seen(link, (2 * codes - 1) * (codes != NO_ANSWER))
+    given, mask = split_mask("bits", bits)
+    counts = as_signal("bits", given, samples)
+    trials = as_signal("trials", trials, samples) if trials.ndim else trials
+    answered = np.ones(samples, bool) if mask is None else ~mask.ravel()
+    try:
+        check_counts(counts, trials, ~answered)
+    except ValueError as error:
+        raise ValueError(str(error).replace("ones", "bits", 1)) from None
+    ones = np.where(answered, counts, 0).astype(np.float64)
+    ones, zeros = (ones, trials * answered - ones)[:: -1 if inverted else 1]
+    sides = np.where((ones > 0) & (zeros > 0), TWO_SIDED, np.sign(ones - zeros)).astype(np.int8)
+    return Seen(link, sides, None, ones, zeros)
+
+
+def _bit_count(seen: Seen, first: int) -> int:
+    if seen.ones is None or seen.zeros is None:
+        return int(np.count_nonzero(seen.sides[first:]))
+    return int((seen.ones + seen.zeros)[first:] @ (seen.sides[first:] != 0))
 
 
 def _as_thresholds(threshold: ArrayLike, X: Regressors) -> RealArray:
@@ -77,7 +81,7 @@ def _unit(vector: FloatArray) -> FloatArray:
     return vector / length(vector)
 
 
-def _void(X: Regressors, n: int, verdict: tuple[Status, str]) -> BinaryFit:
+def _void(X: Regressors, n: int, verdict: Verdict) -> BinaryFit:
     nothing = np.full(X.dim - X.intercept, np.nan)
     return BinaryFit(
         coef=nothing,
@@ -89,83 +93,60 @@ def _void(X: Regressors, n: int, verdict: tuple[Status, str]) -> BinaryFit:
     )
 
 
-def _doubt_scale(model: BitModel, peak: Peak, n: int) -> tuple[Status, str] | None:
-    """The fault of a fit with a free scale, if any. It must beat one that ignores the dither."""
-    enough = max(3.84, math.log(n))
-    precision = peak.point[-1]
-    wald = (precision * ridged_factor(peak.information)[-1, -1]) ** 2
-    if peak.status != Status.OK or wald < 4 * enough:
-        blind = maximize(model, 0.0)
-        if blind.status == Status.SEPARATED:
-            return _UNBOUNDED
-        if 2 * (peak.likelihood - blind.likelihood) < enough:
-            return _NO_RESPONSE
-    return _REVERSED if precision < 0 else None
+def _doubt_scale(model: LinearModel, peak: Peak, n: int) -> Verdict | None:
+    return doubt_scale(peak, lambda: model.maximize(0.0), n)
 
 
-def _doubt_weights(model: BitModel, peak: Peak, n: int) -> tuple[Status, str] | None:
+def _doubt_weights(model: LinearModel, peak: Peak, n: int) -> Verdict | None:
     """The fault of a fit with a given scale, if any."""
     precision = peak.point[-1]
     if peak.status == Status.SEPARATED:
-        unbounded = precision == 0 or maximize(model, 0.0).status == Status.SEPARATED
-        return _UNBOUNDED if unbounded else None
+        unbounded = precision == 0 or model.maximize(0.0).status == Status.SEPARATED
+        return verdicts.UNBOUNDED if unbounded else None
     if precision:
         step = newton_step(peak.information, peak.score, model.size)
-        # A clear pull towards a much larger scale may be one towards a negative scale.
+        # A clear score towards a much larger scale may be one towards a negative scale.
         suspect = step[-1] < -precision / 2 and step @ peak.score > 9
-        if suspect and _doubt_scale(model, maximize(model, None), n) is _REVERSED:
-            return _REVERSED
+        if suspect and _doubt_scale(model, model.maximize(None), n) is verdicts.REVERSED:
+            return verdicts.REVERSED
     return None
 
 
-def _report(model: BitModel, peak: Peak, given: float | None, n: int) -> BinaryFit:
-    whitening, weights, precision = model.whitening, peak.point[:-1], peak.point[-1]
-    scale = model.spread / precision if given is None else given
-    coef = model.offset - scale * (whitening.matrix @ weights)
-    # The derivatives of (coef, scale) in the point, up to a factor of −scale.
-    jacobian = np.zeros((len(coef) + 1, model.size))
-    jacobian[:-1, :-1] = whitening.matrix
-    free = model.size - (given is not None)
-    if given is None:
-        jacobian[:, -1] = np.append(-whitening.matrix @ weights, 1) / precision
-    factor = ridged_factor(peak.information[:free, :free])
-    whitened = scipy.linalg.lapack.dtrtrs(factor, jacobian[:, :free].T, trans=1)[0]
-    errors = scale * np.hypot.reduce(whitened, axis=0, initial=0)
-    errors[:-1][whitening.free] = np.inf
-    taps = len(coef) - model.X.intercept
+def _report(model: LinearModel, peak: Peak, n: int) -> BinaryFit:
+    X, free, found = model.X, model.size - (model.scale is not None), Examination()
+    if peak.status == Status.OK:
+        found = examine(model, peak, free)
+    scale, taps = model.scale_at(peak.point), X.dim - X.intercept
+    steps = scale * deviations(model, peak, free, found)
+    values, root = np.zeros(taps + 2), np.zeros((taps + 2, steps.shape[1]))
+    loose = np.zeros(taps + 2, bool)
+    values[: X.dim], values[-1] = model.coef_at(peak.point), scale
+    root[: X.dim], root[-1] = model.whitening.matrix @ steps[:-1], steps[-1]
+    loose[: X.dim] = model.whitening.free
     return BinaryFit(
-        coef=coef[:taps],
-        stderr=errors[:taps],
-        direction=_unit(coef[:taps]),
-        intercept=coef[-1] if model.X.intercept else 0.0,
-        intercept_stderr=errors[-2] if model.X.intercept else 0.0,
-        scale=scale,
-        scale_stderr=errors[-1],
+        **shared_fields(peak, found, values, root, loose),
+        direction=_unit(values[:taps]),
+        fitted_intercept=X.intercept,
         log_likelihood=peak.likelihood,
         n=n,
-        status=peak.status | (Status.NOT_UNIQUE if whitening.free.any() else Status.OK),
-        _causes=dict.fromkeys(peak.status, _REASONS[peak.status]),
     )
 
 
-def _fit(model: BitModel, scale: float | None) -> BinaryFit:
-    X, n = model.X, int(np.count_nonzero(model.signs[model.X.first :]))
+def _fit(model: LinearModel) -> BinaryFit:
+    X, scale, n = model.X, model.scale, _bit_count(model.seen, model.X.first)
     if model.size == 1:
         return _void(X, n, _SILENT)
     if scale is None and model.spread:
-        peak = maximize(model, None)
+        peak = model.maximize(None)
         fault = _doubt_scale(model, peak, n)
-        # Without a constant, the scale would grow to take up an offset.
-        if not (fault or peak.status or X.intercept) and lacks_intercept(model, peak.point):
-            peak = peak._replace(status=Status.MISFIT)
     else:
         precision = model.spread / (scale or 1)
         if precision > 1e15:
-            return _void(X, n, _DROWNED)
-        peak = maximize(model, precision)
+            return _void(X, n, verdicts.DROWNED)
+        peak = model.maximize(precision)
         fault = _doubt_weights(model, peak, n) or (_NO_SCALE if scale is None else None)
     if fault is None:
-        return _report(model, peak, scale, n)
+        return _report(model, peak, n)
     void = _void(X, n, fault)
     # Where the intercept absorbs the thresholds, or they are zero, the direction needs no scale.
     absorbed = np.abs(model.offset) * model.whitening.sizes
@@ -176,38 +157,28 @@ def _fit(model: BitModel, scale: float | None) -> BinaryFit:
     return dataclasses.replace(void, direction=_unit(weights[:taps]))
 
 
-def _agree(signs: NDArray[np.int8]) -> bool:
-    return bool(signs.min() >= 0 or signs.max() <= 0)
-
-
 def _is_settled(fit: BinaryFit) -> bool:
     """Whether the fit is at a maximum, or truly explains every bit."""
-    return fit.status in (Status.OK, Status.MISFIT) or (
-        fit.status == Status.SEPARATED and fit.log_likelihood > -0.5
-    )
+    examined = not math.isnan(fit.p_value) and not fit.status & Status.NOT_UNIQUE
+    return examined or (fit.status == Status.SEPARATED and fit.log_likelihood > -0.5)
 
 
-def _fit_around_huge_rows(
-    X: Regressors,
-    thresholds: RealArray,
-    signs: NDArray[np.int8],
-    logistic: bool,
-    scale: float | None,
-) -> BinaryFit:
+def _fit_around_huge_rows(model: LinearModel, thresholds: RealArray) -> BinaryFit:
     """The fit to all rows, or to the others where a few huge ones would drown them."""
-    model = BitModel(X, thresholds, signs, logistic)
-    whole = functools.cache(lambda: _fit(model, scale))
+    X, seen, signs = model.X, model.seen, model.seen.sides
+    whole = functools.cache(lambda: _fit(model))
     if not model.spiky and _is_settled(whole()):
         return whole()
     huge, others = huge_rows(X, thresholds, signs, model.samples[-1]), signs.copy()
     others[huge] = 0
-    if not huge.size or _agree(others[X.first :]):
+    if not huge.size or all_agree(others[X.first :]):
         return whole()
-    rest = _fit(BitModel(X, thresholds, others, logistic), scale)
+    fewer = Seen(seen.link, others, None, seen.ones, seen.zeros)
+    rest = _fit(LinearModel(X, thresholds, fewer, model.scale, model.workers))
     coef = np.append(rest.coef, rest.intercept)[: X.dim]
     # Rows that the others predict beyond doubt add nothing, so the two share their maximum.
     if np.all(margins(X, thresholds, signs, huge, coef) > 40 * np.nan_to_num(rest.scale)):
-        return dataclasses.replace(rest, n=rest.n + len(huge))
+        return dataclasses.replace(rest, n=_bit_count(seen, X.first))
     # Where the others tell nothing, the huge rows are the signal, as with bursts amid silence.
     needed = Status.UNIDENTIFIED & rest.status and not Status.SEPARATED & whole().status
     if needed or _is_settled(whole()) or rest.status == whole().status:
@@ -222,16 +193,18 @@ def fit_binary(
     threshold: ArrayLike,
     bits: ArrayLike,
     *,
-    model: Literal["normal", "logistic"] = "normal",
+    trials: ArrayLike = 1,
+    model: Literal["normal", "logistic", "gumbel"] = "normal",
     scale: float | None = None,
     intercept: bool = False,
     inverted: bool = False,
+    workers: Workers = 1,
 ) -> BinaryFit:
     """Maximum-likelihood weights from bit = 1[x · coef + scale · noise ≤ threshold].
 
-    The ascent stops when Newton's step moves the prediction by less than 1e-4 of the scale, RMS,
-    which leaves an error near the square of that. Data without a maximum get a `Status`, and
-    `.reason` explains it.
+    The fit is tested against the bits: `MISFIT` keeps the weights, and `.reason` says what the
+    model lacks. The errors allow for correlated and uneven noise where the bits show any. The
+    ascent stops when Newton's step moves the prediction by less than 1e-4 of the scale, RMS.
 
     Parameters
     ----------
@@ -241,8 +214,10 @@ def fit_binary(
         One level, or one per sample.
     bits
         One per sample. Masked bits, and those without a complete row, are left out.
+    trials
+        How often each row was tried, as one number or one per sample. `bits` then counts the ones.
     model
-        The distribution of the noise, which is independent from sample to sample.
+        The distribution of the noise.
     scale
         The noise's scale; for normal noise, its standard deviation. None estimates it, which
         takes thresholds that are not zero or any other combination of the columns of X.
@@ -250,6 +225,8 @@ def fit_binary(
         Whether to fit a constant as well.
     inverted
         Whether a bit is 1 when the signal is above the threshold.
+    workers
+        Threads or an executor among which the rows are shared out.
 
     Examples
     --------
@@ -259,7 +236,7 @@ def fit_binary(
     >>> fit_binary(X, threshold, bits).coef.round(1)
     array([ 1. , -0.5])
     """
-    logistic = as_choice("model", model, ("normal", "logistic")) == "logistic"
+    link, workers = as_link(model), as_workers(workers)
     scale = None if scale is None else as_float("scale", scale, 0)
     regressors = as_regressors(X, intercept)
     if regressors.poles:
@@ -269,14 +246,16 @@ def fit_binary(
     if regressors.dim - regressors.intercept > MOST_WEIGHTS:
         raise ValueError(f"X must have at most {MOST_WEIGHTS} columns; got {regressors.dim}")
     thresholds = _as_thresholds(threshold, regressors)
-    signs = _as_signs(bits, regressors, as_flag("inverted", inverted))
-    used = signs[regressors.first :]
-    n = int(np.count_nonzero(used))
-    if _agree(used):
+    require_aligned(X, threshold=threshold, bits=bits, trials=trials)
+    seen = _as_seen(link.code, bits, trials, regressors.samples, as_flag("inverted", inverted))
+    if all_agree(seen.sides[regressors.first :]):
         require_finite("threshold", thresholds, regressors.first)
         require_finite_rows(regressors)
-        return _void(regressors, n, _STUCK if n else _NO_BITS)
-    # Overflow and NaN are looked for where they matter, to name their cause.
-    with np.errstate(all="ignore"):
-        fit = _fit_around_huge_rows(regressors, thresholds, signs, logistic, scale)
+        n = _bit_count(seen, regressors.first)
+        fit = _void(regressors, n, verdicts.STUCK if n else verdicts.NO_ANSWERS)
+    else:
+        # Overflow and NaN are looked for where they matter, to name their cause.
+        with np.errstate(all="ignore"):
+            whole = LinearModel(regressors, thresholds, seen, scale, workers)
+            fit = _fit_around_huge_rows(whole, thresholds)
     return dataclasses.replace(fit, **lags_of(X)) if regressors.taps else fit

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from binid._core.ranges import blocks
 from binid._core.types import FloatArray, IntArray, RealArray
+from binid._stats.censored import TWO_SIDED
 from binid.linear._regressors import Regressors
 from binid.systems.recorded._rows import Stretches, block_height, blocks_of
 
@@ -36,5 +37,6 @@ def margins(
     """How far each of `rows` is predicted to lie on the side of its threshold that its bit says."""
     pieces = blocks(0, len(rows), block_height(X))
     predictions = np.concatenate([X.take(rows[start:stop]) @ coef for start, stop in pieces])
-    distances: FloatArray = signs[rows] * (thresholds[rows] - predictions)
+    sides = np.where(signs[rows] == TWO_SIDED, 0, signs[rows])
+    distances: FloatArray = sides * (thresholds[rows] - predictions)
     return distances

@@ -1,16 +1,26 @@
-import numpy as np
-from numpy.typing import NDArray
-
 from binid._core.types import FloatArray
+from binid._stats.censored import Seen
 from binid.linear._regressors import Regressors
 
-def add_bit_sums(
-    X: Regressors,
+def add_row_sums(
+    seen: Seen,
     start: int,
-    thresholds: FloatArray,
-    signs: NDArray[np.int8],
-    logistic: bool,
+    X: Regressors,
+    row: int,
+    levels: FloatArray,
     weights: FloatArray,
     score: FloatArray,
     roots: FloatArray | None,
 ) -> tuple[float, int]: ...
+def add_line_sums(
+    seen: Seen,
+    start: int,
+    lines: FloatArray,
+    precision: float,
+    score: FloatArray,
+    information: FloatArray,
+) -> float: ...
+def add_gram(lines: FloatArray, weights: FloatArray, gram: FloatArray) -> None: ...
+def add_batch_sums(
+    lines: FloatArray, weights: FloatArray, start: int, edges: list[int], sums: FloatArray
+) -> None: ...

@@ -1,73 +1,158 @@
-"""The log-likelihood of one-bit regression and its derivatives, over a block of rows."""
+"""The log-likelihood of a block of samples, and sums of its derivatives.
+
+A *line* is the derivative of z in one parameter, over a block: a column, stored contiguously.
+"""
 
 cimport numpy as cnp
 from libc.math cimport sqrt
 
-from binid._stats.likelihood cimport PADDING, likelihood
 from binid._core.vectors cimport doubles
+from binid._stats.censored cimport STRIP, Seen, Terms
+from binid.linear._products cimport kernels
 from binid.linear._regressors cimport Regressors
 
 cnp.import_array()
-
-cdef enum:
-    # The most rows at a time.
-    STRIP = 256
 
 # Rows of less curvature than this are left out of the information.
 cdef double NEGLIGIBLE = 1e-30
 
 
-def add_bit_sums(
-    Regressors X not None, Py_ssize_t start, cnp.ndarray thresholds not None,
-    cnp.ndarray signs not None, bint logistic, cnp.ndarray weights not None,
-    cnp.ndarray score not None, cnp.ndarray roots,
+def add_row_sums(
+    Seen seen not None, Py_ssize_t start, Regressors X not None, Py_ssize_t row,
+    cnp.ndarray levels not None, cnp.ndarray weights not None, cnp.ndarray score not None,
+    cnp.ndarray roots,
 ):
-    """Sum over the rows from `start` on that the contiguous `thresholds` and int8 `signs` cover.
+    """Sum over the bits from `start` on that the contiguous `levels` cover, and X from `row` on.
 
-    With a = (x, threshold), a row has z = a · weights. The gradient is added to `score`. `roots`,
+    With a = (x, level), a row has z = a · weights. The gradient is added to `score`. `roots`,
     unless None, receives rows whose Gram matrix is the observed information. Returns the
     log-likelihood and the number of those rows.
     """
-    cdef const double *threshold = doubles(thresholds)
-    cdef const cnp.int8_t *sign = <const cnp.int8_t *>cnp.PyArray_DATA(signs)
+    cdef const double *level = doubles(levels)
     cdef const double *weight = doubles(weights)
     cdef double *gradient = doubles(score)
     cdef double *root = NULL if roots is None else doubles(roots)
-    cdef double[STRIP + PADDING] z, side, slopes, curvatures
-    cdef Py_ssize_t dim = X.dim, count = thresholds.shape[0], done = 0, kept = 0, rows, i, j
-    cdef double total = 0, precision = weight[dim], along, size
-    cdef const double *source
-    cdef double *target
+    cdef Terms terms
+    cdef Py_ssize_t dim = X.dim, count = levels.shape[0], done = 0, kept = 0, rows, i
+    cdef double total = 0, precision = weight[dim]
+    seen.check_rows(start, count)
     with nogil:
         while done < count:
             rows = min(count - done, STRIP)
-            X.multiply(start + done, rows, weight, z)
+            X.multiply(row + done, rows, weight, terms.z)
             for i in range(rows):
-                z[i] += precision * threshold[done + i]
-                side[i] = sign[done + i]
-            for i in range(rows, rows + PADDING):
-                z[i] = side[i] = 0
-            total += likelihood().score_bits(logistic, z, side, rows, slopes, curvatures)
-            X.add_rows(start + done, rows, slopes, gradient)
-            along = 0
-            for i in range(rows):
-                along += slopes[i] * threshold[done + i]
-            gradient[dim] += along
+                terms.z[i] += precision * level[done + i]
+            total += seen.score(start + done, rows, precision, &terms)
+            X.add_rows(row + done, rows, terms.slope, gradient)
+            kernels().dot(level + done, 0, 1, rows, terms.slope, gradient + dim)
             if root:
-                source = target = root + kept * (dim + 1)
-                X.read(start + done, rows, target, dim + 1)
-                for i in range(rows):
-                    if curvatures[i] > NEGLIGIBLE:
-                        size = sqrt(curvatures[i])
-                        if source == target:  # tells the compiler that it may use vectors
-                            for j in range(dim):
-                                target[j] *= size
-                        else:
-                            for j in range(dim):
-                                target[j] = source[j] * size
-                        target[dim] = size * threshold[done + i]
-                        target += dim + 1
-                        kept += 1
-                    source += dim + 1
+                X.read(row + done, rows, root + kept * (dim + 1), dim + 1)
+                kept += weigh_rows(root + kept * (dim + 1), rows, dim, level + done, &terms)
             done += rows
     return total, kept
+
+
+cdef Py_ssize_t weigh_rows(
+    double *block, Py_ssize_t rows, Py_ssize_t dim, const double *level, const Terms *terms
+) noexcept nogil:
+    """Appends each row's level, multiplies it by the root of its curvature, and closes the gaps."""
+    cdef const double *source = block
+    cdef double *target = block
+    cdef Py_ssize_t kept = 0, i, j
+    cdef double size
+    for i in range(rows):
+        if terms.curvature[i] > NEGLIGIBLE:
+            size = sqrt(terms.curvature[i])
+            if source == target:  # tells the compiler that it may use vectors
+                for j in range(dim):
+                    target[j] *= size
+            else:
+                for j in range(dim):
+                    target[j] = source[j] * size
+            target[dim] = size * level[i]
+            target += dim + 1
+            kept += 1
+        source += dim + 1
+    return kept
+
+
+cdef void add_strip_gram(
+    const double *lines, Py_ssize_t stride, Py_ssize_t size, Py_ssize_t rows,
+    const double *weights, double *gram,
+) noexcept nogil:
+    cdef double[STRIP] weighted
+    cdef Py_ssize_t line, i
+    for line in range(size):
+        for i in range(rows):
+            weighted[i] = lines[line * stride + i] * weights[i]
+        kernels().dot(lines, stride, line + 1, rows, weighted, gram + line * size)
+
+
+cdef void mirror(double *gram, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i, k
+    for i in range(size):
+        for k in range(i):
+            gram[k * size + i] = gram[i * size + k]
+
+
+def add_line_sums(
+    Seen seen not None, Py_ssize_t start, cnp.ndarray lines not None, double precision,
+    cnp.ndarray score not None, cnp.ndarray information not None,
+):
+    """Like `add_row_sums`, for any samples. The last line is z / precision, and is overwritten."""
+    cdef Py_ssize_t size = lines.shape[0], count = lines.shape[1], done = 0, rows, i
+    cdef double *strip = doubles(lines)
+    cdef double *last = strip + (size - 1) * count
+    cdef double *gradient = doubles(score)
+    cdef double *gram = doubles(information)
+    cdef double total = 0, widening = 0, stiffness = 0, scale = 1 / precision
+    cdef bint intervals = seen.half_widths is not None
+    cdef Terms terms
+    seen.check_rows(start, count)
+    with nogil:
+        while done < count:
+            rows = min(count - done, STRIP)
+            for i in range(rows):
+                terms.z[i] = precision * last[done + i]
+            total += seen.score(start + done, rows, precision, &terms)
+            kernels().dot(strip + done, count, size, rows, terms.slope, gradient)
+            for i in range(rows * intervals):
+                last[done + i] += scale * terms.shift[i]
+                widening += terms.widening[i]
+                stiffness += terms.stiffness[i]
+            add_strip_gram(strip + done, count, size, rows, terms.curvature, gram)
+            done += rows
+        gradient[size - 1] += scale * widening
+        gram[size * size - 1] += scale * scale * stiffness
+        mirror(gram, size)
+    return total
+
+
+def add_gram(cnp.ndarray lines not None, cnp.ndarray weights not None, cnp.ndarray gram not None):
+    """gram += (lines * weights) @ lines.T. All are contiguous."""
+    cdef Py_ssize_t size = lines.shape[0], count = lines.shape[1], done
+    for done in range(0, count, STRIP):
+        add_strip_gram(
+            doubles(lines) + done, count, size, min(count - done, STRIP), doubles(weights) + done,
+            doubles(gram),
+        )
+    mirror(doubles(gram), size)
+
+
+def add_batch_sums(
+    cnp.ndarray lines not None, cnp.ndarray weights not None, Py_ssize_t start, list edges,
+    cnp.ndarray sums not None,
+):
+    """sums[b] += lines @ weights over the samples from edges[b] to edges[b + 1].
+
+    The contiguous `lines` and `weights` begin at sample `start`. Rows of `sums` may lie apart.
+    """
+    cdef Py_ssize_t count = lines.shape[1], batch, left, right
+    for batch in range(len(edges) - 1):
+        left = max(<Py_ssize_t>edges[batch] - start, 0)
+        right = min(<Py_ssize_t>edges[batch + 1] - start, count)
+        if left < right:
+            kernels().dot(
+                doubles(lines) + left, count, lines.shape[0], right - left,
+                doubles(weights) + left, <double *>cnp.PyArray_GETPTR1(sums, batch),
+            )

@@ -1,0 +1,273 @@
+"""One-bit regression as a concave likelihood in well-conditioned coordinates."""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from binid._core.checks import require_finite
+from binid._core.status import Status
+from binid._core.types import FloatArray, RealArray
+from binid._core.workers import Workers, map_tasks
+from binid._stats.censored import Seen
+from binid.linear._inputs import require_finite_rows
+from binid.linear._lagged import transfer_function
+from binid.linear._products import plain_gram
+from binid.linear._regressors import Regressors
+from binid.systems.recorded._ascent import Peak, climb, inverse_root
+from binid.systems.recorded._model import Block, Input, Model, Sums
+from binid.systems.recorded._outliers import HUGE, huge_rows
+from binid.systems.recorded._rows import (
+    Stretches,
+    WhiteRows,
+    block_height,
+    blocks_of,
+    count_of,
+    spread,
+)
+from binid.systems.recorded._sums import add_row_sums
+
+# A sample has this share of the rows above it.
+_THINNING = 16
+# The last Newton step, as the RMS change of z. The estimate is then off by about its square.
+_TOLERANCE = 1e-4
+# Enough for a fit that only starts another.
+_ROUGH = 2e-2
+# The entries of X in one task of a worker.
+_TASK = 2**20
+
+
+def _samples(X: Regressors) -> list[Stretches]:
+    """Ever larger shares of the rows; the last is all of them."""
+    samples, count = [[(X.first, X.samples)]], X.samples - X.first
+    while (count := count // _THINNING) >= max(40 * X.dim, 2000):
+        samples.insert(0, spread(X.first, X.samples, count))
+    return samples
+
+
+def _sum_rows(
+    X: Regressors,
+    seen: Seen,
+    levels: FloatArray,
+    rows: Stretches,
+    weights: FloatArray,
+    transform: FloatArray | None,
+    with_information: bool,
+) -> Sums:
+    """The likelihood where z = (x @ transform, level) · weights."""
+    height = block_height(X) * (1 if with_information or transform is not None else 16)
+    likelihood, score = 0.0, np.zeros(len(weights))
+    gram = np.zeros((len(weights),) * 2) if with_information else None
+    roots = np.empty((min(height, X.samples), len(weights))) if with_information else None
+    for start, stop in blocks_of(rows, height):
+        block, row = X, start
+        if transform is not None:
+            block, row = Regressors(X.block(start, stop) @ transform), 0
+        more, kept = add_row_sums(
+            seen, start, block, row, levels[start:stop], weights, score, roots
+        )
+        likelihood += more
+        if gram is not None and roots is not None:
+            gram += plain_gram(roots[:kept])
+    return Sums(likelihood, score, gram)
+
+
+class LinearModel(Model):
+    """P(1) = F(z), with z = x · (whitening.matrix @ point[:-1]) + point[-1] · dither.
+
+    The thresholds are X @ `offset` + `spread` · `dither`: a part that the weights can absorb, and
+    a rest of unit size, which alone tells the scale. Without such a rest `spread` is 0. So
+    scale = spread / point[-1], and coef = offset − scale · whitening.matrix @ point[:-1].
+
+    `scale` is the given one, if any. `spiky` hints at huge rows.
+    """
+
+    concave = True
+
+    def __init__(
+        self,
+        X: Regressors,
+        thresholds: RealArray,
+        seen: Seen,
+        scale: float | None,
+        workers: Workers,
+    ) -> None:
+        self.X, self.seen, self.scale = X, seen, scale
+        self.signs, self.workers = seen.sides, workers
+        signs = seen.sides
+        self.inputs = [Input(*signal) for signal in X.signals()]
+        self.samples = _samples(X)
+        self.whitening = WhiteRows(X, signs, self.samples[0])
+        if self.whitening.delicate and len(self.samples) > 1:
+            self.whitening = WhiteRows(X, signs, self.samples[-1])
+        self.size = self.whitening.matrix.shape[1] + 1
+        # Whether each row is transformed before it is summed, which is slower and more accurate.
+        self.delicate = self.whitening.delicate
+        self.offset = np.zeros(X.dim)
+        self.dither = np.zeros(X.samples)
+        self.spread = self._split(thresholds)
+
+    def _split(self, thresholds: RealArray) -> float:
+        X, whitening = self.X, self.whitening
+        varied = np.any(thresholds[X.first :] if thresholds.strides[0] else thresholds[0])
+        for _ in range(2 if varied else 0):  # the second round removes the rounding of the first
+            self.offset += whitening.matrix @ self._projection(thresholds)
+        # Without thresholds the pass only inspects the rows, for which any weights serve.
+        weights = self.offset if varied else 1 / whitening.sizes
+        sizes = []
+        for start, stop in blocks_of(self.samples[-1], 4 * block_height(X)):
+            rest = self._rest(thresholds, weights, start, stop)
+            if varied:
+                self.dither[start:stop] = rest
+            sizes.append(float(np.abs(rest).max()))
+            if not sizes[-1] < np.inf:
+                require_finite("threshold", thresholds, X.first)
+                require_finite_rows(X)
+                raise ValueError("X and threshold must be far enough below 1e308 to be summed")
+        largest = max(sizes)
+        self.spiky = largest > HUGE * sorted(sizes)[(len(sizes) - 1) // 2] or (
+            # The weights cancel a huge row that they were fitted to.
+            len(self.samples) > 1 and len(huge_rows(X, thresholds, self.signs, self.samples[0])) > 0
+        )
+        if not varied or largest <= 1e-13 * (np.abs(self.offset) @ whitening.sizes):
+            self.dither = np.zeros(X.samples)
+            return 0.0
+        self.dither /= largest
+        size = float(np.sqrt(self.dither @ self.dither / np.count_nonzero(self.signs[X.first :])))
+        self.dither /= size
+        return largest * size
+
+    def _rest(self, thresholds: RealArray, coef: FloatArray, start: int, stop: int) -> FloatArray:
+        rest: FloatArray = self.X.times(-coef, start, stop)
+        rest += thresholds[start:stop]
+        answered = self.signs[start:stop]
+        return rest if answered.all() else rest * (answered != 0)
+
+    def _projection(self, thresholds: RealArray) -> FloatArray:
+        total, matrix = np.zeros(self.size - 1), self.whitening.matrix
+        for start, stop in blocks_of(self.whitening.rows, block_height(self.X)):
+            rest = self._rest(thresholds, self.offset, start, stop) / self.whitening.count
+            if self.delicate:
+                total += rest @ (self.X.block(start, stop) @ matrix)
+            else:
+                total += self.X.weighted_sum(rest, start, stop) @ matrix
+        return total
+
+    def _cut(self, start: int, stop: int) -> tuple[Regressors, Seen, FloatArray, Stretches]:
+        """Views of what these rows need, so that another process is sent no more."""
+        X, kept = self.X, slice(start - self.X.first, stop)
+        rows = [(X.first, X.first + stop - start)]
+        return X.over(X.inputs.array[kept], None), self.seen.cut(kept), self.dither[kept], rows
+
+    def sums(self, rows: Stretches, point: FloatArray, with_information: bool) -> Sums:
+        matrix, delicate = self.whitening.matrix, self.delicate
+        weights = point if delicate else np.concatenate([matrix @ point[:-1], point[-1:]])
+        X, transform = self.X, matrix if delicate else None
+        ranges = list(blocks_of(rows, max(_TASK // self.size, 8 * self.size)))
+        if self.workers == 1 or len(ranges) == 1:
+            found = _sum_rows(X, self.seen, self.dither, rows, weights, transform, with_information)
+        else:
+            tasks = ((*self._cut(*ends), weights, transform, with_information) for ends in ranges)
+            likelihoods, scores, grams = zip(
+                *map_tasks(_sum_rows, tasks, self.workers), strict=True
+            )
+            gram = functools.reduce(np.add, grams) if with_information else None
+            found = Sums(sum(likelihoods), functools.reduce(np.add, scores), gram)
+        likelihood, score, gram = found
+        if not delicate:
+            score[:-1] = score[:-1] @ matrix
+            if gram is not None:
+                gram[:-1] = matrix.T @ gram[:-1]
+                gram[:, :-1] = gram[:, :-1] @ matrix
+        return Sums(likelihood, score, gram)
+
+    def scale_at(self, point: FloatArray) -> float:
+        """The noise's scale."""
+        return self.scale or self.spread / point[-1]
+
+    def coef_at(self, point: FloatArray) -> FloatArray:
+        """The weights of the columns of X."""
+        coef: FloatArray = self.offset - self.scale_at(point) * (self.whitening.matrix @ point[:-1])
+        return coef
+
+    def blocks(self, rows: Stretches, point: FloatArray) -> Iterator[Block]:
+        coef = self.coef_at(point) / self.scale_at(point)
+        for start, stop in blocks_of(rows, min(block_height(self.X), 2048)):
+            block = self.X.block(start, stop)
+            lines = self.whitening.matrix.T @ block.T
+            z = point[:-1] @ lines + point[-1] * self.dither[start:stop]
+            yield Block(start, z, lines, block @ coef)
+
+    def filters(self, point: FloatArray) -> list[tuple[FloatArray, FloatArray]]:
+        coef = self.coef_at(point)[: self.X.taps] / self.scale_at(point)
+        b, a = transfer_function(coef, self.X.input_taps, self.X.delay)
+        return [(numerator, a) for numerator in np.atleast_2d(b)]
+
+    def moved(self, point: FloatArray, step: FloatArray) -> FloatArray:
+        return point + step
+
+    def measure(self, point: FloatArray, step: FloatArray, gain: float) -> tuple[float, float]:
+        return math.sqrt(step.dot(step)), math.sqrt(point.dot(point))
+
+    def tolerance(self, count: int, final: bool) -> float:
+        # A single row that runs away must still count as a step.
+        return min(_TOLERANCE, 0.05 / math.sqrt(count)) if final else _ROUGH
+
+    def perfect(self, point: FloatArray, free: int) -> float:
+        # One bit on the wrong side costs log 2. Without any, larger weights always do better.
+        return -0.5 if free == self.size or point[-1] == 0 else -1e-9
+
+    def relative(self, point: FloatArray, steps: FloatArray) -> FloatArray:
+        change = steps[-1] / (point[-1] or 1)
+        relative: FloatArray = steps - point[:, None] * change
+        relative[-1] = change
+        return relative
+
+    def curvature(self, point: FloatArray, information: FloatArray) -> float:
+        return float(information.trace()) / self.size
+
+    def maximize(self, precision: float | None) -> Peak:
+        """The maximum with point[-1] held at `precision`, or free if that is None.
+
+        Each sample of the rows gives the next a start and a guess of the information.
+        """
+        free = self.size - (precision is not None)
+        peak = None
+        for rows in self.samples:
+            final, count = rows is self.samples[-1], count_of(rows)
+            # Weights that ran away on a few of the rows would start the others badly.
+            if peak is not None and peak.status == Status.SEPARATED and peak.likelihood <= -0.5:
+                peak = None
+            if peak is not None:
+                guess = peak.information * count if peak.status == Status.OK else None
+                peak = climb(self, rows, peak.point, free, final, guess)
+            if peak is None or peak.status == Status.UNFINISHED:
+                peak = climb(self, rows, self._cold_start(rows, precision), free, final)
+            if not final:
+                peak = peak._replace(information=peak.information / count)
+        assert peak is not None
+        return peak if peak.status == Status.SEPARATED else self._confirm(peak, free)
+
+    def _cold_start(self, rows: Stretches, precision: float | None) -> FloatArray:
+        """Zero; or, where the noise is known to be small, the fits for ever smaller noise."""
+        point = np.zeros(self.size)
+        if precision:
+            stages = max(math.floor(math.log(precision, 4)), 0)
+            point[-1] = precision / 4.0**stages
+            for _ in range(stages):
+                point = 4 * climb(self, rows, point, self.size - 1, False).point
+        return point
+
+    def _confirm(self, peak: Peak, free: int) -> Peak:
+        """An ascent also ends where a direction has no curvature left, or none above rounding."""
+        root = inverse_root(peak.information, free)
+        least = 1 / np.vdot(root, root)  # about the smallest eigenvalue
+        rounding = 1e-14 * peak.information[:free, :free].trace()
+        # Rounding in the raw sums can pass for curvature, so anything near it is summed again.
+        if not self.delicate and least < 100 * rounding * self.whitening.condition:
+            self.delicate = True
+            return self._confirm(climb(self, self.samples[-1], peak.point, free, True), free)
+        if least < max(rounding, 1e-5 / (1 + peak.point @ peak.point)):
+            return peak._replace(status=Status.SEPARATED)
+        return peak

@@ -1,0 +1,107 @@
+"""From a fit in a record's units to a `SystemEstimate` in the user's."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from binid._core.status import Status
+from binid._core.types import BoolArray, FloatArray
+from binid.systems._spline import Curve
+from binid.systems._system_estimate import SystemEstimate
+from binid.systems.recorded._ascent import inverse_root
+from binid.systems.recorded._examination import Examination
+from binid.systems.recorded._report import deviations, shared_fields
+from binid.systems.recorded._search import Fit
+from binid.systems.recorded._system_model import Orders, SystemModel
+from binid.systems.recorded._transfer import margin_slope
+from binid.systems.recorded._verdicts import Verdict
+
+# A weight is undetermined if the others leave less than this share of its information.
+_ROUNDING = 1e-13
+# A record rests at its mean input if that lies so many deviations from 0.
+_OFF_CENTRE = 0.5
+
+
+def _lags(orders: Orders) -> dict[str, Any]:
+    taps, delay, poles = orders
+    if len(taps) == 1:
+        return {"taps": taps[0], "delay": delay[0], "poles": poles}
+    return orders._asdict()
+
+
+def void(orders: Orders, intercept: bool, n: int, verdict: Verdict) -> SystemEstimate:
+    """A result without weights."""
+    return SystemEstimate(
+        coef=np.full(sum(orders.taps) + orders.poles, np.nan),
+        fitted_intercept=intercept,
+        n=n,
+        status=verdict[0],
+        _causes=dict.fromkeys(verdict[0], verdict[1]),
+        **_lags(orders),
+    )
+
+
+def undetermined(fit: Fit) -> BoolArray:
+    """Marks the weights that the record cannot tell from a blend of the others."""
+    information = fit.peak.information[:-1, :-1]
+    variances = np.square(inverse_root(information, len(information))).sum(axis=1)
+    kept: BoolArray = variances * information.diagonal() * _ROUNDING < 1
+    return ~kept | (information.diagonal() < 1e-100)
+
+
+def _curves(model: SystemModel, point: FloatArray, operating: float) -> dict[str, Any]:
+    record, splines = model.record, model.input_splines
+    weights = point[model.f].reshape(len(splines), -1) if splines else ()
+    output, unit = model.output_spline, record.unit
+    return {
+        "_input_curves": tuple(
+            map(Curve, splines, weights, record.input_centres, record.input_units)
+        ),
+        "_output_curve": output
+        and Curve(output.spline, point[model.g], operating, unit * output.width(point)),
+    }
+
+
+def report(fit: Fit, found: Examination, n: int, calibrated: bool = True) -> SystemEstimate:
+    """The result. Without `calibrated` errors, the peak's information is not used."""
+    (model, peak), record, point = fit, fit.model.record, fit.peak.point
+    dim, scale = model.a.stop, record.unit / point[-1]
+    units = np.ones(dim)
+    units[model.b] = np.repeat(record.unit / record.input_units, model.orders.taps)
+    coef = units * point[:dim]
+    # The linear block's steady response to the inputs' centres, and its derivatives.
+    centres, damping = np.repeat(record.input_centres, model.orders.taps), 1 - coef[model.a].sum()
+    operating = centres @ coef[model.b] / damping
+    slopes = np.append(centres, np.full(model.poles, operating)) / damping
+    intercept = record.centre + record.unit * point[model.constant].sum() - operating
+    loose, root = np.zeros(dim + 2, bool), np.full((dim + 2, 1), np.nan)
+    if calibrated:
+        steps = deviations(model, peak, model.size - (record.precision is not None), found)
+        root = np.empty((dim + 2, steps.shape[1]))
+        root[:dim] = steps[:dim] * (units / point[-1])[:, None]
+        root[dim] = scale * steps[model.constant].sum(axis=0) - slopes @ root[:dim]
+        root[-1] = scale * steps[-1]
+        if not record.censored and record.precision is None:
+            # The fit has taken up some of the noise.
+            root *= math.sqrt(n / (n - model.size + 1))
+            found = found._replace(freedom=min(found.freedom, n - model.size + 1))
+        marked = undetermined(fit)
+        loose[:dim], loose[dim] = marked[:dim], marked[model.constant].any()
+    fields = shared_fields(peak, found, np.append(coef, (intercept, scale)), root, loose)
+    # Scaling the feedback so moves every pole outwards by a hundredth of 1/n.
+    outwards = (1 + 0.01 / n) ** np.arange(1, model.poles + 1)
+    if peak.status != Status.SEPARATED and margin_slope(coef[model.a] * outwards) is None:
+        cause = "a pole is on the unit circle: the system integrates, or the record drifts"
+        fields["status"] |= Status.AT_BOUND
+        fields["_causes"] = {**(fields["_causes"] or {}), Status.AT_BOUND: cause}
+    rest = abs(record.input_centres) > _OFF_CENTRE * record.input_units
+    return SystemEstimate(
+        **fields,
+        **_lags(model.orders),
+        **_curves(model, point, operating),
+        rest=(rest * record.input_centres).squeeze(),
+        fitted_intercept=record.intercept,
+        log_likelihood=peak.likelihood - record.exact * math.log(record.unit),
+        n=n,
+    )

@@ -1,0 +1,20 @@
+from typing import Self, final
+
+from binid._core.types import FloatArray
+
+@final
+class Transfer:
+    def __new__(
+        cls,
+        weights: FloatArray,
+        taps: tuple[int, ...],
+        delays: tuple[int, ...],
+        poles: int,
+        onset: int,
+        height: int,
+    ) -> Self: ...
+    def advance(
+        self, inputs: FloatArray, lines: FloatArray, guide: FloatArray | None = None
+    ) -> FloatArray: ...
+
+def margin_slope(feedback: FloatArray) -> FloatArray | None: ...
