@@ -27,14 +27,17 @@ from binid.systems._system_estimate import SystemEstimate
 from binid.systems.online._self_tuning_regression import SelfTuningRegression
 from binid.systems.periodic._fit_periodic import fit_periodic
 from binid.systems.periodic._periodic_input import PeriodicSensor, periodic_input
+from binid.systems.recorded._between import Between
 from binid.systems.recorded._binary_fit import BinaryFit
 from binid.systems.recorded._fit_binary import fit_binary
+from binid.systems.recorded._fit_system import fit_system
 
 __version__ = "0.2.0"
 __all__ = [
     "LMS",
     "NLMS",
     "Ball",
+    "Between",
     "BinaryFit",
     "Box",
     "CurveFit",
@@ -65,6 +68,7 @@ __all__ = [
     "fit_binary",
     "fit_curve",
     "fit_periodic",
+    "fit_system",
     "fixed_threshold",
     "get_include",
     "instruction_set",

@@ -112,9 +112,11 @@ def response(rng):
             yield from (curve.location, curve.scale, curve.quantile(0.9).high)
 
 
-def likelihood(rng):
+def censored(rng):
     u, _, y = system(rng)
-    thresholds = rng.normal(size=ROWS)
+    thresholds, edges = rng.normal(size=ROWS), np.arange(-2, 3)
+    for seen in y, binid.Between.from_codes(np.searchsorted(edges, y), edges):
+        yield binid.fit_system(u, seen, TAPS).coef
     for model in "normal", "logistic":
         fit = binid.fit_binary(binid.Lagged(u, TAPS), thresholds, y <= thresholds, model=model)
         yield from (fit.coef, fit.stderr)
@@ -163,7 +165,7 @@ TOLERANCES = {
     tally: 0,
     binomial: 1e-11,
     response: 1e-9,
-    likelihood: 1e-9,
+    censored: 1e-9,
     products: 1e-11,
     precise: 1e-11,
     risk: 1e-13,

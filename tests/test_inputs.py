@@ -145,6 +145,13 @@ CALLS = {
     "NLMS": Call(taps=3, coef=COEF, regularization=2.0),
     "NLMS.update": Call(u=U, y=Y, adapt=BITS),
     "fit_binary": Call(X=X, threshold=THRESHOLD, bits=BITS, scale=2.0, intercept=True),
+    "Between": Call(low=VALUES, high=VALUES + 1),
+    "Between.from_bits": Call(threshold=VALUES, bits=FLAGS),
+    "Between.from_codes": Call({"codes": ["longer"]}, codes=VALUES, edges=GRID),
+    "fit_system": Call(u=U, seen=Y, taps=2, poles=1, intercept=True),
+    "SystemEstimate.predict": Call({"u": ["longer"]}, u=U),
+    "SystemEstimate.input_curve": Call({"u": ["longer", "4-D"]}, u=VALUES),
+    "SystemEstimate.output_curve": Call({"v": ["longer", "4-D"]}, v=VALUES),
     "fit_periodic": Call({"levels": ["nan"]}, u=U[:15], levels=Y[:15], taps=3),
     "SelfTuningRegression": Call(dim=3, bounds=(-10.0, 40.0), rng=0),
     "SelfTuningRegression.ask": Call(x=VALUES),
@@ -203,7 +210,7 @@ CALLS |= {
 CALLS |= {
     f"{name}.predict": Call({"X": ["nan", "longer"]}, X=X)
     for name in RESULTS
-    if hasattr(PUBLIC[name], "predict")
+    if hasattr(PUBLIC[name], "predict") and name != "SystemEstimate"
 }
 BIT_ARGUMENTS = {"bit", "bits", "adapt", "inverted"}
 
