@@ -256,7 +256,7 @@ def call(title, target=None, /, **changes):
     given = CALLS[title].arguments | changes
     if "sensor" in given:
         given["sensor"] = copy.deepcopy(given["sensor"])
-    if "." not in title:
+    if "." not in title or inspect.ismethod(CALLABLES[title]):
         return CALLABLES[title](**given)
     target = receiver(title) if target is None else target
     if title.endswith("__"):
@@ -274,6 +274,8 @@ def numbers_in(thing):
             return numbers_in(copy.copy(thing).sample(4.0, 20))
         case binid.PeriodicSensor():
             return numbers_in(thing(2.0))
+        case binid.Between():
+            return numbers_in([thing.low, thing.high])
         case binid.Lagged():
             return numbers_in([binid.empirical_risk(thing, Y, COEF), thing @ COEF])
         case tuple() | list():
