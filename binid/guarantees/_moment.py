@@ -14,7 +14,7 @@ from binid.linear._inputs import (
     as_regressors,
     require_aligned,
     require_finite_data,
-    row_spans,
+    row_ranges,
 )
 from binid.linear._losses import Loss, PlainLoss, Truncated, as_loss, loss_values
 from binid.linear.solvers._constraints import Ball, Box, as_region
@@ -48,7 +48,7 @@ def dominating_function(
     region = as_region(constraint, rows.dim, False)
     require_finite_data(rows, y)
     largest = np.zeros(rows.samples)
-    for start, stop in row_spans(rows):
+    for start, stop in row_ranges(rows):
         # A row's residuals fill an interval, and the loss peaks at one end.
         lowest, highest = region.residual_range(rows.block(start, stop), y[start:stop])
         np.maximum(loss_values(loss, lowest), loss_values(loss, highest), out=largest[start:stop])

@@ -14,7 +14,7 @@ from binid._core.status import Status
 from binid._core.types import FloatArray
 from binid._stats.factors import qr_triangle
 from binid.linear._empirical_risk import empirical_risk
-from binid.linear._inputs import RegressorsLike, as_regressors, row_spans
+from binid.linear._inputs import RegressorsLike, as_regressors, row_ranges
 from binid.linear._losses import Loss, Truncated
 from binid.linear.solvers._constraints import Constraint, as_region
 from binid.linear.solvers._minimize_risk import minimize_risk
@@ -140,7 +140,7 @@ class SolutionSet:
 def _principal_axes(X: RegressorsLike, intercept: bool) -> tuple[FloatArray, bool]:
     """Rows that each move the predictions by one in root mean square, and whether all can."""
     rows = as_regressors(X, intercept)
-    factor = qr_triangle((rows.block(*ends) for ends in row_spans(rows)), rows.dim)
+    factor = qr_triangle((rows.block(*ends) for ends in row_ranges(rows)), rows.dim)
     n = rows.samples - rows.first
     scales = np.abs(factor).max(axis=0) / math.sqrt(n)
     scales[scales == 0] = 1

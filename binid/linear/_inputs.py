@@ -34,7 +34,7 @@ def require_aligned(X: RegressorsLike, **others: Any) -> None:
     require_same_index(**dict(X._labelled) if isinstance(X, Lagged) else {"X": X}, **others)
 
 
-def row_spans(X: Regressors, doubles: int = BLOCK) -> Iterator[tuple[int, int]]:
+def row_ranges(X: Regressors, doubles: int = BLOCK) -> Iterator[tuple[int, int]]:
     """The complete rows, as (start, stop) of blocks that hold about `doubles` numbers."""
     return blocks(X.first, X.samples, doubles // X.dim)
 
