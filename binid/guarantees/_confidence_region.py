@@ -11,12 +11,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._core.checks import (
-    as_count,
-    as_float,
-    as_floats,
-    require,
-)
+from binid._core.checks import as_count, as_float, as_floats, require
 from binid._core.memory import require_room
 from binid._core.results import Frozen
 from binid._core.seeds import Seed, draw_key
@@ -104,6 +99,8 @@ class ConfidenceRegion(Weights):
 
     def contains(self, coef: ArrayLike, *, intercept: ArrayLike | None = None) -> Bools:
         """Whether weights are in the region. This test is exact, where the box is larger.
+
+        A void region rules nothing out, so check `ok` before taking True as evidence.
 
         Parameters
         ----------
@@ -196,10 +193,9 @@ def confidence_region(
 
     with np.errstate(all="ignore"):
         rows = BlockedRows(data, targets, block, signs)
-        fit, scores = rows.solve()
+        coef, scores = rows.solve()
         whitening, grams, scores = rows.whitening, rows.grams[1:], scores[1:]
         sizes = np.sqrt(np.vecdot(scores, scores))
-        coef = whitening.inverse @ fit
         # A few units in the last place of each weight, or of the largest y.
         rounding = 4 * EPS * max(float(abs(coef) @ whitening.norms), 1)
         floors = rounding * (rounding + 2 * sizes)

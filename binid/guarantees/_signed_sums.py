@@ -47,11 +47,9 @@ class Signs:
         bits = np.unpackbits(words.view(np.uint8), axis=1, count=self.draws).view(np.int8)
         bits[:, 0] = 0
         signs, width = (-bits | 1).astype(float).T, terms[0].shape[1]
-        # With many weights, short steps spare memory and let Ctrl-C in.
         if total is None:
-            total = np.empty((self.draws, width))
-            for start, stop in blocks(0, self.draws, BLOCK // width):
-                total[start:stop] = 0
+            total = np.zeros((self.draws, width))
+        # With many weights, short steps spare memory and let Ctrl-C in.
         for start, stop in blocks(0, width, BLOCK // _BLOCKS_AT_ONCE):
             total[:, start:stop] += signs @ np.concatenate([term[:, start:stop] for term in terms])
         return total
@@ -96,7 +94,8 @@ class BlockedRows(TallMatrix):
             np.matmul(inverse.T.copy(), halfway, out=grams)
 
     def blocks(self) -> Iterator[FloatArray]:
-        return (self._read(*ends) for ends in blocks(0, self.count, BLOCK // self.dim))
+        for start, stop in blocks(0, self.count, BLOCK // self.dim):
+            yield self._changed(self._read(start, stop))
 
     def require_usable(self) -> None:
         self._data.require_finite()
@@ -106,7 +105,7 @@ class BlockedRows(TallMatrix):
         self._products = np.zeros((len(self.targets), self.dim))
 
         def block_grams() -> Iterator[FloatArray]:
-            for place, rows in self._tiles():
+            for place, _, rows in self._tiles():
                 self._products += self.targets[:, place] @ rows
                 grams = list(map(plain_gram, rows.reshape(-1, self.block, self.dim)))
                 yield np.concatenate(grams).reshape(len(grams), -1)
@@ -116,23 +115,25 @@ class BlockedRows(TallMatrix):
         return gram
 
     def solve(self) -> tuple[FloatArray, FloatArray]:
-        """Least squares for the first target, which becomes its residual, and the signed scores."""
-        fit = step = self.fits[0]
+        """The weights that fit the first target, which becomes its residual, and signed scores."""
+        step = self.fits[0]
+        coef = self.whitening.inverse @ step
         for _ in range(_MOST_PASSES):
             scores = self.subtract(self.targets[0], step)
             step = scores[0]
-            fit, scores = fit + step, scores - self.grams @ step
+            coef, scores = coef + self.whitening.inverse @ step, scores - self.grams @ step
             if step @ step <= _REFINED**2 * np.vecdot(scores, scores).max():
                 break
-        return fit, scores
+        return coef, scores
 
     def subtract(self, target: FloatArray, fit: FloatArray) -> FloatArray:
         """Takes Z @ `fit` from a `target`, and returns Zᵀ diag(signs) target for each draw."""
-        coef = self._inverse @ fit
+        # From X itself, so that the next pass mends what rounding did to these weights.
+        coef = self.whitening.inverse @ fit
 
         def block_scores() -> Iterator[FloatArray]:
-            for place, rows in self._tiles():
-                target[place] -= rows @ coef
+            for place, given, rows in self._tiles():
+                target[place] -= given @ coef
                 yield self._block_sums(target[None, place], rows)[:, 0]
 
         return self._signs.sums(block_scores()) @ self._inverse
@@ -142,7 +143,7 @@ class BlockedRows(TallMatrix):
 
         All but the last of these arrays hold a whole `multiple` of blocks.
         """
-        for place, rows in self._tiles(multiple):
+        for place, _, rows in self._tiles(multiple):
             index = np.add.outer(shifts, np.arange(place.start, place.stop)) % self.count
             yield self._block_sums(self.targets[0][index], rows) @ self._inverse
 
@@ -153,20 +154,21 @@ class BlockedRows(TallMatrix):
     def _read(self, start: int, stop: int) -> FloatArray:
         X = self._data.X
         if self._index is not None:
-            rows = X.take(self._index[start:stop])
-        elif X.taps or X.intercept:
-            rows = X.block(X.first + start, X.first + stop)
-        else:
-            rows = np.ascontiguousarray(X.inputs.array[start:stop], float).reshape(-1, X.dim)
+            return X.take(self._index[start:stop])
+        if X.taps or X.intercept:
+            return X.block(X.first + start, X.first + stop)
+        return np.ascontiguousarray(X.inputs.array[start:stop], float).reshape(-1, X.dim)
+
+    def _changed(self, rows: FloatArray) -> FloatArray:
         return rows if self._change is None else rows @ self._change
 
-    def _tiles(self, multiple: int = 1) -> Iterator[tuple[slice, FloatArray]]:
-        """Whole blocks of rows, with their place among the targets."""
+    def _tiles(self, multiple: int = 1) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
+        """Whole blocks: their place among the targets, and their rows as given and as summed."""
         block = self.block
         per_block = max(self.dim * max(block, self.dim), self._signs.draws)
         at_once = max(2 * BLOCK // (per_block * multiple), 1) * multiple
         for start, stop in blocks(0, self.targets.shape[1], at_once * block):
             rows = self._read(start, min(stop, self.count))
             if stop > self.count:
-                rows = np.concatenate([rows, np.zeros((stop - self.count, self.dim))])
-            yield slice(start, stop), rows
+                rows = np.concatenate([rows, np.zeros((stop - self.count, rows.shape[1]))])
+            yield slice(start, stop), rows, self._changed(rows)
