@@ -165,6 +165,10 @@ SAMPLES = {
         np.ones((100, 1)),
         rng.lognormal(size=100) - math.exp(0.5),
     ),
+    "the same, with a logarithm twice as wide": lambda rng: (
+        np.ones((100, 1)),
+        rng.lognormal(sigma=2, size=100) - math.exp(2),
+    ),
 }
 
 

@@ -13,17 +13,23 @@ from binid.guarantees._signed_sums import ROUNDING, BlockedRows
 from binid.linear._inputs import RegressorsLike
 from binid.linear._lagged import Lagged
 
-# A sum of independent symmetric terms is so many times their root sum of squares about once in
-# 1,000 samples, whatever their sizes. Less finds more faults, and voids more sound regions.
-_SIGNIFICANT = 3.3
-# The same once correlation is proven, and the question is only whether it outlasts a block.
-_DRIFTING = 2.0
+# Scores are about standard normal in a sound sample, whatever the sizes of its noise. Lower limits
+# find more faults, and void more sound regions: these void under one in 100.
+_OMITTED, _CORRELATED_SUMS = 3.3, 2.6
+# For a second score, once correlation is proven and the question is only how far it reaches.
+_CONFIRMING = 2.0
 # The variance of the score, over that of independent blocks, at which 95% falls to about 90%.
 _HARMFUL_VARIANCE = 1.3
 # Likewise for the shift that an omitted column gives the fit, as a share of the region's radius.
 _HARMFUL_SHIFT = 0.25
 # The pairings of residuals with rows that measure that variance. More steady it little.
 _PAIRINGS = 16
+# The share of a column's squares that rounding may leave, if X explains it all.
+_NOTHING_LEFT = 1e-26
+# Passes to find what is left of a column, where an offset or a smooth input leaves very little.
+_MOST_PASSES = 3
+# The constant's place among the targets.
+_CONSTANT = 1
 
 _OFFSET = "the residuals have an offset: try intercept=True"
 _CORRELATED = (
@@ -63,19 +69,28 @@ def _is_missing(rows: BlockedRows, index: int, reach: float) -> bool:
     """Whether y follows an omitted column, which then drags the fit along that column's own."""
     residuals, column, fit = rows.targets[0], rows.targets[index], rows.fits[index]
     explained = fit @ fit
+
+    def is_harmless(left: float) -> bool:
+        shift = abs(residuals @ column) / left * math.sqrt(explained)
+        return bool(shift <= _HARMFUL_SHIFT * math.sqrt(reach))
+
     left = column @ column - explained
-    shift = abs(residuals @ column) / left * math.sqrt(explained)
-    if not (left > ROUNDING * explained and shift > _HARMFUL_SHIFT * math.sqrt(reach)):
+    if left > ROUNDING * explained and is_harmless(left):
         return False
-    rows.subtract(column, fit)
-    return abs(_score((residuals * column).reshape(-1, rows.block).sum(axis=1))) > _SIGNIFICANT
+    for _ in range(_MOST_PASSES):
+        fit = rows.subtract(column, fit)[0]
+        column[0] = 0  # a lag's first value is a guess, whose error could outweigh all the rest
+        left = column @ column
+        if left <= _NOTHING_LEFT * explained:
+            return False
+        if left > ROUNDING * explained:
+            break
+    by_block = (residuals * column).reshape(-1, rows.block).sum(axis=1)
+    return not is_harmless(left) and abs(_score(by_block)) > _OMITTED
 
 
 def _is_correlated(rows: BlockedRows) -> bool:
-    """Whether correlated residuals make the score vary more than its blocks show.
-
-    A few dozen blocks show little, so the residuals are paired with the rows at several shifts.
-    """
+    """Whether correlated residuals make the score vary more than its blocks show."""
     # Short blocks are merged, so that correlation over about √n rows counts.
     residuals, merged = rows.targets[0], max(math.isqrt(rows.count) // rows.block, 1)
     # Strong, quick correlation shows best from row to row, and a faint, slow one in longer sums.
@@ -83,11 +98,25 @@ def _is_correlated(rows: BlockedRows) -> bool:
     by_row, between, by_block = (
         _lag_score(residuals, k) for k in (1, math.isqrt(longest), longest)
     )
-    if max(abs(by_row), between, by_block) <= _SIGNIFICANT:
+    if max(abs(by_row), between, by_block) <= _CORRELATED_SUMS:
+        return False
+    # Correlation that stops at the ends of the blocks does no harm.
+    in_blocks = residuals.reshape(-1, rows.block)
+    by_end = _score(in_blocks[:-1, -1] * in_blocks[1:, 0])
+    if max(by_end * math.copysign(1, by_row), by_block) <= _CONFIRMING:
         return False
     # A fit that can follow a constant absorbs the slowest drift, so what is left understates it.
-    if by_block > _DRIFTING and 2 * rows.fits[1] @ rows.fits[1] > rows.count:
+    follows_constant = 2 * rows.fits[_CONSTANT] @ rows.fits[_CONSTANT] > rows.count
+    if follows_constant and by_block > _CONFIRMING:
         return True
+    return any(_variance_ratio(rows, count) > _HARMFUL_VARIANCE for count in {1, merged})
+
+
+def _variance_ratio(rows: BlockedRows, merged: int) -> float:
+    """The score's variance from neighbouring sums of `merged` blocks, over that from each alone.
+
+    A few dozen blocks show little, so the residuals are paired with the rows at several shifts.
+    """
     shifts = [rows.count * k // _PAIRINGS + k for k in range(_PAIRINGS)]
     true = assumed = 0.0
     last: FloatArray | float = 0.0
@@ -96,7 +125,7 @@ def _is_correlated(rows: BlockedRows) -> bool:
         true += np.vdot(sums, sums) + 2 * (np.vdot(sums[1:], sums[:-1]) + np.sum(sums[0] * last))
         assumed += np.vdot(scores, scores)
         last = sums[-1]
-    return bool(true > _HARMFUL_VARIANCE * assumed)
+    return true / assumed
 
 
 def _lag_score(residuals: FloatArray, length: int) -> float:

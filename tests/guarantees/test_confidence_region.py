@@ -147,6 +147,25 @@ def test_correlation_that_outlasts_a_block_is_unsteady(pole, n):
     assert void.contains(np.full(8, 1e6))
 
 
+def test_noise_that_is_shared_only_within_blocks_is_sound():
+    def draw(rng):
+        return 1 + rng.normal(size=(600, 2)), np.repeat(rng.normal(size=120), 5)
+
+    assert np.mean([region.ok for region in regions(draw, 400, block=5)]) >= 0.95
+
+
+def test_a_trend_under_correlated_noise_is_unsteady():
+    def draw(rng):
+        return np.vander(np.linspace(0, 1, 100), 2), autoregressive(rng, 0.7, 100)
+
+    assert np.mean([region.ok and not covers(region) for region in regions(draw, 200)]) <= 0.05
+
+
+def test_independent_noise_is_seldom_flagged():
+    found = regions(lambda rng: (np.ones((100, 1)), rng.normal(size=100)), 1000)
+    assert np.mean([region.ok for region in found]) >= 0.99
+
+
 def test_a_drift_that_only_the_intercept_feels_is_unsteady():
     def draw(rng):
         drift = 0.06 * autoregressive(rng, 0.99, 2000)[1000:]
@@ -173,6 +192,26 @@ def test_a_missing_column_is_a_misfit(taps, delay, intercept, remedy):
     assert region.has(Status.MISFIT)
     assert remedy in region.reason
     assert confidence_region(Lagged(u, 3, delay=1), y, intercept=True, rng=0).ok
+
+
+@pytest.mark.parametrize("offset", [1e4, 1e9])
+def test_an_offset_hides_no_missing_column(offset):
+    rng = np.random.default_rng(0)
+    u, noise = offset + autoregressive(rng, 0.7, 500), rng.normal(size=500)
+    assert "intercept" in confidence_region(u, 2 * u + offset + noise, rng=0).reason
+    assert confidence_region(u, 2 * u + noise, rng=0).ok
+    y = u + np.roll(u, 1) + np.roll(u, 2) + noise
+    assert "more taps" in confidence_region(Lagged(u, 2), y, intercept=True, rng=0).reason
+    assert confidence_region(Lagged(u, 3), y, intercept=True, rng=0).ok
+
+
+def test_a_smooth_input_hides_no_missing_tap():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        u = signal.sosfilt(signal.butter(6, 0.05, output="sos"), rng.normal(size=2500))
+        y = u[495:-5] + 1e-6 * rng.normal(size=2000)
+        assert confidence_region(Lagged(u[500:], 5), y, rng=0).has(Status.MISFIT)
+        assert confidence_region(Lagged(u[500:], 6), y, rng=0).ok
 
 
 def test_several_inputs_equal_their_matrix_and_name_the_short_one():
@@ -260,6 +299,13 @@ def test_noiseless_data_give_a_point(truth):
         assert region.ok
         assert region.contains([truth, np.add(truth, 1e-9)]).tolist() == [True, False]
         np.testing.assert_allclose([region.low, region.high], [truth, truth], atol=1e-10)
+
+
+def test_a_noiseless_polynomial_is_a_member():
+    def draw(rng):
+        return np.vander(np.linspace(0, 1, 1000) + rng.random(), 7), 0
+
+    assert all(region.ok and covers(region) for region in regions(draw, 30))
 
 
 @pytest.mark.parametrize(("n", "block"), [(1, 1), (3, 1), (7, 1), (60, 20), (60, 60)])
