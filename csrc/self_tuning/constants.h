@@ -21,15 +21,17 @@ TUNED TRUST_FLOOR = 2.0 / 3;
 
 /* A probe's reach, in errors and at most in scales: more narrows the interval, and biases under
  * skew. The least reach and the lean towards the rarer answer are in errors. */
-TUNED OPENING_ERRORS = 1.5, LINE_ERRORS = 2.9, MOST_SCALES = 0.4, LEAST_REACH = 0.1, LEAN = 0.25;
+TUNED OPENING_ERRORS = 1.5, LINE_ERRORS = 3, MOST_SCALES = 0.4, LEAST_REACH = 0.1, LEAN = 0.25;
 /* The opening's least reach, in cubed scales. Where the noise seems as wide as the range, more
  * tells it sooner from no response at all, and learns less of the value. */
 TUNED WIDE_REACH = 2;
 /* Guesses show the scale unasked, so their reach starts short and grows between two counts. */
 TUNED SHORT_REACH[] = {1, 0.125}, LONG_REACH[] = {1, 2}, GROW_FROM = 90, GROW_UNTIL = 150;
-/* Probes go this share of the way to a proven bound, up to some reaches. With none proven they go
- * a reach for every so many steps, up to some. Further proves a bound sooner, and a wider one. */
-TUNED TIGHTENING = 1.0 / 3, TIGHTENING_MOST = 2, FAR_STEPS = 40, FAR_MOST = 6;
+/* Early probes go this share of the way to a proven bound, up to some reaches and until a count:
+ * more narrows the first interval, and biases under skew. */
+TUNED TIGHTENING = 1.0 / 3, TIGHTENING_MOST = 2, TIGHTENING_UNTIL = 250;
+/* With no bound they go a reach for every so many steps, up to some: a sooner, wider interval. */
+TUNED FAR_STEPS = 44, FAR_MOST = 6;
 /* Probes go to a tolerance this many errors away, and stay inside it by some errors and a share. */
 TUNED TOLERANCE_ERRORS = 4.5, TOLERANCE_MARGIN = 1.5, TOLERANCE_SHARE = 0.9;
 /* The steps by which an answer may be late, at first: more is slower to find a changed offset. */

@@ -39,7 +39,7 @@ INLINE double reach_for(const tuner *c, double errors)
     return at_least(reach, 4 * c->link.least_scale);
 }
 
-/* A side whose bound is far away, or missing, is probed further out, where bets win quickly. */
+/* A side whose bound is missing, or at first far away, is probed further out, where bets win. */
 INLINE double reach_on(const tuner *c, int side)
 {
     if (!c->block_end && !c->given.tolerance) return c->reach;
@@ -47,7 +47,7 @@ INLINE double reach_on(const tuner *c, int side)
     double distance = fabs(bound - threshold_at(c, c->value)), reach = c->reach;
     if (c->block_end && isinf(bound))
         reach *= at_most(c->block_start / FAR_STEPS, FAR_MOST);
-    else if (c->block_end)
+    else if (c->block_end && c->block_start < TIGHTENING_UNTIL)
         reach = between(TIGHTENING * distance / width_of(c), reach, TIGHTENING_MOST * reach);
     if (c->given.tolerance && distance > c->given.tolerance) {
         double room = (c->given.tolerance - c->given.resolution / 2) / width_of(c);
