@@ -1,20 +1,10 @@
+#include "kalman/fold.h"
 #include "posterior/kernels.h"
 #include "special.h"
 
-enum { VECTORS = PADDING / WIDTH, VIEW_VECTORS = VIEWS / WIDTH, AT_ONCE = WIDTH };
+enum { VIEW_VECTORS = VIEWS / WIDTH, AT_ONCE = WIDTH };
 
 #define EACH(i, count) for (int i = 0; i < (count); i++)
-
-/* Folds the upper half of PADDING lanes onto the lower, and again, whatever the vector width. */
-INLINE double fold(const vdouble *vectors)
-{
-    typedef double pair __attribute__((vector_size(16)));
-    pair pairs[PADDING / 2];
-    memcpy(pairs, vectors, sizeof pairs);
-    EACH(p, 2) pairs[p] += pairs[p + 2];
-    pair sums = pairs[0] + pairs[1];
-    return sums[0] + sums[1];
-}
 
 INLINE void look_rows(const int together, const double *rows, ptrdiff_t width, ptrdiff_t dim,
                       const double *lens, forecast *out)
@@ -166,6 +156,26 @@ static ptrdiff_t gather(double *rows, ptrdiff_t width, ptrdiff_t count, const do
     return gather_rows(rows, width, count, units, terms, first, sums);
 }
 
+static void correlate(const double *rows, ptrdiff_t width, ptrdiff_t count, const double *scores,
+                      double *previous, double *sums)
+{
+    for (ptrdiff_t j = 0; j < width; j += WIDTH) {
+        vdouble before = vload(previous + j), totals[4];
+        EACH(k, 4) totals[k] = vload(sums + k * width + j);
+        for (ptrdiff_t i = 0; i < count; i++) {
+            vdouble row = vload(rows + i * width + j), change = row - before;
+            vdouble own = scores[i] * row;
+            totals[0] += own;
+            totals[1] += own * own;
+            totals[2] += scores[i] * change;
+            totals[3] += scores[i - 1] * change;
+            before = row;
+        }
+        EACH(k, 4) vstore(sums + k * width + j, totals[k]);
+        vstore(previous + j, before);
+    }
+}
+
 INLINE void dot_rows(const int together, const double *lines, ptrdiff_t width, ptrdiff_t length,
                      const double *vector, double *out)
 {
@@ -209,4 +219,5 @@ static void normal(double z, double *pdf, double *cdf)
     *cdf = tails.cdf[0];
 }
 
-const posterior_kernels KERNEL_TABLE(posterior) = {look, gather, dot, combine, add_outer, normal};
+const posterior_kernels KERNEL_TABLE(posterior) = {look,    gather,    correlate, dot,
+                                                   combine, add_outer, normal};

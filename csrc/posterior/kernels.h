@@ -15,6 +15,9 @@ enum {
     MOST_ROWS = 128
 };
 
+/* Values below this count as zero, since their reciprocals would overflow. */
+#define TINY 1e-290
+
 typedef struct {
     double mean, shift;
     double variance; /* the sum of the squared draws */
@@ -40,6 +43,10 @@ typedef struct {
      * many were added. */
     ptrdiff_t (*gather)(double *rows, ptrdiff_t width, ptrdiff_t count, const double *units,
                         const row_terms *terms, ptrdiff_t first, const batch_sums *sums);
+    /* With d the change from the row before, which is `previous` at first and afterwards, the four
+     * lines of `sums` gain scores[i] * rows[i], its square, scores[i] * d and scores[i - 1] * d. */
+    void (*correlate)(const double *rows, ptrdiff_t width, ptrdiff_t count, const double *scores,
+                      double *previous, double *sums);
     /* out[i] = lines[i] . vector */
     void (*dot)(const double *lines, ptrdiff_t width, ptrdiff_t count, ptrdiff_t length,
                 const double *vector, double *out);

@@ -6,7 +6,7 @@ cimport numpy as cnp
 cdef class BatchMeans:
     # A line of `width` sums for each block.
     cdef readonly cnp.ndarray sums
-    cdef Py_ssize_t width
+    cdef Py_ssize_t width, blocks
     cdef double *first
     cdef double *open
     # The rows so far. They fill `closed` blocks of `length`, and some of the open one.
@@ -19,6 +19,7 @@ cdef class BatchMeans:
     cdef double roughness(self, Py_ssize_t column) noexcept nogil
 
 
+cdef bint has_trend(const double *moves, Py_ssize_t blocks, Py_ssize_t tests) noexcept
 cdef double variance_ratio(
     const double *moves, Py_ssize_t blocks, double due, double usual, bint correlated
 ) noexcept

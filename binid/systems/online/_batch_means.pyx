@@ -6,7 +6,7 @@ length as the run goes on, so ever slower noise is seen.
 """
 
 cimport cython
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, log, log1p, sqrt
 from libc.string cimport memset
 
 from binid._core.vectors cimport doubles
@@ -14,30 +14,30 @@ from binid._core.vectors cimport doubles
 import numpy as np
 
 cdef enum:
-    # More blocks give a steadier variance, and longer ones see slower noise.
-    MOST_BLOCKS = 128
     SHORTEST_BLOCK = 8
     # With no more effective blocks than this, a weight's own ratio is too rough to stand alone.
     FEW_BLOCKS = 16
 
-# In standard deviations: a ratio that is believed, and a run of moves that is drift. Lower limits
-# widen or void the errors of more healthy runs.
-cdef double SURE_RATIO = 2.5, SURE_DRIFT = 3
+# In standard deviations: a ratio that is believed, and runs of moves that are drift, with and
+# without other signs. Lower limits widen or void the errors of more healthy runs.
+cdef double SURE_RATIO = 2.5, SURE_DRIFT = 3, SURE_TREND = 4.2
 # Neighbouring blocks that are more alike than this hold noise too slow to average out.
 cdef double MOST_CORRELATION = 0.5
 
 
 @cython.final
 cdef class BatchMeans:
-    def __cinit__(self, Py_ssize_t width):
-        self.sums = np.zeros((MOST_BLOCKS, width))
-        self.width, self.first = width, doubles(self.sums)
+    """Keeps from half of `blocks`, an even number, up to all."""
+
+    def __cinit__(self, Py_ssize_t width, Py_ssize_t blocks):
+        self.sums = np.zeros((blocks, width))
+        self.width, self.blocks, self.first = width, blocks, doubles(self.sums)
         self.resume(0)
 
     def resume(self, long long rows):
         """Takes `sums` to hold so many rows."""
         self.rows, self.length = rows, SHORTEST_BLOCK
-        while rows >= MOST_BLOCKS * self.length:
+        while rows >= self.blocks * self.length:
             self.length *= 2
         self.closed = rows // self.length
         self.open = self.first + self.closed * self.width
@@ -52,8 +52,8 @@ cdef class BatchMeans:
         cdef const double *pair
         self.rows += rows
         self.closed += not self.room()
-        if self.closed == MOST_BLOCKS:
-            self.closed, self.length = MOST_BLOCKS // 2, 2 * self.length
+        if self.closed == self.blocks:
+            self.closed, self.length = self.blocks // 2, 2 * self.length
             for block in range(self.closed):
                 pair = self.first + 2 * block * width
                 for j in range(width):
@@ -69,6 +69,23 @@ cdef class BatchMeans:
         for i in range(self.closed - 1):
             squares += (sums[(i + 1) * self.width] - sums[i * self.width]) ** 2
         return squares / 2
+
+
+cdef bint has_trend(const double *moves, Py_ssize_t blocks, Py_ssize_t tests) noexcept:
+    """Whether the later half of the moves have a mean, by one of so many t tests."""
+    cdef double mean = 0, squares = 0, lagged = 0
+    cdef Py_ssize_t i
+    moves, blocks = moves + blocks // 2, blocks - blocks // 2
+    for i in range(blocks):
+        mean += moves[i] / blocks
+    for i in range(blocks):
+        squares += (moves[i] - mean) ** 2
+        lagged += (moves[i] - mean) * (moves[i - 1] - mean) if i else 0
+    if blocks < FEW_BLOCKS or not squares > 0:
+        return False
+    cdef double correlation = min(max(lagged / squares, 0.0), MOST_CORRELATION)
+    squares *= (1 + correlation) / (1 - correlation)
+    return (blocks - 1.5) * log1p(blocks * mean * mean / squares) > SURE_TREND**2 + 2 * log(tests)
 
 
 cdef double variance_ratio(

@@ -4,26 +4,32 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, exp, expm1, isfinite, log, sqrt
 
 from binid._core.vectors cimport doubles
-from binid.systems.online._batch_means cimport variance_ratio
+from binid._stats.kalman cimport NORMAL_95, bank_kernels, bank_status, marginal
+from binid.systems.online._batch_means cimport has_trend, variance_ratio
 from binid.systems.online._posterior cimport Posterior
 from binid.systems.online._rule cimport Rule
-from binid.systems.online._tallies cimport tallies, usual_dispersion
+from binid.systems.online._tallies cimport (
+    SUSPECT_STREAK, longest_opening, tallies, usual_dispersion
+)
 
 import numpy as np
 
-from binid._core.status import Status
+from binid._core.status import VALUE, Status
 
 cnp.import_array()
 
 cdef int STUCK = Status.STUCK, OUT_OF_RANGE = Status.OUT_OF_RANGE, REVERSED = Status.REVERSED
 cdef int UNIDENTIFIED = Status.UNIDENTIFIED, UNSTEADY = Status.UNSTEADY
-cdef int NOT_UNIQUE = Status.NOT_UNIQUE
+cdef int NOT_UNIQUE = Status.NOT_UNIQUE, UNFINISHED = Status.UNFINISHED
+cdef int PARTIAL = Status.PARTIAL, NO_WEIGHTS = VALUE.voided_by
 
 # A weight that keeps this share of its prior's standard deviation has not been excited.
 cdef double UNEXCITED = 1e-2
 # In standard deviations of chance: a response that is the wrong way, one that is enough, and an
 # excess of the latest scores. Lower limits judge sooner and err more often.
 cdef double SURELY_REVERSED = 5, SURELY_RESPONDS = 4, SURELY_UNSTEADY = 7
+# The failed tests, net of those passed, of a channel that has died.
+cdef double SURELY_DEAF = 3
 
 
 cdef int diagnose(const tallies *now, Py_ssize_t dim) noexcept:
@@ -33,6 +39,8 @@ cdef int diagnose(const tallies *now, Py_ssize_t dim) noexcept:
     cdef double response = now.followed / sqrt(now.followed_norm or 1)
     if min(response, now.ends_followed / sqrt(now.ends_norm or 1)) < -SURELY_REVERSED:
         return REVERSED
+    if now.deafness > SURELY_DEAF:
+        return STUCK if now.streak > SUSPECT_STREAK + SURELY_DEAF else UNIDENTIFIED
     cdef bint noise_too_wide = now.scale > 2
     cdef bint weight_hidden = now.doubts > 0.01 * now.rows * now.rows / 2
     # Far beyond the range the prior is wrong, and it takes many rows inside to outweigh it.
@@ -41,7 +49,7 @@ cdef int diagnose(const tallies *now, Py_ssize_t dim) noexcept:
     if noise_too_wide or weight_hidden or signal_too_wide:
         return OUT_OF_RANGE
     if response < SURELY_RESPONDS:
-        return UNIDENTIFIED
+        return UNFINISHED if 4 * dim <= now.rows < 2 * longest_opening(dim) else UNIDENTIFIED
     return UNSTEADY if now.excess > SURELY_UNSTEADY * sqrt(now.excess_variance) else 0
 
 
@@ -103,14 +111,18 @@ cdef void allow_for_uneven_noise(Posterior posterior, double rows, double *varia
         variances[j] *= exp(growth) + span * (expm1(growth) / growth if growth else 1)
 
 
-cdef cnp.ndarray variance_factors(Rule rule, cnp.ndarray covariance):
-    """Each weight's variance in multiples of what the posterior holds; infinite if unsteady."""
+cdef cnp.ndarray steady_factors(Rule rule, cnp.ndarray lens):
+    """Each weight's variance in multiples of what the posterior holds; infinite if unsteady.
+
+    `lens` turns a score into a move of the weights.
+    """
     cdef Posterior posterior = rule.posterior
     cdef Py_ssize_t dim = posterior.dim, blocks = posterior.batch_means.closed, j
-    cdef cnp.ndarray moves = np.dot(covariance, posterior.batch_means.sums[:blocks, :dim].T)
-    merged = posterior.lines(posterior.merged, dim)
-    cdef cnp.ndarray factors = np.vecdot(np.dot(covariance, merged), covariance)
+    cdef cnp.ndarray moves = np.dot(lens, posterior.batch_means.sums[:blocks, :dim].T)
+    cdef cnp.ndarray factors = np.vecdot(np.dot(lens, posterior.lines(posterior.merged, dim)), lens)
     cdef double *factor = doubles(factors)
+    # Within narrow bounds the weights' size settles slowly, which its errors allow for.
+    cdef bint narrow = rule.now.ends_norm > rule.now.used
     cdef bint correlated = posterior.most_dispersion() > 1
     # The latest scale is the best known, but one far below the past's does not speak for it.
     cdef double growth = max(rule.now.scale / rule.now.assumed_scale, 0.9)
@@ -118,36 +130,84 @@ cdef cnp.ndarray variance_factors(Rule rule, cnp.ndarray covariance):
         factor[j] = growth * growth * variance_ratio(
             doubles(moves) + j * blocks, blocks, factor[j], usual_dispersion(&rule.now), correlated
         )
+        if not narrow and has_trend(doubles(moves) + j * blocks, blocks, dim):
+            factor[j] = INFINITY
     allow_for_uneven_noise(posterior, rule.now.used, factor)
     return factors
 
 
-def conclude(Rule running not None):
-    """The status, the weights, their standard errors and covariance, and the number of answers."""
-    cdef Rule rule = running.finished()
+cdef cnp.ndarray bank_factors(
+    Rule rule, Posterior best, cnp.ndarray lens, cnp.ndarray inner, cnp.ndarray covariance
+):
+    """The same over the `best` rung's covariance, `inner` for centred rows. Its mean becomes the
+    mixture's. Under drift, slow noise is followed and not averaged."""
+    cdef Py_ssize_t dim = best.dim, blocks = rule.checks.blocks.closed, j
+    scores = rule.checks.blocks.sums[:blocks, :dim] * best.lines(best.units, 1)
+    cdef cnp.ndarray moves = np.dot(lens, scores.T), factors = np.empty(dim)
+    cdef double *factor = doubles(factors)
+    cdef marginal mixture
+    cdef double margin
+    for j in range(dim):
+        mixture = bank_kernels().summarise(&rule.bank.filters, j)
+        best.mean[j] = mixture.value
+        margin = max(mixture.high - mixture.value, mixture.value - mixture.low)
+        factor[j] = (margin / NORMAL_95) ** 2 / doubles(inner)[j * dim + j]
+        if not rule.drift:
+            factor[j] *= variance_ratio(
+                doubles(moves) + j * blocks, blocks, doubles(covariance)[j * dim + j], 1, True
+            )
+            if has_trend(doubles(moves) + j * blocks, blocks, dim):
+                factor[j] = INFINITY
+    return factors
+
+
+def conclude(Rule running not None, origin):
+    """The status, the weights, their standard errors and their covariance.
+
+    `origin` is what was taken off the columns before the intercept, or None.
+    """
+    cdef Rule rule = running if running.now.banked else running.finished()
     cdef Posterior posterior = rule.posterior
     cdef Py_ssize_t dim = posterior.dim, i, j
-    factor = posterior.lines(posterior.factor, dim)
-    cdef cnp.ndarray covariance = np.dot(factor.T, factor)
-    cdef cnp.ndarray weights = np.empty(dim), errors = variance_factors(rule, covariance)
+    cdef cnp.ndarray inner, covariance, errors, weights = np.zeros(dim)
+    cdef int status
+    if rule.now.banked:
+        posterior = posterior.copy()
+        rule.bank.describe(posterior, doubles(weights))
+        factor = np.vstack([posterior.lines(posterior.factor, dim), weights])
+        status = bank_status(&rule.bank.filters)
+        if rule.is_narrow() and not status & NO_WEIGHTS:
+            status |= PARTIAL
+    else:
+        factor, status = posterior.lines(posterior.factor, dim), diagnose(&rule.now, dim)
+    lens = inner = covariance = np.dot(factor.T, factor)
+    if origin is not None:
+        shift, outer = origin * posterior.lines(posterior.units, 1)[0, :-1], factor.copy()
+        outer[:, -1] -= np.dot(factor[:, :-1], shift)
+        lens, covariance = np.dot(outer.T, factor), np.dot(outer.T, outer)
+    if rule.now.banked:
+        errors = bank_factors(rule, posterior, lens, inner, covariance)
+    else:
+        errors = steady_factors(rule, lens)
     cdef double *cov = doubles(covariance)
     cdef double *error = doubles(errors)
-    cdef int status = diagnose(&rule.now, dim)
     cdef bint unexcited = False
     for j in range(dim):
-        unexcited |= cov[j * dim + j] > (UNEXCITED * posterior.vague) ** 2
-        if not isfinite(error[j]) and not status:
-            status = UNSTEADY
+        unexcited |= doubles(inner)[j * dim + j] > (UNEXCITED * posterior.vague) ** 2
+        if not isfinite(error[j]) and not status & NO_WEIGHTS:
+            status |= UNSTEADY
         if not isfinite(cov[j * dim + j] + posterior.mean[j] + posterior.energy[j]):
             status = UNIDENTIFIED
         error[j] = sqrt(error[j]) * posterior.units[j] * rule.half
-    if unexcited and status in (0, UNSTEADY):
+    if unexcited and not status & NO_WEIGHTS:
         status |= NOT_UNIQUE
         make_smallest(posterior)
+    if origin is not None:
+        posterior.mean[dim - 1] -= np.dot(posterior.lines(posterior.mean, 1)[0, :-1], shift)
     for j in reversed(range(dim)):
         doubles(weights)[j] = posterior.mean[j] * posterior.units[j] * rule.half
         for i in range(j):
             cov[i * dim + j] = cov[j * dim + i] = cov[j * dim + i] * error[i] * error[j]
         error[j] = error[j] * sqrt(cov[j * dim + j]) if posterior.units[j] else INFINITY
         cov[j * dim + j] = error[j] * error[j]
-    return Status(status), weights, errors, covariance, int(rule.now.answers)
+    return Status(status), weights, errors, covariance

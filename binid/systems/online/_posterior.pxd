@@ -7,6 +7,7 @@ from binid.systems.online._batch_means cimport BatchMeans
 
 cdef extern from "posterior/kernels.h" nogil:
     enum: PADDING, VIEWS, MOST_ROWS
+    const double TINY
 
     ctypedef struct forecast:
         double mean, shift, variance
@@ -16,11 +17,6 @@ cdef extern from "posterior/kernels.h" nogil:
         double scores[MOST_ROWS]
         double shifts[MOST_ROWS]
         double scale_scores[MOST_ROWS]
-
-
-cdef extern from "random.h" nogil:
-    uint64_t channel_stream(uint64_t key, uint64_t channel)
-    uint64_t random_word(uint64_t stream, uint64_t counter)
 
 
 cdef enum:
@@ -89,4 +85,8 @@ cdef class Posterior:
     cdef void focus(self) noexcept nogil
 
 
+cdef void correlate(
+    const double *rows, Py_ssize_t width, Py_ssize_t count, const double *scores, double *previous,
+    double *sums,
+) noexcept nogil
 cdef void normal(double z, double *pdf, double *cdf) noexcept nogil

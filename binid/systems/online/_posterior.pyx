@@ -8,6 +8,7 @@ from libc.string cimport memcpy, memset
 
 from binid._core.cpu cimport chosen_set
 from binid._core.vectors cimport aligned, doubles
+from binid._stats.kalman cimport random_word
 from binid.systems.online._batch_means cimport BatchMeans
 
 import numpy as np
@@ -29,6 +30,9 @@ cdef extern from "posterior/kernels.h" nogil:
             double *, Py_ssize_t, Py_ssize_t, const double *, const row_terms *, Py_ssize_t,
             const batch_sums *,
         ) noexcept nogil
+        void (*correlate)(
+            const double *, Py_ssize_t, Py_ssize_t, const double *, double *, double *
+        ) noexcept nogil
         void (*dot)(
             const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, double *
         ) noexcept nogil
@@ -43,11 +47,11 @@ cdef extern from "posterior/kernels.h" nogil:
 
 cdef enum:
     DRAWS = VIEWS - 2
+    # Of batch means: more give a steadier variance, and longer ones see slower noise.
+    BLOCKS = 128
 
 # A value this many times its column's unit may set a new one.
-cdef double OUTGROWN = 1e3
-# Values below this count as zero, since their reciprocals would overflow.
-cdef double TINY = 1e-290, ONE = 1
+cdef double OUTGROWN = 1e3, ONE = 1
 # The most by which one step widens a variance: more recovers sooner, and forgets more by mistake.
 cdef double MOST_WIDENING = 100
 
@@ -58,6 +62,13 @@ cdef inline const posterior_kernels *kernels() noexcept nogil:
 
 cdef void normal(double z, double *pdf, double *cdf) noexcept nogil:
     kernels().normal(z, pdf, cdf)
+
+
+cdef void correlate(
+    const double *rows, Py_ssize_t width, Py_ssize_t count, const double *scores, double *previous,
+    double *sums,
+) noexcept nogil:
+    kernels().correlate(rows, width, count, scores, previous, sums)
 
 
 cdef inline void scale(double *values, Py_ssize_t count, double ratio) noexcept nogil:
@@ -74,7 +85,7 @@ cdef class Posterior:
         cdef Py_ssize_t width = (dim + PADDING - 1) // PADDING * PADDING, j
         self.dim, self.width, self.vague = dim, width, vague
         self.memory = np.zeros((11 + DRAWS + VIEWS + 4 * width) * width + 7)
-        self.batch_means = BatchMeans(width)
+        self.batch_means = BatchMeans(width, BLOCKS)
         self.units = aligned(doubles(self.memory))
         self.mean = self.units + width
         self.anchor = self.mean + width
@@ -294,7 +305,7 @@ cdef class Posterior:
                 memset(self.row, 0, width * sizeof(double))
                 self.row[j] = 1
                 variance = whiten(self)
-                self.update(variance, 0, most / variance)
+                self.update(variance, -self.mean[j] / (variance + most), most / variance)
                 variances = self.variances()
         self.focus()
 

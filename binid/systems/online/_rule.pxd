@@ -4,8 +4,11 @@ cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint64_t
 
-from binid.systems.online._posterior cimport Posterior, forecast, random_word, row_terms
-from binid.systems.online._tallies cimport count_rows, tallies
+from binid._stats.kalman cimport random_word
+from binid.systems.online._bank cimport Bank
+from binid.systems.online._checks cimport Checks
+from binid.systems.online._posterior cimport Posterior, forecast, row_terms
+from binid.systems.online._tallies cimport count_rows, count_streak, is_suspect, tallies
 from binid.systems.online._worth cimport worth, worth_at
 from binid.sensors._source cimport NO_ANSWER
 
@@ -18,11 +21,14 @@ cdef enum:
     REACH = 5
     # A prediction this many of its standard deviations beyond the range is surely outside.
     MARGIN = 3
+    # An end can test the channel if it is this many predictive deviations from the prediction.
+    TEST_MARGIN = 4
 
 
 cdef enum Treatment:
     SILENT  # a row of zeros, which says nothing
     OUTSIDE  # surely beyond the range, where only a noise model could use its bit
+    TEST  # asked at an end of the range, which a live channel is sure to follow
     NOVEL  # next to nothing is known of its output
     SINGLY  # its prediction is uncertain, so its bit is used at once
     BATCHED  # its prediction is good, so its bit can wait
@@ -39,10 +45,12 @@ cdef struct question:
 @cython.final
 cdef class Rule:
     cdef readonly Posterior posterior
+    cdef readonly Bank bank
+    cdef readonly Checks checks
     cdef tallies now
     cdef double low, high, centre, half
     cdef uint64_t key, sides
-    cdef bint inverted
+    cdef bint inverted, drift
     # What follows from `now`, kept for speed.
     cdef double batch_variance, inverse_scale, inverse_loudness
     cdef double most_information, most_progress, most_leverage, most_lever
@@ -55,6 +63,12 @@ cdef class Rule:
 
     cdef Rule finished(self)
     cdef void settle(self, const double *row, const question *asked, int bit) noexcept nogil
+    cdef double ask_bank(self, const double *row) noexcept nogil
+    cdef void tell_bank(
+        self, const double *row, double asked, double applied, int bit
+    ) noexcept nogil
+    cdef bint is_narrow(self) noexcept nogil
+    cdef int return_to_bank(self) except -1
 
 
 cdef inline int probe_of(Rule rule, long long row) noexcept nogil:
@@ -98,6 +112,8 @@ cdef inline void pose(
     level = threshold_at(rule, asked.mean, asked.probe, spread)
     if asked.treatment == OUTSIDE or asked.treatment == NOVEL:
         level = INFINITY if asked.probe & 1 else -INFINITY
+    elif is_suspect(&rule.now) and asked.treatment != SILENT and -beyond > TEST_MARGIN * spread:
+        asked.treatment, level = TEST, rule.low if rule.now.last_bit else rule.high
     asked.clipped = not rule.low <= level <= rule.high
     asked.threshold = level
     if asked.clipped:
@@ -165,6 +181,10 @@ cdef inline bint note(
         return False
     bit ^= rule.inverted
     count_rows(now, 1, bit)
+    if asked.treatment == TEST:  # a deaf channel fails half of these, and a live one under a fifth
+        now.deafness = min(max(now.deafness + (bit == now.last_bit) - 0.2, 0.0), 8.0)
+        count_streak(now, bit)
+        return False
     if asked.clipped:
         leverage = asked.variance / (asked.variance + now.scale * now.scale)
         if 0 < beyond < 2 * MARGIN * sqrt(asked.variance):
@@ -180,6 +200,7 @@ cdef inline bint note(
             return now.misplaced > 12
         now.clipped_rows += 1
     count_response(now, at, bit)
+    count_streak(now, bit)
     if asked.treatment != BATCHED:
         return True
     if not asked.clipped:

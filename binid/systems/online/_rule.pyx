@@ -1,18 +1,24 @@
 """The rule of `SelfTuningRegression`: where to put each threshold, and what its bit teaches.
 
-Outputs are counted in halves of the comparator's range. The noise is treated as normal near its
-median, with the `scale` that gives it the right density there. Thresholds fall a little to a
-random side of the prediction, and how often the bits follow that side measures the density.
+A bank of Kalman filters takes the first rows, and all rows under drift or with thresholds that
+somebody else chose. Otherwise one posterior then takes over, which is several times as fast and
+needs no normal noise. It treats the noise as normal near its median, with the `scale` that gives it
+the right density there. Thresholds fall a little to a random side of the prediction, and how often
+the bits follow that side measures the density. Outputs are counted in halves of the range.
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdint cimport uint64_t
+from libc.math cimport INFINITY, fabs, logb, sqrt
+from libc.stdint cimport int64_t, uint64_t
 
-from binid.systems.online._posterior cimport (
-    MOST_BATCHED, Posterior, channel_stream, forecast, score_test
+from binid._stats.kalman cimport USUAL_LAPSE, channel_stream, lesson, random_word
+from binid.sensors._source cimport NO_ANSWER
+from binid.systems.online._bank cimport Bank
+from binid.systems.online._checks cimport Checks
+from binid.systems.online._posterior cimport MOST_BATCHED, Posterior, forecast, score_test
+from binid.systems.online._tallies cimport (
+    SETTLED, count_rows, judge_score, longest_opening, review_scale, tallies
 )
-from binid.systems.online._tallies cimport SETTLED, judge_score, review_scale, tallies
 from binid.systems.online._worth cimport mirrored, worth, worth_at
 
 # The prior standard deviation of a weight times its column's unit.
@@ -24,16 +30,32 @@ cdef double BATCH_VARIANCE = 0.2, MOST_COLLINEAR = 1e11
 cdef double WIDEST_PROBE = 0.75
 # A posterior that is surer than its due by less than this is left alone.
 cdef double SLACK = 1.1
+# Far thresholds that were not asked for need the normal tails, which any lapse would bias.
+cdef double GIVEN_LAPSE = 1e-6
+# The share of thresholds at a bound beyond which the bank's errors may be too small.
+cdef double NARROW = 0.25
+
+cdef enum:
+    # The bank hands over once ln(scale) has this precision.
+    HAND_OVER_PRECISION = 2 * SETTLED
+    # It also does once the input's power doubles so many times. The noise may rise with it, which
+    # the bank would be slow to see. Fewer cut the opening short for more steady inputs.
+    ONSET = 4
 
 
 @cython.final
 cdef class Rule:
     """A posterior of `dim` weights, the intercept included, and the tallies that go with it."""
 
-    def __init__(self, Py_ssize_t dim, double low, double high, uint64_t key, bint inverted):
+    def __init__(
+        self, Py_ssize_t dim, double low, double high, uint64_t key, double scale, bint intercept,
+        bint inverted, bint drift,
+    ):
         set_options(self, low, high, key, inverted)
-        self.posterior = Posterior(dim, VAGUE * (1 + fabs(self.centre)))
-        self.now.scale = self.now.assumed_scale = self.now.precision = 1
+        self.posterior, self.drift = Posterior(dim, VAGUE * (1 + fabs(self.centre))), drift
+        self.bank = Bank(self.posterior, self.centre, scale / self.half, drift, intercept)
+        self.checks = Checks(self.posterior.width, self.centre)
+        self.now.scale = self.now.assumed_scale = self.now.precision = self.now.banked = 1
         self.now.usual_loudness = dim
         redraw(self)
         refresh(self)
@@ -74,6 +96,75 @@ cdef class Rule:
         if review_is_due(self, &self.now):
             review(self)
             refresh(self)
+
+    cdef double ask_bank(self, const double *row) noexcept nogil:
+        """The bank's threshold for a row. Changes no state."""
+        cdef double level = self.bank.pose(row, random_word(self.sides, <int64_t>self.now.rows))
+        return min(level * self.half, self.high) if level * self.half > self.low else self.low
+
+    cdef void tell_bank(
+        self, const double *row, double asked, double applied, int bit
+    ) noexcept nogil:
+        """Takes in the answer to `ask_bank`. `asked` is NaN if the threshold came with the bit."""
+        cdef tallies *now = &self.now
+        now.answers += bit != NO_ANSWER and self.bank.silent
+        if bit == NO_ANSWER or self.bank.silent:
+            return
+        cdef double level = min(max(applied / self.half, -1e100), 1e100)
+        cdef double miss = fabs(applied - asked) / self.half
+        cdef bint chosen = miss <= fabs(level - self.bank.seen.median) / 2
+        cdef lesson learnt = self.bank.learn(
+            row, level, bit ^ self.inverted, USUAL_LAPSE if chosen else GIVEN_LAPSE
+        )
+        cdef double loudness = self.bank.loudness()
+        count_rows(now, 1, bit ^ self.inverted)
+        now.clipped_rows += asked <= self.low or asked >= self.high
+        self.checks.add_modelled(row, learnt, level, &self.bank.seen, loudness, chosen)
+        if self.drift or now.given:
+            return
+        cdef double octaves = logb(loudness * self.bank.power() + 1e-300)
+        now.recent_power += (octaves - now.recent_power) / min(now.rows, 4.0)
+        now.usual_power += (octaves - now.usual_power) / min(now.rows, 32.0)
+        cdef bint onset = now.recent_power > now.usual_power + ONSET
+        cdef bint settled = 0 < self.bank.seen.doubt * HAND_OVER_PRECISION < 1
+        if onset or settled or now.rows >= longest_opening(self.posterior.dim):
+            hand_over(self, onset)
+
+    cdef bint is_narrow(self) noexcept nogil:
+        """Whether the bank often asks at a bound, so that its prior holds the weights too small."""
+        return self.now.clipped_rows > NARROW * self.now.rows
+
+    cdef int return_to_bank(self) except -1:
+        """For good, since only the bank can use thresholds far from the prediction."""
+        cdef Rule final
+        if not self.now.banked:
+            final = self.finished()
+            self.now.clipped_rows = 0
+            self.bank.take_over(final.posterior, final.now.scale, 1 / final.now.precision)
+        self.now.banked = self.now.given = True
+        return 0
+
+
+cdef void hand_over(Rule rule, bint onset) noexcept nogil:
+    """Within narrow bounds the posterior starts afresh, since it can also widen its prior."""
+    cdef tallies *now = &rule.now
+    cdef bint narrow = rule.is_narrow()
+    now.banked, now.clipped_rows = False, 0
+    if narrow:
+        rule.posterior.focus()
+        return
+    now.scale = now.assumed_scale = rule.bank.describe(rule.posterior, rule.posterior.gain)
+    now.precision = 1 / max(rule.bank.doubt(), 1.0 / HAND_OVER_PRECISION)
+    if onset:
+        now.precision = 1
+        now.scale = now.assumed_scale = max(now.scale, min(rule.bank.seen.spread, 1.0))
+    now.followed = rule.bank.filters.vitals.followed
+    now.followed_norm = rule.bank.filters.vitals.followed_norm
+    now.used = now.rows
+    now.size_information = 1e300  # `limit_size` lowers it to what the posterior holds
+    review(rule)
+    redraw(rule)
+    refresh(rule)
 
 
 cdef void set_options(Rule rule, double low, double high, uint64_t key, bint inverted) noexcept:

@@ -1,33 +1,65 @@
 """Regression through one comparator whose threshold follows the prediction."""
 
+import itertools
 import math
 from collections.abc import Mapping
-from typing import Any, Self
+from statistics import NormalDist
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from binid._core.channels import as_bounds
-from binid._core.checks import as_count, as_flag
+from binid._core.checks import as_bits, as_count, as_flag, as_float, as_real_within, as_signal
 from binid._core.driver import Driven
 from binid._core.memory import require_room
 from binid._core.seeds import Seed, draw_key
 from binid._core.state import SavedState, State, pack_state
-from binid.linear._inputs import RegressorsLike, as_regressors
-from binid.linear._lagged import Lagged
+from binid._core.status import VALUE, Status
+from binid._core.types import FloatArray
+from binid.linear._inputs import RegressorsLike, as_regressors, require_aligned
+from binid.linear._lagged import Lagged, Lags
 from binid.linear._regressors import Regressors
 from binid.sensors._sensor import AnySensor, as_source
+from binid.sensors._source import Source
 from binid.systems._system_estimate import SystemEstimate
 from binid.systems.online._findings import conclude
 from binid.systems.online._format1 import from_format_1
-from binid.systems.online._loop import RegressionLoop
+from binid.systems.online._loop import GivenBits, RegressionLoop
+from binid.systems.online._misfit import Model, check_model
 from binid.systems.online._rule import Rule
 
 _KIND = "SelfTuningRegression"
 # The other tallies are sums of squares or counts, which cannot be negative.
-_SIGNED = {"scale_score", "trend", "followed", "ends_followed", "excess"}
+_SIGNED = {
+    "scale_score",
+    "trend",
+    "followed",
+    "ends_followed",
+    "excess",
+    "recent_power",
+    "usual_power",
+}
 _POSITIVE = "scale", "assumed_scale", "precision", "usual_loudness"
 # In seconds, at the slowest rate of rows.
 _LONGEST_CHUNK = 0.1
+_CONFIDENCE = 0.95
+_FINEST_SCALE = 1e-14
+_CAUSES = {
+    Status.PARTIAL: "many thresholds were clipped, so errors may be too small: widen the bounds",
+    Status.UNSTEADY: "the weights have moved, or the noise is too slow to average: try drift=True",
+}
+
+
+class _Settings(NamedTuple):
+    dim: int
+    low: float
+    high: float
+    key: int
+    known_scale: float
+    intercept: bool
+    inverted: bool
+    drift: bool
 
 
 class SelfTuningRegression(RegressionLoop, Driven):
@@ -42,6 +74,11 @@ class SelfTuningRegression(RegressionLoop, Driven):
         The number of weights. Time per sample and memory grow as its square.
     bounds
         The comparator's range (low, high). Samples predicted to lie outside it are left out.
+    drift
+        Whether the weights may wander, ramp or jump. The result is then of the current ones. The
+        pace of the drift is learnt.
+    scale
+        The noise's standard deviation, if it is known. A fixed threshold needs it.
     intercept
         Whether to fit a constant too, such as the comparator's offset.
     inverted
@@ -64,29 +101,41 @@ class SelfTuningRegression(RegressionLoop, Driven):
         dim: int,
         bounds: tuple[float, float],
         *,
+        drift: bool = False,
+        scale: float | None = None,
         intercept: bool = False,
         inverted: bool = False,
         rng: Seed = None,
     ) -> None:
         low, high = as_bounds(bounds, None)
-        self._set_up(
-            as_count("dim", dim, 1),
-            float(low),
-            float(high),
-            draw_key(rng, "regression"),
-            as_flag("intercept", intercept),
-            as_flag("inverted", inverted),
+        settings = _Settings(
+            dim=as_count("dim", dim, 1),
+            low=float(low),
+            high=float(high),
+            key=draw_key(rng, "regression"),
+            known_scale=0.0 if scale is None else as_float("scale", scale, 0),
+            intercept=as_flag("intercept", intercept),
+            inverted=as_flag("inverted", inverted),
+            drift=as_flag("drift", drift),
         )
+        width = settings.high - settings.low
+        if scale is not None and not _FINEST_SCALE * width <= settings.known_scale <= width:
+            raise ValueError(
+                f"scale must be from {_FINEST_SCALE:g} to 1 times the width of the bounds; "
+                f"got {scale!r}"
+            )
+        self._set_up(settings)
 
-    def _set_up(
-        self, dim: int, low: float, high: float, key: int, intercept: bool, inverted: bool
-    ) -> None:
-        require_room(f"dim={dim}", 64.0 * dim * dim, "use fewer weights")
-        self._bind(Rule(dim + intercept, low, high, key, inverted), intercept)
-        self._settings = dim, low, high, key, intercept, inverted
-        self._dim, self._intercept = dim, intercept
-        self._line, self._lags = np.empty((2, 0)), (0, 0)
+    def _set_up(self, settings: _Settings) -> None:
+        dim, intercept = settings.dim, settings.intercept
+        require_room(f"dim={dim}", 200.0 * dim * dim, "use fewer weights")
+        self._bind(Rule(dim + intercept, *settings[1:]), intercept)
+        self._settings, self._dim, self._intercept = settings, dim, intercept
+        self._line = np.empty((2, 0))
+        self._lags: tuple[Lags, Lags, int] = dim, 0, 0
         self._step_seconds = 2.5e-9 * (dim + 16) ** 2
+        # By Bonferroni's inequality, all intervals hold together.
+        self._reach = NormalDist().inv_cdf(1 - (1 - _CONFIDENCE) / 2 / dim)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self._dim}, n={self._rule.tallies['answers']:.0f})"
@@ -114,73 +163,137 @@ class SelfTuningRegression(RegressionLoop, Driven):
         progress
             Whether to show a progress bar, which needs tqdm.
         """
+        return self._take(self._rows(X), as_source(sensor, None), follows, progress)
+
+    def update(
+        self,
+        X: RegressorsLike,
+        threshold: ArrayLike,
+        bits: ArrayLike,
+        *,
+        follows: bool = False,
+        progress: bool = False,
+    ) -> SystemEstimate:
+        """Learn from bits at thresholds that somebody else chose, and return the result so far.
+
+        From then on the noise is taken to be normal, and the status says if the bits refute that.
+
+        Parameters
+        ----------
+        X, progress
+            As for `run`.
+        threshold
+            The level that each sample was compared with, or one for all.
+        bits
+            1 where the sample was at or below its threshold. A masked bit is no answer.
+        follows
+            Whether this `Lagged` goes on where the last one stopped.
+        """
+        rows = self._rows(X)
+        require_aligned(X, threshold=threshold, bits=bits)
+        levels = as_real_within("threshold", threshold)
+        if levels.ndim:
+            levels = as_signal("threshold", levels, rows.samples)
+        answers = as_signal("bits", as_bits("bits", bits), rows.samples)
+        return self._take(rows, GivenBits(levels, answers), as_flag("follows", follows), progress)
+
+    def _rows(self, X: RegressorsLike) -> Regressors:
         if isinstance(X, Lagged):  # even one too short for a row, which the next may complete
             rows = Regressors(X.u, self._intercept, X.taps, X.delay, X.output, X.poles)
         else:
             rows = as_regressors(X, self._intercept)
         if (columns := rows.dim - rows.intercept) != self._dim:
             raise ValueError(f"X must have dim={self._dim} columns; got {columns}")
-        source = as_source(sensor, None)
+        return rows
+
+    def _take(
+        self, X: Regressors, source: Source, follows: bool | None, progress: bool
+    ) -> SystemEstimate:
         # A row taken singly costs several times as much as one in a batch, and may come any time.
         most = 1 + int(_LONGEST_CHUNK / self._step_seconds)
+        lags = (X.input_taps, X.delay, X.poles) if X.taps else (self._dim, 0, 0)
+        fits = X.taps > 0 and lags == self._lags
         with self, source:
-            source._require_steps(rows.samples)
-            if not self._follows(rows, source.cursor, follows):
-                self._line, self._lags = np.empty((2, 0)), (rows.delay, rows.poles)
-            self._feed(rows)
+            source._require_steps(X.samples)
+            if follows is None:
+                follows = 0 < source.cursor == self._line_cursor
+            elif as_flag("follows", follows) and self._line.size and not fits:
+                rule = "taps={}, delay={} and poles={}, as the last one was".format(*self._lags)
+                raise ValueError(f"with follows=True, X must be Lagged with {rule}")
+            if not (follows and fits):
+                self._line, self._lags = np.empty((np.size(lags[0]) + 1, 0)), lags
+            self._feed(X)
             try:
-                self._drive(source, rows.samples, 1, progress, lambda steps: min(steps, most))
+                self._drive(source, X.samples, 1, progress, lambda steps: min(steps, most))
             finally:
                 self._feed(None)
             return self._result()
 
-    def _follows(self, X: Regressors, cursor: int, follows: bool | None) -> bool:
-        """Whether `X` goes on from the delay line."""
-        fits = X.taps > 0 and (X.delay, X.poles) == self._lags
-        if follows is None:
-            return fits and 0 < cursor == self._line_cursor
-        if as_flag("follows", follows) and self._line.size and not fits:
-            rule = "delay={} and poles={}, as the last one was".format(*self._lags)
-            raise ValueError(f"with follows=True, X must be Lagged with {rule}")
-        return follows and fits
-
     def result(self) -> SystemEstimate:
-        """The weights so far, with standard errors. No interval is proven.
+        """The weights so far, with standard errors and intervals that all hold with 95%.
 
-        `OUT_OF_RANGE` means that the noise is wider than the bounds, or that too few samples fall
-        inside them to tell every weight.
+        The intervals rest on the model and on large-sample theory; they are no proof.
         """
         with self:
             return self._result()
 
     def _result(self) -> SystemEstimate:
-        status, coef, stderr, cov, answers = conclude(self._rule)
+        dim, intercept, tallies = self._dim, self._intercept, self._rule.tallies
+        status, coef, stderr, cov = conclude(self._rule, self._origin if intercept else None)
+        (taps, delay, poles), causes = self._lags, {}
+        if not status & VALUE.voided_by:
+            model = Model(
+                dim=len(coef),
+                delayed=_delayed_columns(taps, delay),
+                drift=self._settings.drift,
+                narrow=tallies["ends_norm"] > tallies["used"],
+                given=bool(tallies["given"]),
+                scaled=self._settings.known_scale > 0,
+            )
+            causes = check_model(self._rule.checks, model)
+        for flag in causes:
+            status |= flag
+        margin = self._reach * stderr[:dim]
+        known = not status & VALUE.voided_by
         return SystemEstimate(
-            coef=coef[: self._dim],
-            stderr=stderr[: self._dim],
-            cov=cov[: self._dim, : self._dim],
-            fitted_intercept=self._intercept,
-            intercept=coef.item(-1) if self._intercept else 0.0,
-            intercept_stderr=stderr.item(-1) if self._intercept else 0.0,
-            delay=self._lags[0],
-            poles=self._lags[1],
-            n=answers,
+            coef=coef[:dim],
+            stderr=stderr[:dim],
+            cov=cov[:dim, :dim],
+            low=coef[:dim] - margin if known else np.full(dim, -math.inf),
+            high=coef[:dim] + margin if known else np.full(dim, math.inf),
+            confidence=_CONFIDENCE,
+            fitted_intercept=intercept,
+            intercept=coef.item(-1) if intercept else 0.0,
+            intercept_stderr=stderr.item(-1) if intercept else 0.0,
+            taps=taps,
+            delay=delay,
+            poles=poles,
+            n=int(tallies["answers"]),
             status=status,
+            _causes=_CAUSES | causes,
         )
+
+    def _arrays(self) -> dict[str, FloatArray]:
+        """Views of the state that release 0.1 lacked. The bank's counts only while it is in use."""
+        checks = self._rule.checks
+        arrays = {"origin": self._origin, "checks": checks.blocks.sums, "last_row": checks.previous}
+        return arrays | (self._rule.bank.arrays() if self._rule.tallies["banked"] else {})
 
     def state(self) -> State:
         """Everything needed to go on, as a flat dict fit for `numpy.savez`."""
-        names = "dim", "low", "high", "key", "intercept", "inverted"
         with self:
             return pack_state(
                 _KIND,
-                **dict(zip(names, self._settings, strict=True)),
+                **self._settings._asdict(),
                 **self._rule.tallies,
                 **self._rule.posterior.arrays(),
+                **self._arrays(),
                 block_rows=self._rule.posterior.batch_means.rows,
+                checked_rows=self._rule.checks.blocks.rows,
                 line_samples=self._line,
-                line_delay=self._lags[0],
-                line_poles=self._lags[1],
+                line_taps=np.ravel(self._lags[0]),
+                line_delay=np.ravel(self._lags[1]),
+                line_poles=self._lags[2],
                 line_cursor=self._line_cursor,
                 asked=self._asked,
                 asked_row=self._asked_row[: self._dim],
@@ -190,32 +303,59 @@ class SelfTuningRegression(RegressionLoop, Driven):
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         """Rebuild from `state()`, or from the file that `numpy.savez` made of it."""
         saved = SavedState(_KIND, state, from_format_1)
-        dim, low, high = saved.integer("dim"), saved.number("low"), saved.number("high")
-        key, row = saved.integer("key"), saved.array("asked_row", np.float64, (dim,))
+        dim, key, *flags = map(saved.integer, ("dim", "key", "intercept", "inverted", "drift"))
+        low, high, scale = map(saved.number, ("low", "high", "known_scale"))
+        row = saved.array("asked_row", np.float64, (dim,))
         saved.require(
-            dim > 0 and key >= 0 and -math.inf < low < high < math.inf, "a setting is out of range"
+            dim > 0 and key >= 0 and -math.inf < low < high < math.inf and 0 <= scale < math.inf,
+            "a setting is out of range",
         )
         estimator = cls.__new__(cls)
-        intercept, inverted = bool(saved.integer("intercept")), bool(saved.integer("inverted"))
-        estimator._set_up(dim, low, high, key, intercept, inverted)
-        rule, block_rows = estimator._rule, saved.integer("block_rows")
+        estimator._set_up(_Settings(dim, low, high, key, scale, *map(bool, flags)))
+        estimator._restore_rule(saved)
+        saved.require(np.isfinite(row), "'asked_row' is not finite")
+        estimator._asked, estimator._asked_row[:dim] = bool(saved.integer("asked")), row
+        estimator._restore_line(saved)
+        return estimator
+
+    def _restore_rule(self, saved: SavedState) -> None:
+        rule = self._rule
         for name, array in rule.posterior.arrays().items():
             array[:] = saved.array(name, np.float64, array.shape)
             saved.require(np.isfinite(array), f"{name!r} is not finite")
-        tallies = {name: saved.number(name) for name in rule.tallies}
-        saved.require(np.isfinite([*tallies.values(), *row]), "a number is not finite")
+        tallies = {
+            name: saved.integer(name) if type(blank) is int else saved.number(name)
+            for name, blank in rule.tallies.items()
+        }
+        counts = saved.integer("block_rows"), saved.integer("checked_rows", 0)
         saved.require(
-            tallies["rows"] <= tallies["answers"] < 2**53
-            and 0 <= block_rows < 2**53
+            all(map(math.isfinite, tallies.values()))
+            and tallies["rows"] <= tallies["answers"] < 2**53
+            and all(0 <= count < 2**53 for count in counts)
             and all(value >= 0 or name in _SIGNED for name, value in tallies.items())
             and all(tallies[name] > 0 for name in _POSITIVE),
             "a tally is out of range",
         )
         rule.tallies = tallies
-        rule.posterior.batch_means.resume(block_rows)
-        estimator._asked, estimator._asked_row[:dim] = bool(saved.integer("asked")), row
-        delay, poles, cursor = map(saved.integer, ("line_delay", "line_poles", "line_cursor"))
-        saved.require(delay >= 0 and 0 <= poles < dim, "the lags are out of range")
-        estimator._line = saved.array("line_samples", np.float64, (2, -1))
-        estimator._lags, estimator._line_cursor = (delay, poles), cursor
-        return estimator
+        rule.posterior.batch_means.resume(counts[0])
+        rule.checks.blocks.resume(counts[1])
+        for name, array in self._arrays().items():
+            if name in saved:
+                array[...] = saved.array(name, np.float64, array.shape)
+        saved.require(0 <= saved.number("bank_rows", 0) < 2**53, "a tally is out of range")
+
+    def _restore_line(self, saved: SavedState) -> None:
+        taps = saved.array("line_taps", np.int64, (-1,)).tolist()
+        delay = saved.array("line_delay", np.int64, (len(taps),)).tolist()
+        poles, self._line_cursor = saved.integer("line_poles"), saved.integer("line_cursor")
+        fits = taps and min(*delay, poles, min(taps) - 1) >= 0 and sum(taps) + poles == self._dim
+        saved.require(bool(fits), "the lags are out of range")
+        self._line = saved.array("line_samples", np.float64, (len(taps) + 1, -1))
+        self._lags = (tuple(taps), tuple(delay), poles) if taps[1:] else (taps[0], delay[0], poles)
+
+
+def _delayed_columns(taps: Lags, delay: Lags) -> list[int]:
+    """The first column of each input that has a delay."""
+    if not isinstance(taps, tuple) or not isinstance(delay, tuple):
+        return [0] if delay else []
+    return list(itertools.compress(itertools.accumulate(taps, initial=0), delay))

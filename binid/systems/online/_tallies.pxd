@@ -8,11 +8,21 @@ cdef enum:
     SETTLED = 24
     # Far enough beyond the range to be reported as such.
     WIDEST_SCALE = 16
+    # After so many equal bits, which is one row in 64, an end of the range tests the channel.
+    SUSPECT_STREAK = 6
+    MOST_TESTS = 12
 
 
 # The names are those of a saved state.
 cdef struct tallies:
     double answers, rows, used, ones
+    # Whether the bank takes the rows, and whether a threshold was somebody else's, so it stays.
+    double banked, given
+    # The mean log₂ of the power of the bank's rows, over the last few and over many.
+    double recent_power, usual_power
+    # The last bit, how many in a row were equal, and a CUSUM of the tests that the channel failed.
+    long long last_bit, streak
+    double deafness
     double scale
     # The inverse variance of log(scale), and the evidence on it since the last review.
     double precision, scale_score, scale_information, progress
@@ -40,10 +50,23 @@ cdef struct tallies:
     double dispersion_sum, dispersion_weight, dispersion_variance
 
 
+cdef inline Py_ssize_t longest_opening(Py_ssize_t dim) noexcept nogil:
+    """The most rows before the bank hands over. More are safer, and slow a short run."""
+    return 300 + 30 * dim
+
+
 cdef inline void count_rows(tallies *now, Py_ssize_t rows, Py_ssize_t ones) noexcept nogil:
     now.answers += rows
     now.rows += rows
     now.ones += ones
+
+
+cdef inline bint is_suspect(const tallies *now) noexcept nogil:
+    return SUSPECT_STREAK <= now.streak < SUSPECT_STREAK + MOST_TESTS
+
+
+cdef inline void count_streak(tallies *now, int bit) noexcept nogil:
+    now.streak, now.last_bit = (now.streak & -(bit == now.last_bit)) + 1, bit
 
 
 cdef inline double usual_dispersion(const tallies *now) noexcept nogil:

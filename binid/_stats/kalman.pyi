@@ -1,0 +1,3 @@
+__pyx_capi__: dict[str, object]
+
+def bank_layout(dim: int, rungs: int, start: int = 0) -> dict[str, int | slice]: ...

@@ -1,0 +1,125 @@
+"""The sums behind the score tests of `_misfit`: each bit's score times regressors that the model
+leaves out, by blocks of time."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport log, sqrt
+
+from binid._core.vectors cimport doubles
+from binid._stats.kalman cimport lesson, outlook
+from binid.systems.online._batch_means cimport BatchMeans
+from binid.systems.online._posterior cimport MOST_ROWS, correlate, forecast, row_terms
+
+import numpy as np
+
+cnp.import_array()
+
+# A block holds the LINES of `correlate`, and then these. Only the bank, which takes the noise
+# as normal, adds to those from THRESHOLD on.
+cdef enum Line:
+    OWN, OWN_SQUARES, EARLIER, LATER, LINES
+
+cdef enum:
+    OFFSET, SQUARE, CUBE, THRESHOLD, SCALE, LOUDNESS, SKEW, SURPRISES
+    EXTRAS = 8
+    # The fewest blocks of a long run beyond one for each weight, which a test's variance rests on.
+    SPARE_BLOCKS = 32
+
+# A bit with less than this chance is a surprise. Normal noise makes about one in 1,000 of those
+# near enough to a threshold to be in doubt.
+cdef double SURPRISING = 1e-3
+_EXTRAS = "offset square cube threshold scale loudness skew surprises"
+
+
+@cython.final
+cdef class Checks:
+    """For rows that are padded to `width`, and predictions around `centre`."""
+
+    def __cinit__(self, Py_ssize_t width, double centre):
+        self.width, self.centre, self.previous = width, centre, np.zeros(width + 1)
+        self.blocks = BatchMeans(LINES * width + EXTRAS, 2 * (width + SPARE_BLOCKS))
+        self.places = dict(
+            earlier=EARLIER * width, later=LATER * width,
+            **{name: LINES * width + place for place, name in enumerate(_EXTRAS.split())},
+        )
+
+    def largest_change(self, Py_ssize_t dim):
+        """The largest standard score of a column's own sum over the latest blocks, up to a quarter.
+
+        Its variance is that of independent rows, times what the blocks show of correlation.
+        """
+        cdef Py_ssize_t count = self.blocks.closed, width = self.blocks.width, i, j
+        cdef const double *sums
+        cdef double largest = 0, due, ratio, total, squares
+        for j in range(dim):
+            sums, due, total, squares = self.blocks.first + j, 0, 0, 0
+            for i in range(count):
+                due += sums[i * width + self.width]
+            ratio = max(self.blocks.roughness(j) / due, 1.0) if due > 0 else 1
+            for i in range(count, count - count // 4, -1):
+                total += sums[i * width]
+                squares += sums[i * width + self.width] * ratio
+                if total * total > largest * squares:
+                    largest = total * total / squares
+        return sqrt(largest)
+
+    def standard_scores(self):
+        """Each column's total over the closed blocks, in standard deviations of their spread."""
+        cdef Py_ssize_t width = self.blocks.width, count = self.blocks.closed, i, j
+        cdef cnp.ndarray totals = np.zeros((2, width))
+        cdef double *total = doubles(totals)
+        cdef double *squares = total + width
+        cdef const double *sums = self.blocks.first
+        for i in range(count):
+            for j in range(width):
+                total[j] += sums[i * width + j]
+                squares[j] += sums[i * width + j] * sums[i * width + j]
+        for j in range(width):
+            squares[j] -= total[j] * total[j] / count
+            total[j] = abs(total[j]) / sqrt(squares[j]) if squares[j] > 0 else 0
+        return totals[0], self.blocks.sums[:count]
+
+    cdef void add(
+        self, const double *rows, Py_ssize_t count, const row_terms *terms, const forecast *guesses,
+        Py_ssize_t first,
+    ) noexcept nogil:
+        """Rows whose terms and forecasts start at `first`."""
+        cdef double scores[1 + MOST_ROWS]
+        cdef double *previous = <double *>cnp.PyArray_DATA(self.previous)
+        cdef double *extras
+        cdef double score, mean, offset, square, cube
+        cdef Py_ssize_t length, i
+        while count:
+            length, extras = min(count, self.blocks.room()), self.blocks.open + LINES * self.width
+            offset, square, cube = extras[OFFSET], extras[SQUARE], extras[CUBE]
+            for i in range(length):
+                score = scores[1 + i] = terms.roots[first + i] * terms.scores[first + i]
+                mean = guesses[first + i].mean - self.centre if score else 0
+                offset += score
+                square += score * mean * mean
+                cube += score * mean * mean * mean
+            extras[OFFSET], extras[SQUARE], extras[CUBE] = offset, square, cube
+            scores[0], previous[self.width] = previous[self.width], scores[length]
+            correlate(rows, self.width, length, scores + 1, previous, self.blocks.open)
+            self.blocks.advance(length)
+            rows, first, count = rows + length * self.width, first + length, count - length
+
+    cdef void add_modelled(
+        self, const double *row, lesson learnt, double threshold, const outlook *seen,
+        double loudness, bint chosen,
+    ) noexcept nogil:
+        """A row of the bank. The noise's shape matters only if the threshold was not `chosen`."""
+        cdef double *extras = self.blocks.open + LINES * self.width
+        cdef double z = min(max((threshold - seen.median) / seen.spread, -3.0), 3.0)
+        # Unlike the score, this is neither swamped by a wild bit nor blind to it.
+        cdef double scale_residual = (1 - learnt.chance) * (z if learnt.score > 0 else -z)
+        cdef forecast guess = forecast(seen.median, 0, 0)
+        cdef row_terms terms
+        extras[THRESHOLD] += learnt.score * threshold
+        extras[SCALE] += scale_residual
+        extras[LOUDNESS] += scale_residual * log(loudness + 1e-6)
+        if not chosen:
+            extras[SKEW] += scale_residual * z
+            extras[SURPRISES] += learnt.chance < SURPRISING
+        terms.roots[0], terms.scores[0] = 1, learnt.score
+        self.add(row, 1, &terms, &guess, 0)

@@ -1,0 +1,128 @@
+"""Score tests of an online regression's model.
+
+A regressor that the model rightly leaves out has scores that sum to about 0. Their spread is taken
+from blocks of time, so correlated or uneven noise does not mislead. Drift does give such a sum a
+mean, as far as the regressor resembles the model's own. So a suspect is regressed on those, across
+the blocks, and what is tested is the constant that remains.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from binid._core.status import Status
+from binid._core.types import FloatArray
+from binid.systems.online._checks import Checks
+
+# With ln(tests), the squared standard score that refutes: about 1 healthy run in 200 reaches it.
+_LIMIT = 8
+# What that limit gains for the test of a change, which scans the times of its start.
+_SCAN = 10
+# A standard score that earns the full test. A lower one finds more, and slows `result`.
+_SUSPECT = 2.3
+# The most surprising bits that normal noise makes in a row, whatever the thresholds.
+_SURPRISE_RATE = 1e-4
+# The fewest degrees of freedom of a test.
+_FREEDOM = 4
+# The least information on ln(scale) that tells the weights' size from the noise's.
+_LEAST_INFORMATION = 2
+# A residual below this share of a sum is rounding.
+_ROUNDING = 1e-9
+
+_CURVED = "the output is not linear in X: lower the input's level, or fit curves with fit_system"
+_CAUSES = {
+    "offset": "the bits show an offset: try intercept=True",
+    "earlier": "the bits depend on the row before: try more taps",
+    "later": "the bits depend on later samples of the input: try a shorter delay",
+    "square": _CURVED,
+    "cube": _CURVED,
+    "scale": "the noise does not have the given scale: leave scale out",
+    "loudness": "the noise's size follows the input's, which only a steady `run` allows for",
+    "surprises": "the noise has heavier tails than normal noise of the given scale",
+    "skew": "the noise is skewed, which only thresholds from `ask` or `run` allow for",
+}
+_CHANGED = "the latest bits disagree with the weights: try drift=True"
+_UNSIZED = "these thresholds cannot tell the weights' size from the noise's: pass scale, or dither"
+_UNCHECKED = "the answers are too few to check the model: go on observing"
+
+
+class Model(NamedTuple):
+    """What a regression assumes."""
+
+    dim: int
+    # The first column of each input that has a delay.
+    delayed: Sequence[int]
+    drift: bool
+    # Whether most samples lie beyond the bounds. The weights' size then settles slowly.
+    narrow: bool
+    given: bool
+    scaled: bool
+
+
+def check_model(checks: Checks, model: Model) -> dict[Status, str]:
+    """The flag that the tests raise, if any, with its cause."""
+    scores, sums = checks.standard_scores()
+    places, own = checks.places, list(range(model.dim))
+    if model.given and not model.scaled:
+        residuals, freedom = _residuals(sums[:, own], sums[:, places["threshold"]])
+        if freedom < _FREEDOM:
+            return {Status.UNFINISHED: _UNCHECKED}
+        if residuals @ residuals * len(sums) / freedom < _LEAST_INFORMATION:
+            return {Status.UNIDENTIFIED: _UNSIZED}
+    if model.scaled and model.given and not model.drift:
+        due = _SURPRISE_RATE * checks.blocks.rows
+        if sums[:, places["surprises"]].sum() > 3 + 3 * due:
+            return {Status.MISFIT: _CAUSES["surprises"]}
+
+    normal, names = model.given or model.drift, ["offset", "square", "cube"]
+    if normal:
+        names += ["loudness", "skew", "scale"][: 2 + model.scaled]
+    limit = math.sqrt(_LIMIT + 2 * math.log(model.dim + len(names)))
+    suspects = {places[name]: name for name in names if scores[places[name]] > _SUSPECT}
+    for name, columns in ("earlier", own), ("later", model.delayed):
+        if scores[places[name] :][: model.dim].max() > limit:
+            suspects |= {
+                places[name] + j: name for j in columns if scores[places[name] + j] > limit
+            }
+    if suspects:
+        known = sums[:, own + [places["scale"]] * (normal and not model.scaled)]
+        refuted = _constant_scores(known, sums[:, list(suspects)])
+        if refuted.max() > limit:
+            # Suspects stand in for one another, so the plainest of the strong ones is named.
+            plainest = np.argmax(refuted > 0.75 * refuted.max())
+            return {Status.MISFIT: _CAUSES[list(suspects.values())[plainest]]}
+    if (
+        not (model.drift or model.narrow)
+        and checks.largest_change(model.dim) ** 2 > limit**2 + _SCAN
+    ):
+        return {Status.UNSTEADY: _CHANGED}
+    return {}
+
+
+def _residuals(known: FloatArray, suspects: FloatArray) -> tuple[FloatArray, int]:
+    """Those of least squares, and their degrees of freedom."""
+    sizes = np.abs(known).max(axis=0, initial=0)
+    usable = (sizes > 0) & np.isfinite(sizes)
+    known, suspects = known[:, usable] / sizes[usable], np.nan_to_num(suspects, posinf=0, neginf=0)
+    weights, _, rank, _ = np.linalg.lstsq(known, suspects)
+    return suspects - known @ weights, int(np.count_nonzero(known.any(axis=1)) - rank)
+
+
+def _constant_scores(known: FloatArray, suspects: FloatArray) -> FloatArray:
+    """The normal score of the constant in each suspect's regression on the `known` sums."""
+    suspects = suspects / np.abs(suspects).max(axis=0)
+    residuals, freedom = _residuals(known, np.c_[known.any(axis=1), suspects])
+    if freedom <= _FREEDOM:
+        return np.zeros(1)
+    constant, rest = residuals[:, 0], residuals[:, 1:]
+    squares = np.sum(rest**2, axis=0) + _ROUNDING**2
+    share = (constant @ rest) ** 2 / (squares * (constant @ constant + _ROUNDING**2))
+    ratio = -(freedom - 1.5) * np.log1p(-np.minimum(share, 1 - _ROUNDING))
+    # That is the likelihood ratio with Bartlett's correction. Slow noise makes neighbours alike.
+    rest = rest - np.outer(constant, constant @ rest / (constant @ constant + _ROUNDING**2))
+    alike = np.clip(
+        np.sum(rest[1:] * rest[:-1], axis=0) / (squares * (1 - share) + _ROUNDING**2), 0, 0.5
+    )
+    return np.asarray(np.sqrt(ratio * (1 - alike) / (1 + alike)))

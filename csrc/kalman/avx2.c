@@ -1,0 +1,2 @@
+#define BODY "kalman/body.h"
+#include "for_x86.h"

@@ -1,0 +1,1 @@
+#include "kalman/body.h"
