@@ -116,16 +116,32 @@ def jobs() -> Iterator[Job]:
     yield fixed_threshold_job(100, "laplace")
 
 
-def report() -> None:
-    """How often the 95% intervals of `quantile` hold the truth, over 10,000 normal curves."""
-    rng = np.random.default_rng(0)
-    print("| levels × trials | model | median | 90% point | status OK |\n" + "|---" * 5 + "|")
+def designs(rng: np.random.Generator, curves: int) -> Iterator[tuple[str, tuple, np.ndarray]]:
+    """Names, the arguments of `fit_curve` and the true locations, for normal curves of scale 1."""
     for points, trials in ((50, 100), (7, 10), (30, 1)):
-        levels, location = np.linspace(-3, 3, points), rng.uniform(-0.5, 0.5, 10_000)
+        levels, location = np.linspace(-3, 3, points), rng.uniform(-0.5, 0.5, curves)
         ones = rng.binomial(trials, scipy.special.ndtr(levels[:, None] - location))
-        for model in ("normal", "isotonic"):
-            fit, cells = binid.fit_curve(levels, ones, trials, model=model), []
-            for q in (0.5, 0.9):
-                truth, found = location + scipy.special.ndtri(q), fit.quantile(q)
-                cells.append(f"{np.mean((found.low <= truth) & (truth <= found.high)):.1%}")
-            print(f"| {points} × {trials} | {model} | {' | '.join(cells)} | {fit.ok.mean():.1%} |")
+        yield f"{points} levels × {trials}", (levels, ones, trials), location
+    for trials in (30, 100):
+        location = rng.uniform(-3, 3, curves)
+        sensor = binid.SimulatedSensor(location, scipy.stats.norm(), rng=rng)
+        log = binid.estimate(sensor, (-10, 10), n=trials, record=True, rng=rng).history
+        yield f"a search of {trials}", (log.thresholds, log.bits), location
+
+
+def report() -> None:
+    """How often the truth lies below and above the 95% intervals."""
+    print("| design | `OK` | median | 99.9% point | scale | isotonic median |\n" + "|---" * 6 + "|")
+    for name, arguments, location in designs(np.random.default_rng(0), 4000):
+        fit = binid.fit_curve(*arguments)
+        answers = (
+            (fit.quantile(0.5), location),
+            (fit.quantile(0.999), location + scipy.special.ndtri(0.999)),
+            (fit.scale_interval(), 1),
+            (binid.fit_curve(*arguments, model="isotonic").quantile(0.5), location),
+        )
+        cells = (
+            f"{np.mean(truth < found.low):.1%}, {np.mean(truth > found.high):.1%}"
+            for found, truth in answers
+        )
+        print(f"| {name} | {fit.ok.mean():.1%} | {' | '.join(cells)} |")

@@ -1,4 +1,4 @@
-"""Curves and regressions fitted to recorded bits."""
+"""Curves fitted to recorded bits."""
 
 import functools
 from collections.abc import Iterator
@@ -13,10 +13,19 @@ from bench.inputs import FORMS, masked
 MODELS = {
     "normal": {},
     "logistic": {"model": "logistic"},
+    "gumbel": {"model": "gumbel"},
     "isotonic": {"model": "isotonic"},
     "lapse 0.02": {"lapse": 0.02},
     "floor 0.5": {"floor": 0.5},
     "logistic, floor 0.5, lapse 0.02": {"model": "logistic", "floor": 0.5, "lapse": 0.02},
+}
+
+
+FAULTS = {
+    "stray hits": lambda ones, level: ones + (level < 9),
+    "a fading plateau": lambda ones, level: ones * np.minimum(60 - level, 30) // 30,
+    "double hits": lambda ones, level: ones + (level == 36),
+    "a step with strays": lambda ones, level: (ones > 22) * 44 + (level % 5 == 0),
 }
 
 
@@ -44,21 +53,24 @@ def log(trials, options, arrange):
     return functools.partial(binid.fit_curve, levels, bits, **options)
 
 
+def dirty(channels, spoil):
+    levels = np.linspace(-5, 5, 37)
+    ones = spoil(counts(levels[:, None], channels, 45), np.arange(37)[:, None])
+    return functools.partial(binid.fit_curve, levels, ones, 45)
+
+
+def labelled(channels):
+    doses = np.tile(np.exp(np.linspace(-3, 3, 9)), channels)
+    labels = np.repeat(np.arange(channels), 9)
+    ones = counts(np.log(doses), 1, 20)
+    return functools.partial(binid.fit_curve, doses, ones, 20, by=labels, log=True)
+
+
 def question(fit, method, argument):
     return functools.partial(getattr(fit(), method), argument)
 
 
-def regression(n, dim=11, form=np.asarray, bit_form=np.asarray, dither=1.0, **options):
-    rng = np.random.default_rng(0)
-    X = np.round(300 * rng.normal(size=n if form is binid.Lagged else (n, dim)))
-    X = binid.Lagged(X, dim) if form is binid.Lagged else X
-    threshold = rng.uniform(-2, 2, n) if dither else 0.0
-    bits = X @ rng.normal(0, 0.003 / dim**0.5, dim) + rng.normal(0, 0.5, n) <= threshold
-    X = X if form is binid.Lagged else form(X)
-    return functools.partial(binid.fit_binary, X, threshold, bit_form(bits), **options)
-
-
-def curve_cases() -> Iterator[Case]:
+def cases() -> Iterator[Case]:
     def per_curve(name, prepare, usual=1300):
         return Case(name, prepare, "curve", 1, usual)
 
@@ -73,6 +85,23 @@ def curve_cases() -> Iterator[Case]:
             f"probability, {name}, 21 points",
             lambda n, f=fit: question(f(n), "probability", np.linspace(-3, 3, 21)),
         )
+    for name, spoil in FAULTS.items():
+        fit = functools.partial(dirty, spoil=spoil)
+        yield per_curve(f"fit_curve, {name}", fit, 430)
+        yield per_curve(
+            f"scale_interval, {name}", lambda n, f=fit: question(f(n), "scale_interval", 0.9), 130
+        )
+    yield per_curve("fit_curve, by label, log", labelled)
+    yield per_curve(
+        "fit_curve, points along the last of three axes",
+        lambda n: functools.partial(
+            binid.fit_curve,
+            np.linspace(-4, 4, 37),
+            counts(np.linspace(-4, 4, 37), (1, n, 1), 45),
+            45,
+            axis=-1,
+        ),
+    )
     yield Case("channel", lambda n: question(scan(n, {}), "channel", 1), "curve", 3, 1300)
     for name in ("normal", "isotonic"):
         for method in ("quantile", "probability"):
@@ -97,21 +126,3 @@ def curve_cases() -> Iterator[Case]:
             if kind == "distinct":
                 ask = lambda n, fit=fit: question(fit(n), "quantile", 0.8)  # noqa: E731
                 yield Case(f"quantile, a log, {kind}, {name}", ask, "trial", 61, 33_000)
-
-
-def cases() -> Iterator[Case]:
-    yield from curve_cases()
-    regressions = {
-        "logistic": {"model": "logistic"},
-        "threshold 0, scale given": {"dither": 0, "scale": 0.5},
-        "scale given": {"scale": 0.5},
-        "intercept": {"intercept": True},
-        "Lagged": {"form": binid.Lagged},
-        "masked bits": {"bit_form": masked},
-        "float bits": {"bit_form": np.float64},
-        "2 columns": {"dim": 2},
-        "45 columns": {"dim": 45},
-    } | {name: {"form": form} for name, form in FORMS.items()}
-    for name, options in regressions.items():
-        fit = functools.partial(regression, **options)
-        yield Case(f"fit_binary, {name}", fit, "row", 530, 17_000)

@@ -12,7 +12,8 @@ from binid.curves._maximum cimport (
     slope_information,
 )
 from binid.curves._residuals cimport (
-    Check, Pearson, examine, holds_a_step, is_outlier, is_refuted, is_uneven, pearson, surprise,
+    MANY_BINS, Check, Pearson, examine, holds_a_step, is_outlier, is_refuted, is_uneven, pearson,
+    refutes_controls, surprise,
 )
 from binid.curves._response cimport FLOOR, LAPSE, response_line
 from binid.curves._scan cimport Details, Scan, StepCurve, only
@@ -45,6 +46,8 @@ cdef double REFUTING_GAIN = 20, REFUTING_SHIFT = 0.15
 cdef double DISPERSED = 1.04
 # A rise must gain ln(trials) − 1 in deviance on a flat line, and this at least: p = 0.06.
 cdef double LEAST_RISE = 2.4
+# A location so many spans from the middle of the levels rests on the model alone.
+cdef double FURTHEST = 10
 
 cdef enum:
     BOTH_RATES = 3
@@ -309,6 +312,8 @@ cdef bint refutes_given_rates(Scan scan, Verdict *verdict) except -1 nogil:
     cdef Fit other
     cdef Py_ssize_t levels, start
     cdef int side, doubted = 0
+    if not scan.open & only(FLOOR) and refutes_controls(scan):
+        return True
     for side in range(2):
         if not scan.open & only(side):
             levels = plateau(scan, &verdict.check, side)
@@ -353,6 +358,7 @@ cdef int judge(Scan scan, Verdict *verdict) except -1 nogil:
     for rate in range(2):
         if fit.free & only(rate) and fit.rates[rate] > GREATEST_RATE:
             verdict.cause = GREAT_RATE
+    doubted |= check.rise.freedom > MANY_BINS
     if doubted and is_refuted(scan, check.edges[FLOOR], check.edges[LAPSE], 2):
         verdict.cause = SHAPE
     if scan.open != BOTH_RATES and refutes_given_rates(scan, verdict):
@@ -394,6 +400,8 @@ cdef int report_curve(Scan scan, const Fit *fit, Report *report, Details *detail
     report.location_stderr = report.scale * error * sqrt(report.dispersion)
     report.scale_stderr = report.scale * scale * sqrt(variance * report.dispersion)
     details.correlation = lever * sqrt(variance) / error
+    if fabs((fit.line.pivot + shift - scan.data.levels[0]) / scan.span - 0.5) > FURTHEST:
+        return OUT_OF_RANGE
     return 0 if fit.converged else UNFINISHED
 
 

@@ -195,7 +195,8 @@ class CurveFit(Result):
         value, stderr = (
             np.broadcast_to(np.ravel(x), risks.shape) for x in (self.scale, self.scale_stderr)
         )
-        return self._estimate(shape, value, stderr, ends, confidence, Status.UNIDENTIFIED)
+        missing = Status.UNIDENTIFIED if self.model == "isotonic" else Status.SEPARATED
+        return self._estimate(shape, value, stderr, ends, confidence, missing)
 
     def probability(self, thresholds: ArrayLike) -> Floats:
         """The fitted P(1), with the axes of the channels last.

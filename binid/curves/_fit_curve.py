@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from binid._core.channels import per_channel
-from binid._core.checks import as_choice, as_flag, as_floats, require
+from binid._core.checks import as_choice, as_flag, as_floats, require, require_same_index
 from binid._core.status import Status
 from binid._core.types import FloatArray, RealArray
 from binid._core.workers import Workers, as_workers, map_tasks
@@ -48,7 +48,7 @@ def _fit_block(
     status, reports, details = fit_channels(scan, repeats, model == "isotonic")
     status[clipped] |= int(Status.PARTIAL)
     if log:
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             for name in "location", "gap_low", "gap_high":
                 reports[:, REPORTED.index(name)] = np.exp(reports[:, REPORTED.index(name)])
             reports[:, REPORTED.index("location_stderr")] *= reports[:, 0]
@@ -175,6 +175,7 @@ def fit_curve(
     as_choice("model", model, (*LINKS, "isotonic"))
     log, inverted = as_flag("log", log), as_flag("inverted", inverted)
     workers, progress = as_workers(workers), as_flag("progress", progress)
+    require_same_index(thresholds=thresholds, ones=ones, trials=trials, by=by)
     points, labels = as_points(thresholds, ones, trials, axis, log), None
     if by is not None:
         points, labels = by_label(points, by)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._core.checks import as_flag, as_floats, as_real, common_shape, split_mask
+from binid._core.checks import as_flag, as_floats, as_real, common_shape, require_same_index, split_mask
 from binid._core.counts import check_counts
 from binid._core.results import Estimate
 from binid._core.status import Status
@@ -110,6 +110,7 @@ def fixed_threshold(
     >>> round(fixed_threshold(1.0, 841, 1000, noise=scipy.stats.norm(0, 0.5)).value, 3)
     0.501
     """
+    require_same_index(threshold=threshold, ones=ones, trials=trials)
     distribution, parameters = as_continuous(noise)
     threshold = as_floats("threshold", threshold)
     confidence = as_floats("confidence", confidence, 0, 1)
@@ -169,6 +170,7 @@ def cramer_rao(threshold: ArrayLike, value: ArrayLike, trials: ArrayLike, *, noi
     noise
         A continuous `scipy.stats` distribution; its parameters may be arrays.
     """
+    require_same_index(threshold=threshold, value=value, trials=trials)
     distribution, parameters = as_continuous(noise)
     threshold, value = as_floats("threshold", threshold), as_floats("value", value)
     trials = as_floats("trials", trials, 0, ends="[)")

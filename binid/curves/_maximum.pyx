@@ -15,7 +15,7 @@ cdef int REVERSED = Status.REVERSED, UNIDENTIFIED = Status.UNIDENTIFIED
 cdef int SEPARATED = Status.SEPARATED
 
 # The last Newton step in z. The estimate is then off by about its square.
-cdef double TOLERANCE = 5e-5
+cdef double TOLERANCE = 6e-4
 # With a floor or lapse, peaks are sought near so many steps, within so many nats of the best.
 cdef int RIVAL_STEPS = 4
 cdef double RIVAL_MARGIN = 3
@@ -177,7 +177,7 @@ cdef int climb(Scan scan, Fit *fit, bint guarded, const Fit *rival=NULL) except 
     """
     cdef response_line line
     cdef double[2] rates
-    cdef double last_gain = INFINITY, length, before
+    cdef double last_gain = INFINITY, length, before, tolerance
     cdef Move move
     cdef int _iteration, _halving
     fit.converged = False
@@ -186,10 +186,15 @@ cdef int climb(Scan scan, Fit *fit, bint guarded, const Fit *rival=NULL) except 
         move, line, rates = newton_move(fit, fit.free), fit.line, fit.rates
         if not (isfinite(move.gain) and (guarded or move.gain < last_gain)):
             break
+        if not guarded and fabs(move.tilt) < 0.2 * line.slope:
+            # To second order, the step in location and ln scale, where the peak is more symmetric.
+            length = move.tilt / line.slope
+            move.rise, move.tilt = move.rise * (1 + length), move.tilt * (1 + 1.5 * length)
+        tolerance = TOLERANCE / 10 if guarded else TOLERANCE
         fit.converged = (
-            fabs(move.rise) < TOLERANCE
-            and fabs(move.tilt) < TOLERANCE * max(fabs(line.slope), 1e-3 / scan.span)
-            and (not fit.free or move.gain < TOLERANCE)
+            fabs(move.rise) < tolerance
+            and fabs(move.tilt) < tolerance * max(fabs(line.slope), 1e-3 / scan.span)
+            and (not fit.free or move.gain < tolerance)
         )
         if fit.converged:
             apply_move(fit, line, rates, &move, 1)
@@ -205,7 +210,7 @@ cdef int climb(Scan scan, Fit *fit, bint guarded, const Fit *rival=NULL) except 
         for _halving in range(50):
             apply_move(fit, line, rates, &move, length)
             evaluate(scan, fit, guarded)
-            if fit.sums.log_likelihood >= before - 1e-13 * (1 - before + scan.all_ones) - 1e-9:
+            if fit.sums.log_likelihood >= before - 1e-13 * (1 - before + scan.all_ones) - 1e-8:
                 break
             length /= 2
     return 0

@@ -114,9 +114,9 @@ cdef class Posterior:
                 row.cells[j] = width[0] * self.widths[j]
             self.scan.kernels.weigh_row(&self.scan.data, self.free, self.weight, &row)
             self.scan.spend(self.nodes * self.scan.data.count // 4)
-            # A mass that sits on one node may lie anywhere in its cell.
+            # A mass that sits on one node may lie anywhere in its cell, or beyond the last one.
             shift = fabs(row.mean - centre[0])
-            deviation = max(1.25 * row.spread, (2 * width[0] + shift) * ROW_REACH / self.nodes)
+            deviation = max(1.25 * row.spread, 2 * width[0] * ROW_REACH / self.nodes, shift / 2)
             settled = shift < width[0] and 0.6 < deviation / width[0] < 1.6
             centre[0], width[0] = row.mean, deviation
             if settled:
@@ -162,14 +162,14 @@ cdef class Posterior:
 
     cdef int build(self, double deviate) except -1 nogil:
         """A grid that is fine and wide enough for quantiles up to so many deviations out."""
-        cdef double fineness = deviate / 2, total = 0, mean, square, mass
+        cdef double fineness = deviate / 2 * sqrt(deviate / 2), total = 0, mean, square, mass
         cdef double log_scale = log(self.guess.scale)
         cdef double error = self.guess.scale_error / self.guess.scale
         cdef Py_ssize_t index, j
         cdef int _attempt
         for _attempt in range(6):
             log_scale = min(max(log_scale, self.guess.least_scale), self.guess.greatest_scale)
-            self.set_nodes(min(<int>(2 * fineness * (1 + (error > VAGUE))) * NODES, MOST_NODES))
+            self.set_nodes(min(<int>(deviate * (1 + (error > VAGUE))) * NODES, MOST_NODES))
             self.spacing = min(
                 ROW_SPACING * error, WIDEST_SPACING,
                 (self.guess.greatest_scale - self.guess.least_scale) / 8,
@@ -327,7 +327,7 @@ def posterior_quantiles(Scan scan not None, guesses, records, shares, z, deviate
             if isnan(guess.location):
                 continue
             scan.load(channel, details[channel].left_out[FLOOR], details[channel].left_out[LAPSE])
-            scan.neglect_tails(DIGITS)
+            scan.neglect_tails(DIGITS, 1)
             for j in range(9):
                 (<double *>guess)[j] /= 1 if j == 4 else scan.unit
             own_prior, step, posterior.resolution, built = not isnan(guess.lowest), NULL, 0, 0

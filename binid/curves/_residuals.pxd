@@ -2,6 +2,10 @@ from binid.curves._maximum cimport Fit
 from binid.curves._scan cimport Scan
 
 
+cdef enum:
+    # With more degrees of freedom than this, a curve is tested on coarser bins too.
+    MANY_BINS = 30
+
 # Pearson's statistic over some levels, and its degrees of freedom.
 cdef struct Pearson:
     double statistic, freedom
@@ -22,3 +26,4 @@ cdef bint is_refuted(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) n
 cdef bint is_uneven(Scan scan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
 cdef bint is_outlier(Scan scan, Py_ssize_t level) noexcept nogil
 cdef bint holds_a_step(Scan scan, int side, Py_ssize_t levels) noexcept nogil
+cdef bint refutes_controls(Scan scan) noexcept nogil

@@ -32,11 +32,13 @@ cdef struct Bin:
     double residual, variance, trials
 
 
-cdef inline Bin next_bin(Scan scan, Py_ssize_t *level, Py_ssize_t stop) noexcept nogil:
-    """The bin that starts at `level`, which moves past it."""
+cdef inline Bin next_bin(
+    Scan scan, Py_ssize_t *level, Py_ssize_t stop, double size
+) noexcept nogil:
+    """The bin of `size` trials or more that starts at `level`, which moves past it."""
     cdef Bin counts = Bin(0, 0, 0)
     cdef Py_ssize_t i = level[0]
-    while i < stop and counts.trials < BIN_TRIALS:
+    while i < stop and counts.trials < size:
         counts.residual += scan.residuals[i]
         counts.variance += scan.variances[i]
         counts.trials += scan.data.ones[i] + scan.data.zeros[i]
@@ -73,10 +75,16 @@ cdef int examine(Scan scan, Fit *fit, Check *check) except -1 nogil:
 
 cdef Pearson pearson(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) noexcept nogil:
     """For a range of levels, to which so many parameters were `fitted`."""
+    return binned_pearson(scan, start, stop, fitted, BIN_TRIALS)
+
+
+cdef inline Pearson binned_pearson(
+    Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted, double size
+) noexcept nogil:
     cdef double statistic = 0, means = 0, squares = 0, precision
     cdef Bin counts
     while start < stop:
-        counts = next_bin(scan, &start, stop)
+        counts = next_bin(scan, &start, stop, size)
         precision = 1 / (counts.variance + SOFT)
         statistic += counts.residual**2 * precision
         means += counts.variance * precision
@@ -86,31 +94,45 @@ cdef Pearson pearson(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) n
 
 
 cdef double surprise(Pearson test) noexcept nogil:
-    """The normal deviate of a chi-square, after Wilson and Hilferty; 0 for one below its mean."""
-    cdef double freedom = max(test.freedom, 1), variance = 2 / (9 * freedom)
-    if test.statistic <= freedom:
+    """The normal deviate of a chi-square, after Wilson and Hilferty; 0 for an ordinary one."""
+    cdef double freedom = max(test.freedom, 1), variance
+    if test.statistic <= freedom + sqrt(freedom):
         return 0
+    variance = 2 / (9 * freedom)
     return (cbrt(test.statistic / freedom) - 1 + variance) / sqrt(variance)
 
 
 cdef bint is_refuted(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) noexcept nogil:
     """Whether the residuals are too large for any curve of nearly the fitted shape."""
-    cdef Pearson test = pearson(scan, start, stop, fitted)
-    if surprise(test) < UNLIKELY:
-        return False
+    cdef double size = BIN_TRIALS
+    cdef Pearson test = binned_pearson(scan, start, stop, fitted, size)
+    # A broad misfit is lost among the many degrees of freedom of small bins.
+    while not (
+        surprise(test) > UNLIKELY and outlasts_tolerance(scan, start, stop, size, test.freedom)
+    ):
+        if not test.freedom > MANY_BINS:
+            return False
+        size = 4 * max(size, scan.data.trials / scan.data.count)
+        test = binned_pearson(scan, start, stop, fitted, size)
+    return True
+
+
+cdef bint outlasts_tolerance(
+    Scan scan, Py_ssize_t start, Py_ssize_t stop, double size, double freedom
+) noexcept nogil:
     cdef double shaped = 0, dispersed = 0, lagged = 0, spread = 0, last = 0, error, inflation
     cdef Bin counts
     while start < stop:
-        counts = next_bin(scan, &start, stop)
+        counts = next_bin(scan, &start, stop, size)
         inflation = 1 + TOLERATED_CORRELATION * (counts.trials - 1)
         error = counts.residual / sqrt(counts.variance * inflation + SOFT)
         shaped += error**2
         dispersed += error**2 * min(inflation / TOLERATED_DISPERSION, 1)
         lagged, spread, last = lagged + error * last, spread + (error * last) ** 2, error
     # Overdispersion gives neighbours signs that are unrelated.
-    if fabs(lagged) > SUSPECT * sqrt(spread) and surprise(Pearson(shaped, test.freedom)) > UNLIKELY:
+    if fabs(lagged) > SUSPECT * sqrt(spread) and surprise(Pearson(shaped, freedom)) > UNLIKELY:
         return True
-    return surprise(Pearson(dispersed, test.freedom)) > UNLIKELY
+    return surprise(Pearson(dispersed, freedom)) > UNLIKELY
 
 
 cdef inline double plateau_variance(Bin counts) noexcept nogil:
@@ -127,7 +149,7 @@ cdef bint is_uneven(Scan scan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     test.statistic = 0
     while start < stop:
         place = start
-        counts = next_bin(scan, &start, stop)
+        counts = next_bin(scan, &start, stop, BIN_TRIALS)
         place = (place + start) / 2 - middle
         test.statistic += counts.residual**2 / plateau_variance(counts)
         trend += place * counts.residual
@@ -137,7 +159,15 @@ cdef bint is_uneven(Scan scan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
 
 
 cdef bint is_outlier(Scan scan, Py_ssize_t level) noexcept nogil:
-    cdef Bin counts = next_bin(scan, &level, level + 1)
+    cdef Bin counts = next_bin(scan, &level, level + 1, BIN_TRIALS)
+    return counts.residual**2 > UNLIKELY**2 * plateau_variance(counts)
+
+
+cdef bint refutes_controls(Scan scan) noexcept nogil:
+    """Whether they are too far from the floor."""
+    cdef double floor = scan.data.rates[FLOOR], ones = scan.data.control_ones
+    cdef double trials = ones + scan.data.control_zeros
+    cdef Bin counts = Bin(ones - trials * floor, trials * floor * (1 - floor), trials)
     return counts.residual**2 > UNLIKELY**2 * plateau_variance(counts)
 
 

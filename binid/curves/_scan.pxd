@@ -46,7 +46,7 @@ cdef class Scan:
 
     cdef int load(self, Py_ssize_t channel, Py_ssize_t below=*, Py_ssize_t above=*) except -1 nogil
     cdef void set_rates(self, const double *rates) noexcept nogil
-    cdef void neglect_tails(self, int digits) noexcept nogil
+    cdef void neglect_tails(self, int digits, double covered) noexcept nogil
     cdef int spend(self, Py_ssize_t work) except -1 nogil
     cdef double flat_likelihood(self, double lowest, double highest) noexcept nogil
     cdef StepCurve best_step(self, double margin) noexcept nogil

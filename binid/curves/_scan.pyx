@@ -21,8 +21,9 @@ cdef enum:
     WORK_PER_CHECK = 1 << 20
     # The decimal digits by which a probability may differ from 1.
     MOST_DIGITS = 16
-    # A fit's log-likelihood is good to so many decimals.
-    FIT_DIGITS = 9
+    # A fit of up to so many trials neglects tails beyond so many digits. That moves it by 1e-10.
+    FIT_TRIALS = 10_000
+    FIT_DIGITS = 10
 
 DETAILS = np.dtype([
     ("statistic", "f4"), ("freedom", "f4"), ("correlation", "f4"), ("left_out", "u4", 2),
@@ -115,7 +116,7 @@ cdef class Scan:
             levels[i], ones[i], zeros[i] = levels[count - 1] if count else 0, 0, 0
         self.data.count, self.span = count, levels[count] - levels[0]
         self.all_ones, self.all_zeros, self.data.trials = all_ones, all_zeros, all_ones + all_zeros
-        self.neglect_tails(FIT_DIGITS)
+        self.neglect_tails(FIT_DIGITS, FIT_TRIALS)
         return self.spend(rows)
 
     cdef void set_rates(self, const double *rates) noexcept nogil:
@@ -125,9 +126,8 @@ cdef class Scan:
             self.data.far_below[0], self.data.far_below[1] = log1p(-floor), log(floor)
             self.data.far_above[0], self.data.far_above[1] = log(lapse), log1p(-lapse)
 
-    cdef void neglect_tails(self, int digits) noexcept nogil:
-        """Lets kernels skip the tails that add less than 10^−`digits` to a log-likelihood."""
-        cdef double covered = 1
+    cdef void neglect_tails(self, int digits, double covered) noexcept nogil:
+        """Lets kernels skip tails below 10^−`digits`, or less as the trials exceed `covered`."""
         while covered < self.data.trials and digits < MOST_DIGITS:
             covered, digits = 10 * covered, digits + 1
         self.data.certain[0], self.data.certain[1] = self.tails[digits, 0], self.tails[digits, 1]

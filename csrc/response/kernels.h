@@ -54,8 +54,9 @@ typedef struct {
 typedef struct {
     void (*sum)(const response_data *data, const response_line *line, int wanted,
                 response_sums *sums);
-    /* `sum` WITH_LIKELIHOOD; each level's ones less their mean, and their variance; and for each
-     * rate its score in standard errors, which says whether the counts may ask for another. */
+    /* The log-likelihood and the expected information; each level's ones less their mean, and their
+     * variance; and for each rate its score in standard errors, which says whether the counts may
+     * ask for another. */
     void (*examine)(const response_data *data, const response_line *line, response_sums *sums,
                     double *residuals, double *variances, double *doubts);
     /* Fills a row from likelihoods to the power `weight`, integrated over the `free` rates. */

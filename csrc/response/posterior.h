@@ -3,8 +3,10 @@
 
 /* A free rate has an exponential prior of this mean. */
 #define PRIOR_RATE 0.1
-/* Refinements of the free rates at one curve, at most. */
-enum { RATE_ROUNDS = 4 };
+/* The free rates of a curve are refined until its log-likelihood is off by about this, or so often.
+ */
+#define RATE_ERROR 0.05
+enum { RATE_ROUNDS = 6 };
 
 /* The log-likelihood of each lane's curve, with its gradient and curvature in that lane's rates. */
 typedef struct {
@@ -95,7 +97,10 @@ INLINE vdouble log_marginal(int link, const response_data *data, const posterior
             total += shape * vlog(growth) - decay * (growth - 1) - rate / PRIOR_RATE +
                      vlog(rate / vsqrt(shape));
             curves.rates[j] *= growth;
-            moved |= vbits(vabs(growth - 1) > 0.3);
+            /* The match errs at third order in the move, and two rates also pull on each other. */
+            vdouble move = vabs(growth - 1),
+                    coupling = vsplat(free == (1 << FLOOR | 1 << LAPSE) ? 0.1 : 0);
+            moved |= vbits(shape * move * move * (move + coupling) > RATE_ERROR);
         }
         if (!moved || round == RATE_ROUNDS) return total;
     }

@@ -120,9 +120,11 @@ INLINE void sum_as(int link, const response_data *data, const response_line *lin
     }
     int all = options.wanted == WITH_RATES;
     sums->log_likelihood = options.wanted == LINE_SUMS ? 0 : vsum(lanes.log_likelihood);
-    for (int k = 0; k < (all ? 4 : 2); k++) sums->score[k] = vsum(lanes.score[k]);
-    for (int k = 0; k < (all ? 10 : 3); k++)
-        sums->observed[k] = vsum(lanes.observed[k]), sums->expected[k] = vsum(lanes.expected[k]);
+    for (int k = 0; k < (all ? 10 : 3); k++) sums->expected[k] = vsum(lanes.expected[k]);
+    if (!examined) {
+        for (int k = 0; k < (all ? 4 : 2); k++) sums->score[k] = vsum(lanes.score[k]);
+        for (int k = 0; k < (all ? 10 : 3); k++) sums->observed[k] = vsum(lanes.observed[k]);
+    }
     for (int j = FLOOR; examined && j <= LAPSE; j++)
         doubts[j] = standard_doubt(lanes.doubt[j], sums->expected);
 }
