@@ -17,8 +17,6 @@ from binid.curves._counts import Pooling
 from binid.curves._curve_fit import CurveFit, scan_of
 from binid.curves._points import Points, as_points, by_label, channel_blocks
 
-__all__ = ["CurveFit", "fit_curve"]
-
 # The counts in one task: milliseconds of work, so that Python's share of it is small.
 _TASK = 2**17
 _MISFITS = np.array([CAUSES.get(code, "") for code in range(max(CAUSES) + 1)], object)
@@ -175,8 +173,9 @@ def fit_curve(
     as_choice("model", model, (*LINKS, "isotonic"))
     log, inverted = as_flag("log", log), as_flag("inverted", inverted)
     workers, progress = as_workers(workers), as_flag("progress", progress)
-    require_same_index(thresholds=thresholds, ones=ones, trials=trials, by=by)
     points, labels = as_points(thresholds, ones, trials, axis, log), None
+    if axis % points.ones.ndim == 0:  # else a pandas index labels the channels
+        require_same_index(thresholds=thresholds, ones=ones, trials=trials, by=by)
     if by is not None:
         points, labels = by_label(points, by)
     shape = points.ones.shape[1:]

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from binid._core.checks import as_flag, as_floats, as_real, common_shape, require_same_index, split_mask
+from binid._core.checks import (
+    as_flag,
+    as_floats,
+    as_real,
+    common_shape,
+    require_same_index,
+    split_mask,
+)
 from binid._core.counts import check_counts
 from binid._core.results import Estimate
 from binid._core.status import Status

@@ -72,11 +72,15 @@ def test_a_large_scan_is_not_copied_as_doubles():
 
 def test_a_long_table_by_label():
     ones = np.ma.MaskedArray(counts(3), np.arange(25)[:, None] < [0, 4, 0])
-    long = pd.DataFrame(ones, LEVELS, ["a", "b", "c"]).stack().dropna().sample(frac=1, random_state=0)
+    long = (
+        pd.DataFrame(ones, LEVELS, ["a", "b", "c"]).stack().dropna().sample(frac=1, random_state=0)
+    )
     fit = fit_curve(long.index.get_level_values(0), long, 50, by=long.index.get_level_values(1))
     fit = pickle.loads(pickle.dumps(fit))
     assert (list(table(fit).label), fit.channel(1).labels) == (["a", "b", "c"], "b")
-    pd.testing.assert_frame_equal(table(fit).drop(columns="label"), table(fit_curve(LEVELS, ones, 50)))
+    pd.testing.assert_frame_equal(
+        table(fit).drop(columns="label"), table(fit_curve(LEVELS, ones, 50))
+    )
 
 
 @pytest.mark.parametrize("model", ["gumbel", "isotonic"])
