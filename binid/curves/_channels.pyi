@@ -6,5 +6,5 @@ CAUSES: dict[int, str]
 REPORTED: tuple[str, ...]
 
 def fit_channels(
-    scan: Scan, repeats: FloatArray, screen: bool
+    scan: Scan, extras: FloatArray, screen: bool
 ) -> tuple[IntArray, FloatArray, RealArray]: ...

@@ -46,6 +46,9 @@ cdef double REFUTING_GAIN = 20, REFUTING_SHIFT = 0.15
 cdef double DISPERSED = 1.04
 # A rise must gain ln(trials) − 1 in deviance on a flat line, and this at least: p = 0.06.
 cdef double LEAST_RISE = 2.4
+# Doubling a share of all hits moves the location by so many deviations, times that share. A bias
+# below this share of the standard error takes less than 1% from an interval's coverage.
+cdef double DOUBLING_SHIFT = 2, NEGLIGIBLE_BIAS = 0.25
 # A location so many spans from the middle of the levels rests on the model alone.
 cdef double FURTHEST = 10
 
@@ -71,6 +74,11 @@ REPORTED = (
     "location", "scale", "location_stderr", "scale_stderr", "gap_low", "gap_high", "floor", "lapse",
     "log_likelihood", "dispersion",
 )
+
+# What adding up a channel's counts hid: the scatter within levels, and the share of clipped ones.
+cdef struct Extras:
+    Pearson repeats
+    double clipped
 
 # A curve for the levels that remain when so many are left out at each end.
 cdef struct Verdict:
@@ -389,12 +397,18 @@ cdef int report_step(Scan scan, Report *report) noexcept nogil:
     return SEPARATED
 
 
-cdef int report_curve(Scan scan, const Fit *fit, Report *report, Details *details) noexcept nogil:
+cdef int report_curve(
+    Scan scan, const Fit *fit, double clipped, Report *report, Details *details
+) noexcept nogil:
     cdef double[3] matrix
     line_information(fit, matrix)
     cdef double scale = 1 / fit.line.slope, shift = -fit.line.height * scale
     cdef double lever = shift - matrix[1] / matrix[0], variance = 1 / slope_information(matrix)
     cdef double error = sqrt(1 / matrix[0] + lever * lever * variance)
+    # Hits that are doubled on the plateau may be so on the rise too, where it cannot be seen.
+    cdef double bias = DOUBLING_SHIFT * clipped * scan.deviation / error
+    if bias > NEGLIGIBLE_BIAS:
+        report.dispersion += bias * bias
     report.location = scan.unit * (fit.line.pivot + shift)
     report.scale = scan.unit * scale
     report.location_stderr = report.scale * error * sqrt(report.dispersion)
@@ -405,8 +419,7 @@ cdef int report_curve(Scan scan, const Fit *fit, Report *report, Details *detail
     return 0 if fit.converged else UNFINISHED
 
 
-cdef int fit_channel(Scan scan, Pearson repeats, Report *report, Details *details) except -1 nogil:
-    """The status. `repeats` is the scatter among the counts that were added up at each level."""
+cdef int fit_channel(Scan scan, Extras extra, Report *report, Details *details) except -1 nogil:
     cdef Verdict verdict
     cdef Fit *fit = &verdict.fit
     verdict.left_out[FLOOR] = verdict.left_out[LAPSE] = 0
@@ -417,7 +430,7 @@ cdef int fit_channel(Scan scan, Pearson repeats, Report *report, Details *detail
     cdef Pearson test = verdict.check.rise
     if verdict.cause:
         test = pearson(scan, 0, scan.data.count, 2)
-    test = Pearson(test.statistic + repeats.statistic, test.freedom + repeats.freedom)
+    test = Pearson(test.statistic + extra.repeats.statistic, test.freedom + extra.repeats.freedom)
     # Single bits cannot vary more than their probability lets them.
     report.dispersion = min(dispersion_of(test), scan.data.trials / scan.data.count)
     details.statistic, details.freedom = test.statistic, test.freedom
@@ -430,7 +443,7 @@ cdef int fit_channel(Scan scan, Pearson repeats, Report *report, Details *detail
     details.free, details.cause = fit.free, verdict.cause
     scan.set_rates(fit.rates)
     cdef int status = report_step(scan, report) if fit.status else report_curve(
-        scan, fit, report, details
+        scan, fit, extra.clipped, report, details
     )
     if verdict.cause:
         return status | MISFIT
@@ -461,10 +474,10 @@ cdef int screen_channel(Scan scan, double *room, Report *report, Details *detail
     return fit.status | (MISFIT if details.cause else 0)
 
 
-def fit_channels(Scan scan not None, repeats, bint screen):
+def fit_channels(Scan scan not None, extras, bint screen):
     """Each channel's status, its row of `REPORTED`, and its `DETAILS`; to `screen`, only its gap.
 
-    `repeats` has two rows: Pearson's statistic within the levels, and its degrees of freedom.
+    `extras` has a row for each field of `Extras`.
     """
     cdef cnp.ndarray statuses = np.empty(scan.channels, np.int64)
     cdef cnp.ndarray reports = np.empty((scan.channels, len(REPORTED)))
@@ -474,11 +487,13 @@ def fit_channels(Scan scan not None, repeats, bint screen):
     cdef Report *report = <Report *>doubles(reports)
     cdef Details *details = <Details *>cnp.PyArray_DATA(records)
     cdef double *pools = doubles(room)
-    cdef Matrix within = Matrix(repeats)
+    cdef Matrix rows = Matrix(extras)
+    cdef Extras extra
     cdef Py_ssize_t channel
     with nogil:
         for channel in range(scan.channels):
             scan.load(channel)
+            extra = Extras(Pearson(rows.at(0, channel), rows.at(1, channel)), rows.at(2, channel))
             report[channel] = Report(
                 NAN, NAN, NAN, NAN, NAN, NAN, scan.given[FLOOR], scan.given[LAPSE], NAN, NAN
             )
@@ -487,8 +502,7 @@ def fit_channels(Scan scan not None, repeats, bint screen):
             elif screen:
                 status[channel] = screen_channel(scan, pools, report + channel, details + channel)
             else:
-                status[channel] = fit_channel(
-                    scan, Pearson(within.at(0, channel), within.at(1, channel)), report + channel,
-                    details + channel,
-                )
+                status[channel] = fit_channel(scan, extra, report + channel, details + channel)
+            if extra.clipped:
+                status[channel] |= PARTIAL
     return statuses, reports, records

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from binid._core.ranges import tiles
-from binid._core.types import BoolArray, FloatArray, IntArray, RealArray
+from binid._core.types import FloatArray, IntArray, RealArray
 from binid.curves._points import Points
 from binid.curves._residuals import SOFTENING
 
@@ -17,10 +17,9 @@ class Totals(NamedTuple):
     thresholds: FloatArray
     trials: RealArray
     ones: RealArray
-    # Whether any count exceeded its trials.
-    clipped: BoolArray
-    # Two rows: Pearson's statistic among the counts that share a level, and its degrees of freedom.
-    repeats: FloatArray
+    # Three rows: Pearson's statistic among the counts that share a level, its degrees of freedom,
+    # and the share of all ones that was clipped.
+    extras: FloatArray
 
 
 def _rank(thresholds: RealArray) -> tuple[FloatArray, IntArray | None]:
@@ -57,7 +56,7 @@ def _sum(counts: RealArray, rows: IntArray | None, levels: int, dtype: np.dtype)
 def _scatter(
     ones: RealArray, trials: RealArray, rows: IntArray, all_ones: RealArray, all_trials: RealArray
 ) -> FloatArray:
-    """`Totals.repeats`, which shows overdispersion where the levels are too few to."""
+    """The first two `extras`, which show overdispersion where the levels are too few to."""
     pooled = np.maximum(np.take_along_axis(all_trials.T, rows, 0), 1.0, dtype=np.float64)
     rates = np.take_along_axis(all_ones.T, rows, 0) / pooled
     variances = trials * rates * (1 - rates)
@@ -84,15 +83,16 @@ class Pooling:
         """Raises for a count that cannot be one."""
         length, shared = len(points.ones), points.thresholds.ndim == 1
         ones, trials = points.ones.reshape(length, -1), points.trials.reshape(length, -1)
-        clipped, repeats = np.zeros(ones.shape[1], bool), np.zeros((2, ones.shape[1]))
+        extras = np.zeros((3, ones.shape[1]))
         if ones.dtype.kind == "f" or ones.min() < 0:
             points.check()
         if points.mask is not None:
             mask = points.mask.reshape(length, -1)
             ones, trials = np.where(mask, 0, ones), np.where(mask, 0, trials)
-        if ones.max() > trials.min() and (clipped := np.any(ones > trials, axis=0)).any():
+        if ones.max() > trials.min() and (over := np.any(ones > trials, axis=0)).any():
             points.check()
-            ones = np.minimum(ones, trials)
+            counted, ones = ones[:, over].astype(np.float64), np.minimum(ones, trials)
+            extras[2, over] = np.sum(counted - ones[:, over], axis=0) / counted.sum(axis=0)
         if shared:
             levels, rows = self.levels, self.rows
         else:
@@ -100,9 +100,9 @@ class Pooling:
             levels, trials = levels.T, np.broadcast_to(trials, ones.shape)
         all_ones, all_trials = (_sum(x, rows, levels.shape[-1], self.dtype) for x in (ones, trials))
         if rows is not None and self.most > 1 and rows.max(axis=0).min() < length - 1:
-            repeats = _scatter(ones, trials, rows, all_ones, all_trials)
+            extras[:2] = _scatter(ones, trials, rows, all_ones, all_trials)
         if self.inverted:
             np.subtract(all_trials, all_ones, out=all_ones)
         if shared and points.trials.ndim == 1 and points.mask is None:
             all_trials = all_trials[0]
-        return Totals(levels, all_trials, all_ones, clipped, repeats)
+        return Totals(levels, all_trials, all_ones, extras)

@@ -64,7 +64,7 @@ class CurveFit(Result):
     log_likelihood
         Of the single bits at the levels that were fitted, so without binomial coefficients.
     dispersion
-        The factor by which the counts vary more than binomial ones; 1 unless `p_value` < 0.15.
+        The factor on binomial variances; 1 unless `p_value` < 0.15 or many hits were clipped.
     model, log
         As given.
     labels

@@ -39,12 +39,11 @@ def _fit_block(
 ) -> _Arrays | None:
     """The fits of these channels, in `out` if that is given; or None for a bad count."""
     try:
-        thresholds, trials, ones, clipped, repeats = pooling.totals(points)
+        thresholds, trials, ones, extras = pooling.totals(points)
     except ValueError:
         return None
     scan = scan_of(thresholds.T, ones.T, trials.T, floor, lapse, model, log)
-    status, reports, details = fit_channels(scan, repeats, model == "isotonic")
-    status[clipped] |= int(Status.PARTIAL)
+    status, reports, details = fit_channels(scan, extras, model == "isotonic")
     if log:
         with np.errstate(over="ignore", invalid="ignore"):
             for name in "location", "gap_low", "gap_high":

@@ -8,7 +8,7 @@ that bends, or that narrows as the scale shrinks.
 cimport cython
 cimport numpy as cnp
 from libc.math cimport (
-    INFINITY, NAN, ceil, cosh, erfc, exp, fabs, isfinite, isnan, log, sinh, sqrt,
+    INFINITY, NAN, ceil, cosh, erfc, exp, fabs, hypot, isfinite, isnan, log, sinh, sqrt,
 )
 
 from binid._core.matrix cimport Matrix
@@ -41,6 +41,12 @@ cdef double DEPTH = 4.5
 cdef double SMOOTHING = 2.6
 # With a greater deviation of ln scale the posterior is far from normal, and rows get more nodes.
 cdef double VAGUE = 0.12
+# The default prior of ln scale falls off below this share of the fitted scale, where a floor or a
+# lapse may leave the likelihood flat.
+cdef double FINEST = 1.0 / 8
+# It also falls off above so many deviations of the informative levels, which say little about wider
+# curves. Less shortens the intervals of adaptive logs, and lets their upper ends miss more often.
+cdef double WIDEST = 8
 
 # A row of `posterior_quantiles`' guesses: roughly where the posterior lies, and its prior's range.
 cdef struct Guess:
@@ -56,8 +62,8 @@ cdef class Posterior:
     cdef Scan scan
     cdef Guess guess
     cdef int free
-    # The likelihood's power; and the scale below which the prior is flat in the scale itself.
-    cdef double weight, resolution
+    # The likelihood's power; and the scales below and above which the prior of ln scale falls off.
+    cdef double weight, resolution, reach
     cdef object buffers
     cdef double *locations
     cdef double *masses
@@ -127,7 +133,8 @@ cdef class Posterior:
             - max(log_scale - self.spacing / 2, self.guess.least_scale)
         )
         self.log_scales[index] = log_scale
-        self.log_units[index] = row.log_top + log(inside * scale / (scale + self.resolution))
+        cdef double prior = scale / (scale + self.resolution) / hypot(1, scale / self.reach)
+        self.log_units[index] = row.log_top + log(inside * prior)
         self.log_totals[index] = self.log_units[index] + log(row.total)
         self.log_top = max(self.log_top, self.log_totals[index])
         return 0
@@ -256,11 +263,17 @@ cdef void set_default_prior(Scan scan, Posterior posterior, const StepCurve *ste
     """Any location near the levels, and any scale up to their span; or as far as the fit lies."""
     cdef Guess *guess = &posterior.guess
     cdef double gap, margin
-    posterior.resolution = scan.span if step else guess.scale / 8
     if step:
+        posterior.resolution = scan.span
         gap = step.high - step.low
         gap = gap if isfinite(gap) else scan.span / scan.data.count
         guess[0] = Guess(guess.location, gap / 4, gap / 4, gap / 4, 0, 0, 0, 0, 0)
+    else:
+        posterior.resolution = FINEST * guess.scale
+        # This ratio of errors is the deviation of the informative levels, in scales.
+        posterior.reach = WIDEST * guess.scale * guess.location_error / guess.scale_error * sqrt(
+            max(1 - guess.correlation**2, 1e-6)
+        )
     margin = max(scan.span, 10 * guess.location_error)
     guess.lowest = min(scan.data.levels[0], guess.location) - margin
     guess.highest = max(scan.data.levels[0] + scan.span, guess.location) + margin
@@ -331,6 +344,7 @@ def posterior_quantiles(Scan scan not None, guesses, records, shares, z, deviate
             for j in range(9):
                 (<double *>guess)[j] /= 1 if j == 4 else scan.unit
             own_prior, step, posterior.resolution, built = not isnan(guess.lowest), NULL, 0, 0
+            posterior.reach = INFINITY
             if isnan(guess.scale):
                 jump, step = scan.best_step(0), &jump
             if not own_prior:

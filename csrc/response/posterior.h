@@ -31,7 +31,7 @@ INLINE void add_counts(outcome one, outcome zero, double ones, double zeros, int
     if (zeros) curves->log_likelihood += zeros * log_probability(zero);
 }
 
-/* `locations` rise. Levels that are settled for all of them count as one, on either side. */
+/* Levels that are settled for the whole row, whose locations rise, count as one on either side. */
 INLINE void sum_curves(int link, const response_data *data, const posterior_row *row,
                        vdouble locations, int dilute, int free, curve_lanes *curves)
 {
@@ -42,8 +42,8 @@ INLINE void sum_curves(int link, const response_data *data, const posterior_row 
         curves->score[j] = curves->information[j] = vsplat(0);
     }
     curves->log_likelihood = vsplat(0);
-    double start = locations[0] + data->certain[0] / row->slope;
-    double end = locations[WIDTH - 1] + data->certain[1] / row->slope;
+    double start = row->locations[0] + data->certain[0] / row->slope;
+    double end = row->locations[row->count - 1] + data->certain[1] / row->slope;
     double ones[2] = {0}, zeros[2] = {0};
     if (free & 1 << FLOOR) ones[0] = data->control_ones, zeros[0] = data->control_zeros;
     link_batch batch;
@@ -83,10 +83,12 @@ INLINE vdouble log_marginal(int link, const response_data *data, const posterior
         curves.rates[j] =
             vsplat(data->rates[j] + (free >> j & 1) * (1 - data->rates[!j] - data->rates[j]) /
                                         (weight * data->trials / 2 + 1 / PRIOR_RATE));
-    for (int round = 1;; round++) {
+    vdouble result = {0};
+    vmask open = ~(vmask){0}; /* each lane stops by itself, so the width of a vector is moot */
+    for (int round = 0; round < RATE_ROUNDS && vbits(open); round++) {
         sum_curves(link, data, row, locations, 1, free, &curves);
         vdouble total = weight * curves.log_likelihood;
-        int moved = 0;
+        vmask moved = {0};
         for (int j = FLOOR; j <= LAPSE; j++) {
             if (!(free >> j & 1)) continue;
             vdouble rate = curves.rates[j],
@@ -100,10 +102,12 @@ INLINE vdouble log_marginal(int link, const response_data *data, const posterior
             /* The match errs at third order in the move, and two rates also pull on each other. */
             vdouble move = vabs(growth - 1),
                     coupling = vsplat(free == (1 << FLOOR | 1 << LAPSE) ? 0.1 : 0);
-            moved |= vbits(shape * move * move * (move + coupling) > RATE_ERROR);
+            moved |= shape * move * move * (move + coupling) > RATE_ERROR;
         }
-        if (!moved || round == RATE_ROUNDS) return total;
+        result = vselect(open, total, result);
+        open &= moved;
     }
+    return result;
 }
 
 INLINE vdouble log_posterior(int link, const response_data *data, const posterior_row *row,

@@ -131,6 +131,16 @@ def test_faults_beside_the_rise_do_not_move_it(fault, status):
     assert np.sqrt(np.nanmean((fit.scale / scale - 1) ** 2)) < 0.08
 
 
+@pytest.mark.parametrize("share", [0.02, 0.05])
+def test_intervals_allow_for_double_hits_on_the_rise(share):
+    rng = np.random.default_rng(0)
+    location = rng.uniform(20, 30, 600)
+    ones = rng.binomial(100, special.ndtr((X - location) / 2))
+    fit = fit_curve(LEVELS, ones + rng.binomial(ones, share), 100)
+    assert np.mean(fit.status == Status.PARTIAL) > 0.98
+    assert covers(fit.quantile(0.5), location) > 0.9
+
+
 SHAPES = {
     "two steps": lambda x: (special.ndtr(2 * x + 4) + special.ndtr(2 * x - 4)) / 2,
     "a small second step": lambda x: 0.8 * special.ndtr(2 * x + 6) + 0.2 * special.ndtr(2 * x - 6),
