@@ -173,6 +173,8 @@ cdef int fit_rates(Scan scan, int free, const Fit *known, Fit *fit) except -1 no
         maximise_rates(scan, fit)
         if fit.status == 0 and evidence(fit) > SURE and not beats(known, fit, 0):
             return 0
+        if fit.status == SEPARATED and beats(fit, known, 4 * SURE * SURE):
+            return 0  # every scale has been tried against that step
     if has_curve(known):
         other.free = free
         for rate in range(2):
@@ -253,6 +255,16 @@ cdef int leave_out_plateaus(Scan scan, Verdict *verdict, Fit *plain) except -1 n
     return refit(scan, verdict, plain)
 
 
+cdef inline bint is_doubtful(Scan scan, const Check *check, int rate) noexcept nogil:
+    """Whether a greater rate may gain enough.
+
+    On a bare plateau the score is far from normal: one ordinary hit at the foot of the rise gives
+    several standard errors, and a stray one dozens.
+    """
+    cdef bint bare = 10 * plateau(scan, check, rate) > scan.data.count and not scan.given[rate]
+    return check.doubts[rate] > (2 * DOUBT if bare else DOUBT)
+
+
 cdef bint is_forced(Scan scan, int rate) noexcept nogil:
     """Whether a rate is fitted whatever it gains."""
     return scan.open & only(rate) and (
@@ -328,7 +340,7 @@ cdef bint refutes_given_rates(Scan scan, Verdict *verdict) except -1 nogil:
             start = outermost(scan, side, levels)
             if is_refuted(scan, start, start + levels, 0):
                 return True
-            if verdict.check.doubts[side] > DOUBT or (
+            if is_doubtful(scan, &verdict.check, side) or (
                 scan.given[side] and verdict.check.doubts[side] < -DOUBT
             ):
                 doubted |= only(side)
@@ -357,7 +369,7 @@ cdef int judge(Scan scan, Verdict *verdict) except -1 nogil:
         examine(scan, fit, check)
         doubted = surprise(check.rise) > SCATTERED
         for rate in range(2):
-            if is_forced(scan, rate) or scan.open & only(rate) and check.doubts[rate] > DOUBT:
+            if is_forced(scan, rate) or scan.open & only(rate) and is_doubtful(scan, check, rate):
                 doubted = True
     if doubted and scan.open:
         refine(scan, verdict)
