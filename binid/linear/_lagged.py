@@ -159,10 +159,8 @@ class Lagged:
         return self._regressors.samples, self._regressors.dim
 
     def __repr__(self) -> str:
-        return (
-            f"Lagged({self.shape[0]} samples, taps={self.taps}, delay={self.delay},"
-            f" poles={self.poles})"
-        )
+        taps, delay = reprlib.repr(self.taps), reprlib.repr(self.delay)
+        return f"Lagged({self.shape[0]} samples, taps={taps}, delay={delay}, poles={self.poles})"
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> RealArray:
         """The matrix itself, for other libraries, with zeros before the record."""

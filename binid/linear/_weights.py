@@ -135,7 +135,7 @@ class Weights(Result):
         X
             An (n, dim) array, or a `Lagged` with the lags that were fitted.
         """
-        regressors, lags = as_regressors(X), lags_of(X)
+        regressors, lags = X._regressors if isinstance(X, Lagged) else as_regressors(X), lags_of(X)
         fitted = {name: getattr(self, name) for name in lags}
         if regressors.dim != len(self.coef):
             raise ValueError(f"X must have {len(self.coef)} columns; got {regressors.dim}")

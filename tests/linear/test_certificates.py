@@ -100,3 +100,12 @@ def test_a_wild_target_does_not_fill_a_box():
     x, y = np.ones(9), np.r_[1e36, np.zeros(8)]
     fit = minimize_risk(x, y, constraint=Box(0, 1))
     assert fit.contains(x, y, [[0], [0.999], [1]]).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute", Huber(1)], ids=str)
+def test_a_fit_proves_nothing_of_other_data(loss):
+    x, y = np.arange(1.0, 52), np.random.default_rng(0).normal(size=51)
+    fit = minimize_risk(x, y, loss=loss)
+    for other in 9 * x, y / 100, y[::-1]:
+        with pytest.raises(ValueError, match="data that was fitted"):
+            fit.contains(x, other, [9])

@@ -153,3 +153,17 @@ def test_steps_across_a_ball_do_not_go_round_in_circles():
     fit = minimize_risk([4, 2], [50_000, 0], loss=Pinball(0.001), constraint=Ball(300))
     assert fit.ok
     assert fit.risk == pytest.approx(25, rel=1e-11)
+
+
+@pytest.mark.parametrize("fill", [-1e20, 9.97e36])
+@pytest.mark.parametrize("n", [15, 201, 5001])
+@pytest.mark.parametrize("loss", ["absolute", Pinball(0.7), Huber(2), Huber(1e-3)], ids=str)
+@pytest.mark.parametrize("constraint", [None, Ball(1), Box(1, 2)], ids=str)
+def test_fill_values_among_nothing_but_zeros(constraint, loss, n, fill):
+    x, wild = np.random.default_rng(n).normal(size=n), np.arange(n) % 15 == 0
+    fit, mild = (
+        minimize_risk(x, wild * size, loss=loss, constraint=constraint, intercept=True)
+        for size in (fill, np.sign(fill) * 100)
+    )
+    assert fit.ok
+    assert_allclose([*fit.coef, fit.intercept], [*mild.coef, mild.intercept], rtol=0, atol=1e-9)

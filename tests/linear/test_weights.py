@@ -45,6 +45,7 @@ def test_predict():
     y = scipy.signal.lfilter([0, 2, -1], 1, U) + 5
     fit = minimize_risk(Lagged(U, 2, delay=1), y, intercept=True)
     assert_allclose(fit.predict(Lagged(U, 2, delay=1)), y)
+    assert_allclose(fit.predict(Lagged(U[:2], 2, delay=1)), y[:2])
     assert_allclose(fit.predict([[1, 1]]), [6])
     with pytest.raises(ValueError, match="lags that were fitted"):
         fit.predict(Lagged(U, 2))

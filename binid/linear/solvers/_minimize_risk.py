@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +25,7 @@ from binid.linear._losses import (
     plain_loss,
     slope_range,
 )
+from binid.linear._rows import Rows
 from binid.linear._weights import Weights, lags_of
 from binid.linear.solvers._certificate import certify
 from binid.linear.solvers._constraints import Constraint, as_region
@@ -32,13 +34,15 @@ from binid.linear.solvers._huber import fit_huber
 from binid.linear.solvers._least_squares import least_squares
 from binid.linear.solvers._problem import Problem
 from binid.linear.solvers._quantile import fit_quantile
-from binid.linear.solvers._task import WILD, Solution, Task, typical_size
+from binid.linear.solvers._task import STALL, WILD, Solution, Task, typical_size
 from binid.linear.solvers._truncated import fit_truncated
 
 # The solvers hold a few dim × dim matrices.
 MOST_WEIGHTS = 10_000
 # A start this many times the size of the solution costs it too many digits.
 _FAR = 100
+# Data on which the fit's risk differs by this share, beyond rounding, are not those it came from.
+_SAME_RISK = 1e-6
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -112,29 +116,42 @@ class RiskMinimum(Weights):
         if not self.fitted_intercept:
             members &= levels == 0
         room = self.deficiency - self.gap
-        members &= mean_losses(data, candidates, self.loss) <= self.risk + room + 2 * self.rounding
+        fitted = np.append(self.coef, self.intercept)[: data.X.dim]
+        risks = mean_losses(data, np.vstack([candidates, fitted]), self.loss)
+        same = math.isclose(risks[-1], self.risk, rel_tol=_SAME_RISK, abs_tol=4 * self.rounding)
+        if not same and math.isfinite(self.gap):
+            raise ValueError(
+                f"X and y must be the data that was fitted, where coef has a risk of {self.risk};"
+                f" got a risk of {risks[-1]}"
+            )
+        members &= risks[:-1] <= self.risk + room + 2 * self.rounding
         if members.any() and self.risk:
-            members[members] = self._pass_row_by_row(data, candidates[members], room)
+            members[members] = self._pass_row_by_row(data, fitted, candidates[members], room)
         return members if coef.ndim == 2 else bool(members[0])
 
-    def _pass_row_by_row(self, data: Dataset, candidates: FloatArray, room: float) -> Bools:
+    def _pass_row_by_row(
+        self, data: Dataset, fitted: FloatArray, candidates: FloatArray, room: float
+    ) -> Bools:
         """Whether the risks exceed the fit's by at most `room`, where their sums cannot tell."""
-        fitted, picks = np.append(self.coef, self.intercept)[: data.X.dim], data.picks()
+        picks = data.picks()
         predictions = data.X.take(picks) @ fitted
         sizes = (loss_values(self.loss, r) for r in (predictions, data.y[picks] - predictions))
         tame = WILD * min(map(typical_size, sizes))
         if self.risk <= tame:
             return True
-        excess = np.zeros(len(candidates))
-        for rows in data:
-            residuals = rows.residuals(fitted)
-            for index, move in enumerate(candidates - fitted):
-                excess[index] += loss_changes(self.loss, residuals, rows.times(move)).sum()
+        excess = _excess(data, self.loss, fitted, candidates) / data.count
         rounding = self._noise + self.rounding * tame / self.risk
-        return (
-            excess / data.count
-            <= (room if self.has(Status.UNFINISHED) else max(room, 0)) + 2 * rounding
-        )
+        return excess <= (room if self.has(Status.UNFINISHED) else max(room, 0)) + 2 * rounding
+
+
+def _excess(blocks: Iterable[Rows], loss: Loss, coef: FloatArray, others: FloatArray) -> FloatArray:
+    """The total loss of each of `others` less that of `coef`, which no wild y swamps."""
+    excess = np.zeros(len(others))
+    for rows in blocks:
+        residuals = rows.residuals(coef)
+        for index, move in enumerate(others - coef):
+            excess[index] += loss_changes(loss, residuals, rows.times(move)).sum()
+    return excess
 
 
 def minimize_risk(
@@ -187,7 +204,8 @@ def minimize_risk(
     # Bad numbers show in the first sums and get their own message there.
     with np.errstate(all="ignore"):
         problem = Problem(data, region.free)
-        task = Task(problem, find_whitening(problem), region, deficiency)
+        unit = plain.k if isinstance(plain := plain_loss(loss), Huber) else math.inf
+        task = Task(problem, find_whitening(problem), region, deficiency, unit)
         solution = _solve(task, loss)
     coef, risk = problem.restore(solution.coef), solution.risk
     if risk is None or problem.centred:
@@ -245,7 +263,20 @@ def _solve(task: Task, loss: Loss) -> Solution:
         solution.coef
     ) and far > EPS * task.level:
         start, solution = solution.coef, _solve_from(task, solution.coef, loss)
+    if slope_range(loss) and task.rounding(solution.coef) < STALL * EPS * task.level:
+        return _solve_without_scale(task, solution, loss)
     return solution
+
+
+def _solve_without_scale(task: Task, rough: Solution, loss: Loss) -> Solution:
+    """Each y is zero or wild. So the constraint sets the size of the weights, or they are zero."""
+    held = np.where(task.region.free, 0.0, rough.coef)
+    unit = task.rounding(held) / EPS
+    found = _solve_from(dataclasses.replace(task, unit=unit), held, loss) if unit else rough
+    origin = task.region.project(np.zeros((1, len(held))))
+    if _excess((rows for _, rows in task.problem), loss, found.coef, origin)[0] <= 0:
+        found.coef = origin[0]
+    return found
 
 
 def _solve_from(task: Task, start: FloatArray, loss: Loss) -> Solution:

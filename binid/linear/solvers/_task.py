@@ -36,6 +36,8 @@ class Task:
     whitening: Whitening
     region: Region
     deficiency: float
+    # A size of residual that is known to matter, such as Huber's k.
+    unit: float = math.inf
 
     @property
     def tolerance(self) -> float:
@@ -47,7 +49,7 @@ class Task:
         """The typical size of a y that is neither zero nor wild, even if most are one of those."""
         targets = (rows.y[rows.y != 0] for _, rows in self.problem)
         sizes = [min(typical_size(y), WILD * abs(y).min()) for y in targets if len(y)]
-        return min(sizes, default=math.inf)
+        return min([WILD * self.unit, *sizes])
 
     def tame(self, size: float, coef: FloatArray) -> float:
         """The `size` of a residual, unless it dwarfs both the predictions and the `level` of y."""
