@@ -15,6 +15,14 @@ from binid._stats.factors import EPS, cholesky, qr_triangle, solve_upper
 GRAM_CONDITION = 1e6
 # Squares and products of numbers between these sizes neither overflow nor vanish.
 SMALLEST, LARGEST = 1e-120, 1e120
+# NumPy's tolerance for the rank grows with the rows. This cap keeps repeated rows from lowering it.
+_LOOSEST_RANK = 5e-11
+# XᵀX shows the rank if no eigenvalue lies between these shares of the largest.
+_VANISHING, _LARGE = 1e-12, 1e-6
+# A weight is free if more than this share of its axis lies outside the span of the rows.
+_UNSEEN = 1e-12
+# How much longer in scaled units, and how much less exact, the shortest weights may be.
+_SHORTEST_SIZE, _SHORTEST_ERROR = 100, 1e3
 
 
 class Whitening:
@@ -72,15 +80,13 @@ class _Spectral(Whitening):
         condition = values.max(initial=0) / values.min(initial=np.inf) or 1.0
         super().__init__(values[:, None] * axes * scales, norms, condition, EPS * condition**power)
         self.inverse = axes.T / values / scales[:, None]
-        self.free = np.square(axes).sum(axis=0) < 1 - 1e-12
+        self.free = np.square(axes).sum(axis=0) < 1 - _UNSEEN
         # Prefer the shortest weights, as a pseudo-inverse does, unless wild scales spoil them.
         basis = np.linalg.qr(self.factor.T).Q
         shortest = basis @ (basis.T @ self.inverse)
-        if np.linalg.norm(shortest.T * scales) <= 100 * np.linalg.norm(
-            self.inverse.T * scales
-        ) and (
-            np.allclose(self.factor @ shortest, np.eye(self.rank), rtol=0, atol=1e3 * self.error)
-        ):
+        size, usual = (np.linalg.norm(inverse.T * scales) for inverse in (shortest, self.inverse))
+        error = abs(self.factor @ shortest - np.eye(self.rank)).max(initial=0)
+        if size <= _SHORTEST_SIZE * usual and error <= _SHORTEST_ERROR * self.error:
             self.inverse = shortest
 
     def whiten(self, sums: FloatArray) -> FloatArray:
@@ -135,13 +141,14 @@ def find_whitening(X: TallMatrix, condition: float = GRAM_CONDITION) -> Whitenin
     """By Cholesky's factor of XᵀX up to that `condition` number of X, and by QR beyond."""
     gram = X.gram()
     norms = np.sqrt(gram.diagonal())
-    # NumPy's rule for the rank, capped so that repeating the rows cannot lower it.
-    tolerance = min(EPS * max(X.count, X.dim, 8), 5e-11)
+    tolerance = min(EPS * max(X.count, X.dim, 8), _LOOSEST_RANK)
     if all(SMALLEST < norm < LARGEST for norm in norms.tolist()):
         scales = shared_scales(norms, X.edges)
-        gram /= scales * scales[:, None]
+        gram /= scales
+        gram /= scales[:, None]
         if found := cholesky(gram, condition):
-            return Whitening(found[0] * scales, norms, found[1], EPS * found[1] ** 2)
+            factor = np.multiply(found[0], scales, out=found[0])
+            return Whitening(factor, norms, found[1], EPS * found[1] ** 2)
         if whitening := _by_clear_rank(X, gram, norms, scales, tolerance):
             return whitening
     else:
@@ -163,8 +170,8 @@ def _by_clear_rank(
     if X.count < 8 * X.dim or X.dim < 32:
         return None
     values, vectors = np.linalg.eigh(gram)
-    kept = values > 1e-6 * values[-1]
-    if (values[~kept] > 1e-12 * values[-1]).any():
+    kept = values > _LARGE * values[-1]
+    if (values[~kept] > _VANISHING * values[-1]).any():
         return None
     # A random blend of the dropped directions is at least about as long under X as any of them.
     probes = vectors[:, ~kept] @ np.random.default_rng(0).normal(size=((~kept).sum(), 3))

@@ -1,7 +1,7 @@
 """The rows of X and y that count: those that are complete, and hold nothing masked."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,9 @@ from binid.linear._rows import Rows, block_length, built_length, cut, rows_of
 # rows. Shorter runs would cost more in calls than copying the rows together does.
 _RUN_NUMBERS, _RUN_ROWS = 2**14, 64
 _PICKS = np.arange(33)
+
+# A block of rows: how many come before it, and its samples.
+Range: TypeAlias = tuple[int, slice | IntArray]
 
 
 class Dataset:
@@ -73,16 +76,28 @@ class Dataset:
         rows: IntArray = _PICKS * self.count // len(_PICKS)
         return self.X.first + rows if self.kept is None else self.index()[rows]
 
-    def blocks(self, length: int | None = None) -> Iterator[tuple[Regressors, RealArray]]:
-        """X and y for at most `length` complete rows at a time; by default, a cache's worth."""
-        X, y = self.X, self.y
+    def ranges(self, length: int | None = None) -> Iterator[Range]:
+        """Blocks of at most `length` complete rows; by default, a cache's worth."""
         if self.runs is None:
             index = self.index()
-            for start, stop in blocks(0, self.count, built_length(X)):
-                yield Regressors(X.take(index[start:stop])), y[index[start:stop]]
+            for start, stop in blocks(0, self.count, built_length(self.X)):
+                yield start, index[start:stop]
+        before = 0
         for run in self.runs or ():
-            for start, stop in blocks(*run, length or block_length(X)):
-                yield cut(X, start, stop), y[start - X.first : stop]
+            for start, stop in blocks(*run, length or block_length(self.X)):
+                yield before, slice(start, stop)
+                before += stop - start
+
+    def block(self, samples: slice | IntArray) -> tuple[Regressors, RealArray]:
+        """X and y for the samples of one of the `ranges`."""
+        X = self.X
+        if not isinstance(samples, slice):
+            return Regressors(X.take(samples)), self.y[samples]
+        return cut(X, samples.start, samples.stop), self.y[samples.start - X.first : samples.stop]
+
+    def blocks(self, length: int | None = None) -> Iterator[tuple[Regressors, RealArray]]:
+        """X and y for each of the `ranges`."""
+        return (self.block(samples) for _, samples in self.ranges(length))
 
     def __iter__(self) -> Iterator[Rows]:
         return (rows_of(X, y) for X, y in self.blocks())

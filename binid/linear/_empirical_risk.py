@@ -172,7 +172,8 @@ def _squares_by_gram(data: Dataset, candidates: FloatArray, loss: Loss) -> Float
             yield rows
 
     with np.errstate(all="ignore"):
-        gram, moves = gram_matrix(data, swept()), centre - candidates
+        gram = gram_matrix(data, lambda function: map(function, swept()))
+        moves = centre - candidates
         sums: FloatArray = squares + np.vecdot(moves @ gram + 2 * score, moves)
         norms = np.sqrt(abs(gram.diagonal()))
         scales = shared_scales(norms, data.X.edges)

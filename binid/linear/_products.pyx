@@ -23,14 +23,17 @@ def plain_gram(cnp.ndarray block not None, weights=None):
     cdef Py_ssize_t rows = block.shape[0], dim = block.shape[1], row, column
     cdef cnp.ndarray entries = as_matrix(block), gram = zero_matrix(dim, dim)
     cdef cnp.ndarray factors = None if weights is None else as_vector(weights, rows)
-    for row in range(0, rows, 128):
-        kernels().square(
-            doubles(entries) + row * dim, min(128, rows - row), dim,
-            NULL if factors is None else doubles(factors) + row, doubles(gram),
-        )
+    cdef const double *lines = doubles(entries)
+    cdef const double *factor = NULL if factors is None else doubles(factors)
+    cdef double *out = doubles(gram)
+    with nogil:
+        for row in range(0, rows, 128):
+            kernels().square(
+                lines + row * dim, min(128, rows - row), dim, factor + row if factor else NULL, out
+            )
     for row in range(dim):
         for column in range(row):
-            doubles(gram)[row * dim + column] = doubles(gram)[column * dim + row]
+            out[row * dim + column] = out[column * dim + row]
     return gram
 
 
@@ -40,8 +43,10 @@ def cross_spectrum(cnp.ndarray leading not None, cnp.ndarray lagging not None):
     cdef cnp.ndarray first = as_vector(leading.view(float).reshape(-1), frames * size)
     cdef cnp.ndarray second = as_vector(lagging.view(float).reshape(-1), frames * size)
     cdef cnp.ndarray total = zero_vector(size)
-    for frame in range(frames):
-        kernels().cross(
-            doubles(first) + frame * size, doubles(second) + frame * size, size, doubles(total)
-        )
+    cdef const double *a = doubles(first)
+    cdef const double *b = doubles(second)
+    cdef double *out = doubles(total)
+    with nogil:
+        for frame in range(frames):
+            kernels().cross(a + frame * size, b + frame * size, size, out)
     return total.view(complex)

@@ -254,10 +254,13 @@ cdef class Regressors:
         )
         cdef cnp.ndarray block = new_matrix(index.shape[0], self.dim)
         cdef const Py_ssize_t *row = <const Py_ssize_t *>cnp.PyArray_DATA(index)
-        cdef Py_ssize_t i
-        for i in range(index.shape[0]):
+        cdef double *out = doubles(block)
+        cdef Py_ssize_t count = index.shape[0], i
+        for i in range(count):
             self.check_rows(row[i], row[i] + 1)
-            self.read(row[i], 1, doubles(block) + i * self.dim, self.dim)
+        with nogil:
+            for i in range(count):
+                self.read(row[i], 1, out + i * self.dim, self.dim)
         return block
 
     def times(self, coef, Py_ssize_t start, Py_ssize_t stop):

@@ -1,9 +1,7 @@
 """Blocks of the complete rows of X and y, small enough to work on in the cache."""
 
-import functools
 import itertools
-import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +14,17 @@ from binid.linear._spectra import Spectra, frame_length, is_long_filter, long_fi
 # An FFT rounds every prediction as it does the largest. So the direct product takes over where
 # the signal's level varies by more than this, which for so many taps it can afford only rarely.
 _MOST_UNEVEN, _MANY_TAPS, _MOST_UNEVEN_FOR_MANY = 1e4, 1024, 1e8
+
+
+def summed(terms: Iterable[FloatArray]) -> FloatArray:
+    """The sum of fresh arrays, made in the first of them. That of none is the number 0."""
+    terms = iter(terms)
+    total = next(terms, None)
+    if total is None:
+        return np.zeros(())
+    for term in terms:
+        total = np.add(total, term, out=total if total.ndim else None)
+    return total
 
 
 def cut(X: Regressors, start: int, stop: int) -> Regressors:
@@ -78,17 +87,18 @@ def _is_even(signal: RealArray, lags: int) -> bool:
     return bool(peaks.max() / _MOST_UNEVEN_FOR_MANY < peaks[peaks > 0].min(initial=np.inf))
 
 
-def rows_of(X: Regressors, y: RealArray) -> "Rows":
-    """The complete rows of one block."""
-    return (SpectralRows if is_long_filter(X) else Rows)(X, y)
+def rows_of(X: Regressors, y: RealArray, before: int = 0) -> "Rows":
+    """The complete rows of one block, which has so many rows `before` it."""
+    return (SpectralRows if is_long_filter(X) else Rows)(X, y, before)
 
 
 class Rows:
-    """The complete rows of one block, numbered from 0."""
+    """The complete rows of one block, numbered from 0. `place` finds them among all rows."""
 
-    def __init__(self, X: Regressors, y: RealArray) -> None:
+    def __init__(self, X: Regressors, y: RealArray, before: int = 0) -> None:
         self.X, self._y = X, y[X.first :]
         self.count = len(self._y)
+        self.place = slice(before, before + self.count)
 
     @property
     def y(self) -> FloatArray:
@@ -142,12 +152,16 @@ class Rows:
             else:
                 yield slice(start, stop), self.take(index[start:stop])
 
+    def weighted(self, weights: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """The `blocks` of X, each with its share of the `weights` of these rows."""
+        return ((block, weights[within]) for within, block in self.blocks())
+
 
 class SpectralRows(Rows):
     """Lagged rows with many taps. Each signal with many goes through the FFT."""
 
-    def __init__(self, X: Regressors, y: RealArray) -> None:
-        super().__init__(X, y)
+    def __init__(self, X: Regressors, y: RealArray, before: int = 0) -> None:
+        super().__init__(X, y, before)
         self._filters: list[Spectra | Rows] = []
         for signal, lags, delay in X.signals():
             used = signal[X.first - delay - lags + 1 : X.samples - delay]
@@ -159,7 +173,7 @@ class SpectralRows(Rows):
     def times(self, coef: FloatArray) -> FloatArray:
         ends = itertools.pairwise(self.X.edges)
         terms = (each.times(coef[a:b]) for each, (a, b) in zip(self._filters, ends, strict=True))
-        predictions: FloatArray = functools.reduce(operator.iadd, terms)
+        predictions = summed(terms)
         if self.X.intercept:
             predictions += coef[-1]
         return predictions

@@ -1,6 +1,5 @@
 """Products with the rows of a long filter, by FFT."""
 
-import functools
 import itertools
 
 import numpy as np
@@ -45,6 +44,7 @@ class Spectra:
         self._frame = min(frame_length(taps), _power_of_two(len(signal)))
         self._hop = self._frame - self._overlap
         self._frames = -(-self.count // self._hop)
+        self._made: NDArray[np.complex128] | None = None
 
     def _input_frames(self) -> FloatArray:
         signal, length = self._signal, self._frames * self._hop + self._overlap
@@ -53,9 +53,12 @@ class Spectra:
         signal = np.ascontiguousarray(signal, np.float64)
         return np.ndarray((self._frames, self._frame), np.float64, signal, 0, (8 * self._hop, 8))
 
-    @functools.cached_property
+    @property
     def _spectra(self) -> NDArray[np.complex128]:
-        return scipy.fft.rfft(self._input_frames())
+        # Python 3.11's cached_property would hold one lock for all threads.
+        if self._made is None:
+            self._made = scipy.fft.rfft(self._input_frames())
+        return self._made
 
     def times(self, coef: FloatArray) -> FloatArray:
         """X @ coef."""

@@ -116,11 +116,14 @@ cdef class LossSums:
         cdef cnp.ndarray wanted = as_vector(y, -1), given = as_vector(predictions, wanted.shape[0])
         cdef double total = 0, excess = 0
         cdef Py_ssize_t row = 0, rows = given.shape[0]
-        while row < rows:
-            add_compensated(&total, &excess, kernels().sum(
-                &self.loss, doubles(wanted) + row, doubles(given) + row, min(ROWS, rows - row)
-            ))
-            row += ROWS
+        cdef const double *target = doubles(wanted)
+        cdef const double *prediction = doubles(given)
+        with nogil:
+            while row < rows:
+                add_compensated(&total, &excess, kernels().sum(
+                    &self.loss, target + row, prediction + row, min(ROWS, rows - row)
+                ))
+                row += ROWS
         return total
 
     def of_candidates(self, Regressors X not None, cnp.ndarray y not None, candidates):
@@ -183,13 +186,14 @@ def huber_slopes(y, cnp.ndarray predictions not None, double k, cnp.ndarray side
     cdef const double *target = doubles(targets)
     cdef double *out = doubles(slopes)
     cdef double misfit = 0, steepest = k, r, slope, predicted
-    for i in range(count):
-        r = target[i] - out[i]
-        slope = r if r < k else k
-        out[i] = slope = slope if slope > -k else -k
-        side[i] = (r > k) - (r < -k)
-        if side[i] != assumed[i]:
-            predicted = k * assumed[i] if assumed[i] else r
-            misfit += (slope - predicted) * (r - (slope + predicted) / 2)
-            steepest = max(steepest, fabs(predicted))
+    with nogil:
+        for i in range(count):
+            r = target[i] - out[i]
+            slope = r if r < k else k
+            out[i] = slope = slope if slope > -k else -k
+            side[i] = (r > k) - (r < -k)
+            if side[i] != assumed[i]:
+                predicted = k * assumed[i] if assumed[i] else r
+                misfit += (slope - predicted) * (r - (slope + predicted) / 2)
+                steepest = max(steepest, fabs(predicted))
     return misfit, steepest

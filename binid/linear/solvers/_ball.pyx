@@ -18,6 +18,11 @@ cnp.import_array()
 cdef enum:
     # Up to here a QR takes less time than the calls that would avoid it.
     FEW_WEIGHTS = 24
+    # Newton's iterates converge quadratically, so this only ends a stall at rounding.
+    MOST_STEPS = 100
+
+# Beside the shortest column, a penalty of this share squared is too small to matter.
+cdef double NEGLIGIBLE = 1e-13
 
 
 @cython.final
@@ -118,9 +123,9 @@ def least_squares_in_ball(model, target, coef, Py_ssize_t held, double radius):
     for j in range(dim):
         if doubles(norms)[j] > 0:
             least = min(least, doubles(norms)[j])
-    # From a penalty too small to matter, Newton's iterates rise steadily to the root.
-    penalty = least = (1e-13 * least) * (1e-13 * least)
-    for _ in range(100):
+    # From below, Newton's iterates rise steadily to the root.
+    penalty = least = (NEGLIGIBLE * least) * (NEGLIGIBLE * least)
+    for _ in range(MOST_STEPS):
         if ridge.gram is None or not ridge.by_cholesky(penalty):
             ridge.by_qr(penalty)
         for j in range(ridge.held):

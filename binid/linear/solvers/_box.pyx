@@ -13,6 +13,9 @@ import scipy
 
 cnp.import_array()
 
+# Loose columns count as dependent beyond the inverse of this condition number: rounding's size.
+cdef double RANK_TOLERANCE = 1e-14
+
 
 cdef inline double clip(double value, double low, double high) noexcept:
     return low if value < low else high if value > high else value
@@ -69,7 +72,7 @@ cdef class ActiveSet:
         for i in range(self.rank):
             doubles(solution)[i] = self.residual[i]
         solution = scipy.linalg.lapack.dgelsy(
-            columns, solution, pivots, 1e-14, 40 * (count + 1), True, True
+            columns, solution, pivots, RANK_TOLERANCE, 40 * (count + 1), True, True
         )[1]
         entry = doubles(solution)
         for j in range(self.dim):

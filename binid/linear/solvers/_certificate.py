@@ -5,6 +5,7 @@ import math
 from binid._stats.factors import EPS
 from binid.linear._losses import Huber, Loss, plain_loss, slope_range
 from binid.linear.solvers._interior import imbalance_share
+from binid.linear.solvers._least_squares import RISK_ROUNDING
 from binid.linear.solvers._task import STALL, WILD, Solution, Task
 
 
@@ -40,4 +41,4 @@ def _sensitivity(task: Task, loss: Loss, risk: float, error: float) -> tuple[flo
     slope = 1.0 if slope_range(plain) else 2 * math.sqrt(abs(risk)) + 4 * error
     if isinstance(plain, Huber):
         slope = min(slope, plain.k)
-    return 4 * slope, 2e-12 + (share**2 if plain == "squared" else share)
+    return 4 * slope, 2 * RISK_ROUNDING + (share**2 if plain == "squared" else share)

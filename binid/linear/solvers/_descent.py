@@ -9,8 +9,16 @@ from binid._core.types import FloatArray
 from binid._stats.factors import EPS, cholesky
 from binid.linear._empirical_risk import total_loss
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, plain_loss
+from binid.linear._rows import Rows, summed
 from binid.linear.solvers._region import Step
 from binid.linear.solvers._task import Task, typical_size
+
+# A user's loss is differenced over this share of the residual: about the cube root of rounding.
+_DIFFERENCE = 1e-5
+# A step has no digits beyond this condition number. The damping keeps reweighted ones below it.
+_WORST_CONDITION, _DAMPING = 1e8, 1e-14
+# Reweighting converges only linearly. Its step is the last resort, so it is halved the more often.
+_MOST_STEPS, _NEWTON_TRIALS, _REWEIGHTED_TRIALS = 500, 2, 30
 
 
 def derivatives(loss: Loss, residuals: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -23,7 +31,9 @@ def derivatives(loss: Loss, residuals: FloatArray) -> tuple[FloatArray, FloatArr
         slope = 2 * residuals
         bound = curvature = np.full(len(residuals), 2.0)
     else:
-        step = 1e-5 * (abs(residuals) + (typical_size(residuals) or abs(residuals).max() or 1))
+        step = _DIFFERENCE * (
+            abs(residuals) + (typical_size(residuals) or abs(residuals).max() or 1)
+        )
         below, at, above = (loss_values(plain, residuals + side * step) for side in (-1, 0, 1))
         slope, curvature = (above - below) / (2 * step), (above - 2 * at + below) / step**2
         bound = np.maximum(abs(slope) / np.maximum(abs(residuals), step), curvature)
@@ -48,36 +58,32 @@ class Descent:
 
     def total(self, coef: FloatArray) -> float:
         """The sum of the losses."""
-        return sum(total_loss(self.loss, rows, coef) for _, rows in self.task.problem)
+        return sum(self.task.problem.map(lambda rows: total_loss(self.loss, rows, coef)))
 
     def step(
         self, coef: FloatArray, newton: bool = False, weights: FloatArray | None = None
     ) -> Step | None:
         """One step for the sum of weights × loss, or None if its model has no minimum."""
-        whitening, score = self.task.whitening, np.zeros(len(coef))
+        whitening, scores = self.task.whitening, {}
 
-        def weighted_blocks() -> Iterator[tuple[FloatArray, FloatArray]]:
-            for place, rows in self.task.problem:
-                slope, curvature, bound = derivatives(self.loss, rows.residuals(coef))
-                share = 1.0 if weights is None else weights[place]
-                score[:] += rows.weighted_sum(slope * share)
-                bend = (curvature if newton else bound) * share
-                yield from ((block, bend[within]) for within, block in rows.blocks())
+        def weigh(rows: Rows) -> Iterator[tuple[FloatArray, FloatArray]]:
+            slope, curvature, bound = derivatives(self.loss, rows.residuals(coef))
+            share = 1.0 if weights is None else weights[rows.place]
+            scores[rows.place.start] = rows.weighted_sum(slope * share)
+            return rows.weighted((curvature if newton else bound) * share)
 
-        hessian = self.task.gram(weighted_blocks())
+        hessian = self.task.gram(weigh)
         if not newton:
-            hessian += 1e-14 * hessian.trace() * np.eye(whitening.rank)
-        found = cholesky(hessian, 1e8)
-        return (
-            self.task.region.step(whitening, coef, whitening.whiten(score), found[0])
-            if found
-            else None
-        )
+            hessian += _DAMPING * hessian.trace() * np.eye(whitening.rank)
+        if not (found := cholesky(hessian, _WORST_CONDITION)):
+            return None
+        score = whitening.whiten(summed(scores[start] for start in sorted(scores)))
+        return self.task.region.step(whitening, coef, score, found[0])
 
     def run(self, coef: FloatArray) -> FloatArray:
         """Descends from `coef` until no step gains more than rounding."""
         total = self.total(coef)
-        for _ in range(500):
+        for _ in range(_MOST_STEPS):
             better = self._improve(coef, total, True) or self._improve(coef, total, False)
             if better is None:
                 break
@@ -93,7 +99,7 @@ class Descent:
             return None
         # Rounding hides the gain of the last Newton step, which still doubles the digits.
         trial, slack = step.coef, 4 * EPS * abs(total) * (step.size <= 1e3 * EPS * abs(total))
-        for _ in range(1 if slack else 2 if newton else 30):
+        for _ in range(1 if slack else _NEWTON_TRIALS if newton else _REWEIGHTED_TRIALS):
             if (reached := self.total(trial)) < total + slack:
                 return trial, reached
             trial = (coef + trial) / 2

@@ -1,14 +1,15 @@
 """The rows of a fit in orthonormal coordinates."""
 
-from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from binid._core.ranges import blocks
 from binid._core.types import FloatArray
 from binid.linear._products import plain_gram
 from binid.linear._regressors import Regressors
+from binid.linear._rows import Rows, built_length, summed
 from binid.linear.solvers._task import Task
 
 # Rows are held in memory up to this many numbers.
@@ -36,8 +37,9 @@ class HeldDesign:
 
     def __init__(self, task: Task, X: FloatArray, residuals: FloatArray, coef: FloatArray) -> None:
         self._residuals, self._coef, self._factor = residuals, coef, task.whitening.factor
-        self._rows = X.dot(task.whitening.inverse)
+        self._rows, self._passes = X.dot(task.whitening.inverse), task.problem.passes
         self._products = Regressors(self._rows)
+        self._blocks = [slice(*ends) for ends in blocks(0, len(X), built_length(self._products))]
 
     def residuals(self, coef: FloatArray) -> FloatArray:
         return self._residuals - self.times(self._factor.dot(coef - self._coef))
@@ -49,7 +51,8 @@ class HeldDesign:
         return self._products.weighted_sum(weights, 0, len(self._rows))
 
     def gram(self, weights: FloatArray) -> FloatArray:
-        return plain_gram(self._rows, weights)
+        rows = self._rows
+        return summed(self._passes.map(lambda at: plain_gram(rows[at], weights[at]), self._blocks))
 
 
 class StreamedDesign:
@@ -59,22 +62,17 @@ class StreamedDesign:
         self._task, self._problem, self._whitening = task, task.problem, task.whitening
 
     def residuals(self, coef: FloatArray) -> FloatArray:
-        return np.concatenate([rows.residuals(coef) for _, rows in self._problem])
+        return self._problem.per_row(lambda rows: rows.residuals(coef))
 
     def times(self, z: FloatArray) -> FloatArray:
         coef = self._whitening.weights(z)
-        return np.concatenate([rows.times(coef) for _, rows in self._problem])
+        return self._problem.per_row(lambda rows: rows.times(coef))
 
     def weighted_sum(self, weights: FloatArray) -> FloatArray:
-        sums = [rows.weighted_sum(weights[place]) for place, rows in self._problem]
-        return self._whitening.whiten(np.sum(sums, axis=0))
+        return self._whitening.whiten(self._problem.weighted_sum(weights))
 
     def gram(self, weights: FloatArray) -> FloatArray:
-        return self._task.gram(self._weighted_blocks(weights))
-
-    def _weighted_blocks(self, weights: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
-        for place, rows in self._problem:
-            yield from ((block, weights[place][within]) for within, block in rows.blocks())
+        return self._task.gram(lambda rows: rows.weighted(weights[rows.place]))
 
 
 def whole_design(task: Task, coef: FloatArray) -> Design:
@@ -87,9 +85,12 @@ def whole_design(task: Task, coef: FloatArray) -> Design:
 
 def row_lengths(task: Task) -> NDArray[np.float32]:
     """The length of each row of Z: the root of its leverage."""
-    lengths = np.empty(task.problem.count, np.float32)
-    for place, rows in task.problem:
+    lengths, inverse = np.empty(task.problem.count, np.float32), task.whitening.inverse
+
+    def measure(rows: Rows) -> None:
         for within, block in rows.blocks():
-            columns = task.whitening.inverse.T @ block.T
-            lengths[place][within] = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+            columns = inverse.T @ block.T
+            lengths[rows.place][within] = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+
+    list(task.problem.map(measure))
     return lengths

@@ -6,18 +6,30 @@ The slopes that a step predicts are dual variables: scaled back within ±k, they
 
 import dataclasses
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from binid._core.types import FloatArray
 from binid._stats.factors import EPS, cholesky
+from binid._stats.whitening import GRAM_CONDITION
 from binid.linear._losses import Huber, compiled
+from binid.linear._rows import Rows, summed
 from binid.linear._sums import huber_slopes
 from binid.linear.solvers._design import whole_design
 from binid.linear.solvers._interior import interior_point
 from binid.linear.solvers._task import Solution, Task
+
+# Newton's method needs a handful of steps. After so many, or so many that it could not take, the
+# interior-point method is quicker.
+_MOST_STEPS, _MOST_DETOURS = 40, 4
+# The rows within ±k fix Newton's step if their condition number is below this. Their least
+# diagonal entry is checked too, since a Hessian of rounding errors can be well conditioned.
+_NEWTON_CONDITION = 1e4
+# An updated Hessian keeps the errors of the whitening, so beyond these it is summed anew.
+_UPDATED_UP_TO = 1e-9
+# The shares of a step that are tried, at a pass over the rows each, if the whole one rises.
+_SHORTER = 0.3, 0.06
 
 
 @dataclasses.dataclass
@@ -39,12 +51,13 @@ def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
     # With every row inside, the Hessian is the identity.
     hessian, inside = np.eye(whitening.rank), np.ones(count, bool)
     point, detours = _visit(task, loss, coef), 0
-    for _ in range(40):
+    for _ in range(_MOST_STEPS):
         was_inside, inside = inside, point.sides == 0
         hessian = _hessian(task, hessian, was_inside, inside)
         diagonal = hessian.diagonal().tolist()
-        found = cholesky(hessian, 1e4) if min(diagonal) > 1e-8 else None
-        if found:
+        if min(diagonal) > _NEWTON_CONDITION**-2 and (
+            found := cholesky(hessian, _NEWTON_CONDITION)
+        ):
             step = region.step(whitening, point.coef, point.score, found[0])
             slope = min(loss.k, math.sqrt(point.total / count))
             noise = count * (task.rounding(point.coef) + EPS * whitening.condition * slope) ** 2
@@ -59,8 +72,8 @@ def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
                 continue
         # Newton's step is of no use here. That of reweighted least squares always descends.
         detours += 1
-        found = cholesky(task.gram(_reweighted(task, loss, point.coef)), 1e6)
-        if detours > 4 or not found:
+        found = cholesky(_reweighted(task, loss.k, point.coef), GRAM_CONDITION)
+        if detours > _MOST_DETOURS or not found:
             break
         point = _visit(task, loss, region.step(whitening, point.coef, point.score, found[0]).coef)
     design = whole_design(task, point.coef)
@@ -74,7 +87,7 @@ def _search(
     trial = _visit(task, loss, goal, point.sides)
     if trial.total <= point.total * (1 + 8 * EPS) + noise:
         return trial
-    for share in (0.3, 0.06):
+    for share in _SHORTER:
         trial = _visit(task, loss, task.region.project(point.coef + share * (goal - point.coef)))
         if trial.total < point.total:
             return trial
@@ -85,18 +98,20 @@ def _visit(
     task: Task, loss: Huber, coef: FloatArray, last: NDArray[np.int8] | None = None
 ) -> _Point:
     """The sums at `coef`. `last` are the sides under which Newton's step led there."""
-    k, sums, misfit, steepest = loss.k, compiled(loss), 0.0, loss.k
-    point = _Point(coef, np.empty(task.problem.count, np.int8), np.zeros(len(coef)))
-    for place, rows in task.problem:
+    sums, sides = compiled(loss), np.empty(task.problem.count, np.int8)
+
+    def of_block(rows: Rows) -> tuple[float, float, float, FloatArray]:
         y, predictions = rows.y, rows.times(coef)
-        point.total += sums.of_predictions(y, predictions)
-        assumed = None if last is None else last[place]
-        gap, slope = huber_slopes(y, predictions, k, point.sides[place], assumed)
-        misfit, steepest = misfit + gap, max(steepest, slope)
-        point.score += rows.weighted_sum(predictions)
-    point.score = task.whitening.whiten(point.score)
+        total = sums.of_predictions(y, predictions)
+        assumed = None if last is None else last[rows.place]
+        misfit, steepest = huber_slopes(y, predictions, loss.k, sides[rows.place], assumed)
+        return total, misfit, steepest, rows.weighted_sum(predictions)
+
+    totals, misfits, slopes, scores = zip(*task.problem.map(of_block), strict=True)
+    point = _Point(coef, sides, task.whitening.whiten(summed(scores)), sum(totals))
     if last is not None:
-        point.gap = abs(k / steepest * misfit + (1 - k / steepest) * point.total)
+        share = loss.k / max(slopes)
+        point.gap = abs(share * sum(misfits) + (1 - share) * point.total)
     return point
 
 
@@ -108,19 +123,19 @@ def _hessian(
     if not changes:
         return last
     terms = [(inside > was_inside, 1.0), (inside < was_inside, -1.0)]
-    if changes > np.count_nonzero(inside) or task.whitening.error > 1e-9:
+    if not inside.any():
+        return np.zeros_like(last)
+    if changes > np.count_nonzero(inside) or task.whitening.error > _UPDATED_UP_TO:
         terms, last = [(inside, 1.0)], np.zeros_like(last)
     return last + task.gram(
-        (block, sign)
-        for place, rows in task.problem
-        for chosen, sign in terms
-        for _, block in rows.blocks(chosen[place].nonzero()[0])
+        lambda rows: (
+            (block, sign)
+            for chosen, sign in terms
+            for _, block in rows.blocks(chosen[rows.place].nonzero()[0])
+        )
     )
 
 
-def _reweighted(
-    task: Task, loss: Huber, coef: FloatArray
-) -> Iterator[tuple[FloatArray, FloatArray]]:
-    for _, rows in task.problem:
-        weights = loss.k / np.maximum(abs(rows.residuals(coef)), loss.k)
-        yield from ((block, weights[within]) for within, block in rows.blocks())
+def _reweighted(task: Task, k: float, coef: FloatArray) -> FloatArray:
+    """The Hessian of the parabolas that bound the losses from above."""
+    return task.gram(lambda rows: rows.weighted(k / np.maximum(abs(rows.residuals(coef)), k)))

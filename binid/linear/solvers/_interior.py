@@ -18,6 +18,13 @@ from binid.linear.solvers._task import Solution, Task, typical_size
 # The barrier starts at this share of a typical row's loss, and each step goes this share of the
 # way to the nearest bound. Lower starts and longer steps save iterations, until a row jams.
 _START, _STRIDE = 0.3, 0.9995
+# Where most residuals are zero, this share of the others' size stands in for a typical one.
+_SPARSE = 0.01
+# Most fits take 10 to 30 steps. One is given up after so many, or when the barrier has fallen to
+# this share of the gap that is sought: what is left of the gap is then rounding.
+_MOST_STEPS, _SPENT = 200, 1e-6
+# The shares of its diagonal that are added in turn to a singular system. More slows the last steps.
+_DAMPINGS = 4 * EPS, 1e-13, 1e-10
 
 
 def imbalance_share(imbalance: float, slope: float, curvature: float, total: float) -> float:
@@ -46,22 +53,22 @@ def interior_point(
     whitening, region, count = task.whitening, task.region, task.problem.count
     residuals, inherited = design.residuals(coef), task.rounding(coef)
     typical, widths = typical_size(residuals), np.atleast_1d(high - low)
-    spread = max(typical, 0.01 * float(abs(residuals).sum()) / len(residuals))
+    spread = max(typical, _SPARSE * float(abs(residuals).sum()) / len(residuals))
     barrier = Barrier(residuals, low, high, curvature, _START * spread * typical_size(widths))
     width = float(widths.sum()) / len(widths) * len(residuals) / count
     normal: FloatArray | None = None
     least_slope = typical_size(np.atleast_1d(np.minimum(-low, high)))
     best = Solution(coef, barrier.gap(residuals) / count)
     # If y is mostly zero, residuals and weights can vanish together, and leave no scale to stop at.
-    least, best_gap = 0.01 * typical_size(residuals[residuals != 0]), best.gap
-    for _ in range(200):
+    least, best_gap = _SPARSE * typical_size(residuals[residuals != 0]), best.gap
+    for _ in range(_MOST_STEPS):
         scale = task.tame(max(typical, least), coef)
         steepness = min(width, scale) if curvature else width
         enough = steepness * (precision * scale + task.rounding(coef) / 4)
         if best_gap <= max(task.deficiency, enough):
             break
         aimed = barrier.predict(residuals)
-        if not barrier.products / count > 1e-6 * max(enough, EPS * best_gap):
+        if not barrier.products / count > _SPENT * max(enough, EPS * best_gap):
             break
         root = _damped_root(design.gram(barrier.weights))
         if root is None:
@@ -122,7 +129,7 @@ def _follow(
 def _damped_root(gram: FloatArray) -> FloatArray | None:
     """Cholesky's factor, with the least damping it needs. Ties make the last systems singular."""
     diagonal = gram.ravel("K")[:: len(gram) + 1]
-    for damping in (4 * EPS, 1e-13, 1e-10):
+    for damping in _DAMPINGS:
         diagonal *= 1 + damping
         if (root := upper_factor(gram)) is not None:
             return root

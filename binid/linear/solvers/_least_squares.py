@@ -9,11 +9,21 @@ from binid._stats.factors import EPS, length
 from binid._stats.whitening import GRAM_CONDITION, LARGEST, SMALLEST
 from binid.linear._empirical_risk import total_loss
 from binid.linear._precise import add_precise_sums
+from binid.linear._rows import summed
 from binid.linear.solvers._problem import Problem, require_usable_size
 from binid.linear.solvers._task import Solution, Task
 
 # An error of this share of the residuals is not worth a further pass over the rows.
 _UNNOTICED = 1e-14
+# From so many rows × taps a further pass costs as much as the fit, so this accuracy is enough.
+_LONG_RECORD, _LONG_ACCURACY = 2**24, 1e-10
+# Twice the precision recovers what conditioning costs. It is cheap beside a QR, and in a fit of so
+# few numbers, which takes it from this condition number on.
+_FEW_NUMBERS, PLAIN_CONDITION = 2**14, 30
+# Each pass gains four digits or more, unless the rank is in doubt.
+_MOST_PASSES = 12
+# A risk that is found as a difference is summed anew if it may be off by this share.
+RISK_ROUNDING = 1e-12
 
 
 def least_squares(task: Task, *, rough: bool = False) -> Solution:
@@ -24,15 +34,14 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
     """
     problem, whitening, count = task.problem, task.whitening, task.problem.count
     coef, last_size = task.region.project(np.zeros(problem.dim)), math.inf
-    # With long lagged signals a further pass costs as much as the fit, for the last digits only.
-    accuracy = 1e-10 if problem.X.taps * count > 2**24 else EPS / 2
-    # Twice the precision recovers what conditioning costs, and is cheap beside a QR or a small fit.
-    precise = whitening.condition > (30 if count * problem.dim < 2**14 else GRAM_CONDITION)
-    for sweep in range(12):
+    accuracy = _LONG_ACCURACY if problem.X.taps * count > _LONG_RECORD else EPS / 2
+    small = count * problem.dim < _FEW_NUMBERS
+    precise = whitening.condition > (PLAIN_CONDITION if small else GRAM_CONDITION)
+    for sweep in range(_MOST_PASSES):
         squares, sums = (_precise_sweep if precise and sweep else _sweep)(problem, coef)
         if sweep == 0 and not SMALLEST**2 < squares < LARGEST**2:
             problem.data.require_finite()
-            require_usable_size("y", np.max([abs(rows.y).max() for _, rows in problem])[None])
+            require_usable_size("y", np.max([abs(rows.y).max() for rows in problem])[None])
         if whitening.rank == 0:
             return Solution(coef, 0.0, squares / count)
         score = whitening.whiten(sums)
@@ -51,21 +60,18 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
             or error <= accuracy * length(coef * whitening.norms)
         ):
             break
-    if not rough and EPS * squares + whitening.error * step.size > 1e-12 * left:
-        left = sum(total_loss("squared", rows, coef) for _, rows in problem)
+    if not rough and EPS * squares + whitening.error * step.size > RISK_ROUNDING * left:
+        left = sum(problem.map(lambda rows: total_loss("squared", rows, coef)))
     return Solution(coef, gap / count, left / count)
 
 
 def _sweep(problem: Problem, coef: FloatArray) -> tuple[float, FloatArray]:
     """rᵀr and Xᵀr."""
-    squares, sums = 0.0, np.zeros(problem.dim)
-    for _, rows in problem:
-        more_squares, more_sums = rows.sweep(coef)
-        squares, sums = squares + more_squares, sums + more_sums
-    return squares, sums
+    squares, sums = zip(*problem.map(lambda rows: rows.sweep(coef)), strict=True)
+    return sum(squares), summed(sums)
 
 
 def _precise_sweep(problem: Problem, coef: FloatArray) -> tuple[float, FloatArray]:
     sums = np.zeros((2, problem.dim))
-    squares = sum(add_precise_sums(rows.X, rows.y, coef, sums) for _, rows in problem)
+    squares = sum(add_precise_sums(rows.X, rows.y, coef, sums) for rows in problem)
     return squares, sums[0]

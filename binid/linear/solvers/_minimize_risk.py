@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from binid._core.checks import as_float, as_floats
 from binid._core.status import Status
 from binid._core.types import BoolArray, Bools, FloatArray
+from binid._core.workers import as_workers, progress_bar
 from binid._stats.factors import EPS
 from binid._stats.whitening import GRAM_CONDITION, find_whitening
 from binid.linear._dataset import Dataset
@@ -32,6 +33,7 @@ from binid.linear.solvers._constraints import Constraint, as_region
 from binid.linear.solvers._descent import Descent
 from binid.linear.solvers._huber import fit_huber
 from binid.linear.solvers._least_squares import least_squares
+from binid.linear.solvers._passes import Passes
 from binid.linear.solvers._problem import Problem
 from binid.linear.solvers._quantile import fit_quantile
 from binid.linear.solvers._task import STALL, WILD, Solution, Task, typical_size
@@ -162,6 +164,8 @@ def minimize_risk(
     constraint: Constraint = None,
     deficiency: float = 0.0,
     intercept: bool = False,
+    workers: int = 1,
+    progress: bool = False,
 ) -> RiskMinimum:
     """The weights with the lowest `empirical_risk`, and a proven bound on what is left to gain.
 
@@ -183,6 +187,11 @@ def minimize_risk(
         How far above the minimum the risk may stay. 0 means working precision.
     intercept
         Whether to fit a constant term too.
+    workers
+        A thread count, on which the result does not depend. A `loss` of your own runs on the
+        calling thread.
+    progress
+        Whether to show a count of the blocks of rows that have been read.
 
     Returns
     -------
@@ -197,19 +206,26 @@ def minimize_risk(
     data, loss = Dataset.checked(X, y, intercept), as_loss(loss)
     regressors = data.X
     deficiency = as_float("deficiency", deficiency, 0, ends="[)")
+    threads, plain = as_workers(workers), plain_loss(loss)
+    if not isinstance(threads, int):
+        raise TypeError(
+            f"workers must be a thread count, as a fit reads its rows many times; got {workers!r}"
+        )
     dim = regressors.dim - regressors.intercept
     if dim > MOST_WEIGHTS:
         raise ValueError(f"X must have at most {MOST_WEIGHTS} columns; got {dim}")
     region = as_region(constraint, regressors.dim, regressors.intercept)
     # Bad numbers show in the first sums and get their own message there.
-    with np.errstate(all="ignore"):
-        problem = Problem(data, region.free)
-        unit = plain.k if isinstance(plain := plain_loss(loss), Huber) else math.inf
+    with np.errstate(all="ignore"), progress_bar(progress, None) as report:
+        threads = 1 if callable(plain) else threads
+        passes = Passes(regressors.dim, threads, report if progress else None)
+        problem = Problem(data, region.free, passes)
+        unit = plain.k if isinstance(plain, Huber) else math.inf
         task = Task(problem, find_whitening(problem), region, deficiency, unit)
         solution = _solve(task, loss)
     coef, risk = problem.restore(solution.coef), solution.risk
     if risk is None or problem.centred:
-        risk = float(mean_losses(data, coef[None], loss)[0])
+        risk = float(mean_losses(data, coef[None], loss, threads)[0])
     if not math.isfinite(risk):
         raise ValueError(
             f"the risk must be finite; got {risk} with loss={loss!r} and constraint={constraint!r}"
@@ -274,7 +290,7 @@ def _solve_without_scale(task: Task, rough: Solution, loss: Loss) -> Solution:
     unit = task.rounding(held) / EPS
     found = _solve_from(dataclasses.replace(task, unit=unit), held, loss) if unit else rough
     origin = task.region.project(np.zeros((1, len(held))))
-    if _excess((rows for _, rows in task.problem), loss, found.coef, origin)[0] <= 0:
+    if _excess(task.problem, loss, found.coef, origin)[0] <= 0:
         found.coef = origin[0]
     return found
 

@@ -2,23 +2,30 @@
 
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
 from binid._core.types import BoolArray, FloatArray
 from binid._stats.factors import EPS
 from binid._stats.whitening import LARGEST, SMALLEST, TallMatrix, shared_scales
-from binid.linear._dataset import Dataset
+from binid.linear._dataset import Dataset, Range
 from binid.linear._gram import gram_matrix
 from binid.linear._precise import precise_factor
-from binid.linear._rows import Rows, rows_of
+from binid.linear._rows import Rows, block_length, rows_of, summed
 from binid.linear._spectra import is_long_filter
+from binid.linear.solvers._passes import Passes
 
 # Blocks keep their spectra or copies between passes, up to this many numbers in all.
 _KEPT_NUMBERS = 2**21
 # An offset is taken out from this many times the spread, where it starts to cost digits.
 _LARGE_OFFSET = 30
+# An array of so many numbers is read in blocks so many times as long. They leave the second-level
+# cache, which costs little beside memory, and threads wait less often for the GIL.
+_LARGE_ARRAY, _LONGER = 2**24, 8
+
+T = TypeVar("T")
 
 
 def require_usable_size(name: str, sizes: FloatArray) -> None:
@@ -43,8 +50,8 @@ class Problem(TallMatrix):
     Solvers see the centred data, and `restore` turns their weights into those of X.
     """
 
-    def __init__(self, data: Dataset, free: BoolArray) -> None:
-        self.data, self.X = data, data.X
+    def __init__(self, data: Dataset, free: BoolArray, passes: Passes) -> None:
+        self.data, self.X, self.passes = data, data.X, passes
         self.count, self.dim, self.edges = data.count, data.X.dim, data.X.edges
         self._offsets: FloatArray | None = None
         self._anchor, self._anchor_value, self._level = 0, 1.0, 0.0
@@ -54,7 +61,9 @@ class Problem(TallMatrix):
             per_row = 2 * len(self.edges) if self.edges and data.runs else self.dim + 1
         else:
             per_row = is_long_filter(self.X) * (len(self.edges) - 1)
-        self._kept = list(self._read()) if self.count * per_row <= _KEPT_NUMBERS else None
+        self._kept: list[Rows] | None = None
+        if self.count * per_row <= _KEPT_NUMBERS:
+            self._kept = list(self)
 
     @property
     def centred(self) -> bool:
@@ -99,25 +108,43 @@ class Problem(TallMatrix):
             return 0.0
         return float(np.spacing(abs(self._offsets) @ abs(coef) + abs(self._level)))
 
-    def __iter__(self) -> Iterator[tuple[slice, Rows]]:
-        """Each block of centred rows, with its place among all."""
-        return self._read() if self._kept is None else iter(self._kept)
+    def __iter__(self) -> Iterator[Rows]:
+        """Each block of centred rows."""
+        return map(self._read, self._ranges()) if self._kept is None else iter(self._kept)
 
-    def _read(self) -> Iterator[tuple[slice, Rows]]:
-        done = 0
-        for X, y in self.data.blocks():
-            if (offsets := self._offsets) is not None:
-                firsts = offsets[list(X.edges[:-1])] if X.taps else offsets[: X.dim - X.intercept]
-                inputs = np.subtract(X.inputs.array, firsts[: len(firsts) - bool(X.poles)])
-                X = X.over(inputs, np.subtract(X.outputs.array, firsts[-1]) if X.poles else None)
-                y = np.subtract(y, self._level)
-            rows = rows_of(X, y)
-            yield slice(done, done + rows.count), rows
-            done += rows.count
+    def map(self, function: Callable[[Rows], T]) -> Iterator[T]:
+        """One pass: `function` of each block of centred rows, in their order."""
+        if self._kept is None:
+            return self.passes.map(lambda block: function(self._read(block)), self._ranges())
+        return self.passes.map(function, self._kept)
+
+    def _ranges(self) -> Iterator[Range]:
+        large = not self.X.taps and self.count * self.dim >= _LARGE_ARRAY
+        return self.data.ranges(_LONGER * block_length(self.X) if large else None)
+
+    def _read(self, block: Range) -> Rows:
+        before, samples = block
+        X, y = self.data.block(samples)
+        if (offsets := self._offsets) is not None:
+            firsts = offsets[list(X.edges[:-1])] if X.taps else offsets[: X.dim - X.intercept]
+            inputs = np.subtract(X.inputs.array, firsts[: len(firsts) - bool(X.poles)])
+            X = X.over(inputs, np.subtract(X.outputs.array, firsts[-1]) if X.poles else None)
+            y = np.subtract(y, self._level)
+        return rows_of(X, y, before)
+
+    def per_row(self, function: Callable[[Rows], FloatArray]) -> FloatArray:
+        """The numbers that `function` gives for the rows of each block, as one vector."""
+        values = np.empty(self.count)
+        list(self.map(lambda rows: np.copyto(values[rows.place], function(rows))))
+        return values
+
+    def weighted_sum(self, weights: FloatArray) -> FloatArray:
+        """weights @ X."""
+        return summed(self.map(lambda rows: rows.weighted_sum(weights[rows.place])))
 
     def blocks(self) -> Iterator[FloatArray]:
         """All of X, in arrays that must not be written to."""
-        return (block for _, rows in self for _, block in rows.blocks())
+        return (block for rows in self for _, block in rows.blocks())
 
     def require_usable(self) -> None:
         self.data.require_finite()
@@ -125,10 +152,10 @@ class Problem(TallMatrix):
         require_usable_size("X", np.max(sizes, axis=0))
 
     def gram(self, precise: bool = False) -> FloatArray:
-        return gram_matrix(self.data, (rows for _, rows in self), self._offsets, precise)
+        return gram_matrix(self.data, self.map, self._offsets, precise)
 
     def squares(self, coef: FloatArray) -> float:
-        return sum(float(np.square(rows.times(coef)).sum()) for _, rows in self)
+        return sum(self.map(lambda rows: float(np.square(rows.times(coef)).sum())))
 
     def triangle(self, norms: FloatArray, tolerance: float) -> FloatArray:
         # The QR takes n × dim² steps. A precise XᵀX of lags takes n × dim, and its factor dim³.

@@ -2,15 +2,15 @@
 
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Iterable
-
-import numpy as np
+from collections.abc import Callable, Iterable
 
 from binid._core.types import FloatArray, Floats
 from binid._stats.factors import EPS
 from binid._stats.whitening import Whitening, shared_scales
 from binid.linear._products import plain_gram
+from binid.linear._rows import Rows, summed
 from binid.linear._spectra import is_long_filter
 from binid.linear.solvers._problem import Problem
 from binid.linear.solvers._region import Region
@@ -19,6 +19,8 @@ from binid.linear.solvers._region import Region
 STALL = 1e-9
 # What is this many times its like is wild, and must not set the scale to which a fit is exact.
 WILD = 1e3
+# Up to this condition number a Gram matrix is whitened after its sum: cheaper, but it squares that.
+_WHITENED_LATE = 100
 
 
 def typical_size(values: FloatArray) -> float:
@@ -47,9 +49,12 @@ class Task:
     @functools.cached_property
     def level(self) -> float:
         """The typical size of a y that is neither zero nor wild, even if most are one of those."""
-        targets = (rows.y[rows.y != 0] for _, rows in self.problem)
-        sizes = [min(typical_size(y), WILD * abs(y).min()) for y in targets if len(y)]
-        return min([WILD * self.unit, *sizes])
+
+        def of_block(rows: Rows) -> float:
+            y = rows.y[rows.y != 0]
+            return min(typical_size(y), WILD * abs(y).min()) if len(y) else math.inf
+
+        return min(WILD * self.unit, *self.problem.map(of_block))
 
     def tame(self, size: float, coef: FloatArray) -> float:
         """The `size` of a residual, unless it dwarfs both the predictions and the `level` of y."""
@@ -63,17 +68,17 @@ class Task:
             norms = shared_scales(norms, problem.edges)
         return EPS * float(abs(coef).dot(norms)) / math.sqrt(problem.count)
 
-    def gram(self, blocks: Iterable[tuple[FloatArray, Floats]]) -> FloatArray:
-        """Zᵀ diag(w) Z, from blocks of X and their w."""
-        # Changing coordinates after the sum is cheaper, but squares the condition number.
-        inverse, afterwards = self.whitening.inverse, self.whitening.condition < 100
-        total = np.zeros((inverse.shape[0 if afterwards else 1],) * 2)
-        for block, weights in blocks:
+    def gram(self, weigh: Callable[[Rows], Iterable[tuple[FloatArray, Floats]]]) -> FloatArray:
+        """Zᵀ diag(w) Z, over the blocks of X and their w that `weigh` gives. There must be one."""
+        inverse, afterwards = self.whitening.inverse, self.whitening.condition < _WHITENED_LATE
+
+        def term(block: FloatArray, weights: Floats) -> FloatArray:
             columns = block if afterwards else block @ inverse
             if isinstance(weights, float):
-                total += weights * plain_gram(columns)
-            else:
-                total += plain_gram(columns, weights)
+                return weights * plain_gram(columns)
+            return plain_gram(columns, weights)
+
+        total = summed(self.problem.map(lambda rows: summed(itertools.starmap(term, weigh(rows)))))
         return inverse.T.dot(total).dot(inverse) if afterwards else total
 
 

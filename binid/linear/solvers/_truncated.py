@@ -1,6 +1,7 @@
 """Truncated losses: a local minimum, and a lower bound from the residuals a region allows."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator
 
@@ -9,6 +10,7 @@ import numpy as np
 from binid._core.types import FloatArray
 from binid._stats.factors import EPS, length
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, slope_range
+from binid.linear._rows import Rows
 from binid.linear.solvers._descent import Descent, derivatives, truncation_weights
 from binid.linear.solvers._design import StreamedDesign, row_lengths
 from binid.linear.solvers._quantile import fit_quantile
@@ -16,6 +18,10 @@ from binid.linear.solvers._task import Solution, Task, typical_size
 
 # A row is suspect if it is this many times as long as the median row of Z.
 _OUTLYING = 5
+# The truncation has flattened a loss whose slope it cuts to this share.
+_FLAT = 0.1
+# Each reweighting costs a whole quantile fit, and a few usually settle it.
+_MOST_REWEIGHTINGS = 50
 
 
 def fit_truncated(task: Task, loss: Truncated, minimiser: Callable[[Loss], FloatArray]) -> Solution:
@@ -35,8 +41,7 @@ def _robust_starts(
     """Wild entries of y or rows of X can hold the `first` start in a poor minimum."""
     if loss.loss == "squared" or callable(loss.loss):
         typical = typical_size(StreamedDesign(task).residuals(first))
-        # Most rows lie where the truncation has flattened the loss.
-        if truncation_weights(loss, np.array([typical]))[0] < 0.1:
+        if truncation_weights(loss, np.array([typical]))[0] < _FLAT:
             yield minimiser("absolute")
     lengths = row_lengths(task)
     usual = _OUTLYING * float(np.median(lengths[lengths > 0]))
@@ -53,7 +58,7 @@ def _descend(task: Task, coef: FloatArray, loss: Truncated) -> FloatArray:
     # The truncation is concave, so its tangents are weighted losses that bound it from above.
     total, design = descent.total(coef), StreamedDesign(task)
     exact = dataclasses.replace(task, deficiency=task.deficiency / 10)
-    for _ in range(50):
+    for _ in range(_MOST_REWEIGHTINGS):
         weights = np.maximum(truncation_weights(loss, design.residuals(coef)), 1e-100)
         trial = fit_quantile(exact, coef, *slopes, weights).coef
         gain = total - descent.total(trial)
@@ -86,7 +91,7 @@ def _certify(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
 
 def _residual_ranges(task: Task) -> Iterator[FloatArray]:
     """The lowest and highest residual of each row over the region, without an intercept."""
-    for _, rows in task.problem:
+    for rows in task.problem:
         for within, block in rows.blocks():
             yield task.region.residual_range(block, rows.y[within])
 
@@ -124,13 +129,14 @@ def _tangent_bound(
     """
     residuals = StreamedDesign(task).residuals(coef)
     slopes = derivatives(loss, residuals)[0]
-    score = np.sum([rows.weighted_sum(slopes[place]) for place, rows in task.problem], axis=0)
+    score = task.problem.weighted_sum(slopes)
     reach = task.region.support(score[None])[0] - score @ coef
     if task.problem.X.intercept:
         reach += max(score[-1] * level for level in levels)
     factor = 0.5 if isinstance(loss.loss, Huber) else 1.0
 
-    def lowest_lines(place: slice, share: float) -> float:
+    def lowest_lines(share: float, rows: Rows) -> float:
+        place = rows.place
         slope, low, high = share * slopes[place], lowest[place], highest[place]
         root = np.sqrt(np.maximum(1 - loss.lam / factor * slope**2, 0))
         inner = np.clip(slope / (factor * (1 + root)), low, high)
@@ -140,7 +146,7 @@ def _tangent_bound(
     best = -math.inf
     # The dual is concave in the share, so it rises to one peak.
     for share in (1, 0.9999, 0.999, 0.997, 0.99, 0.97, 0.9, 0.7, 0.5, 0.3, 0.1, 0.03, 0.01, 0.001):
-        bound = sum(lowest_lines(place, share) for place, _ in task.problem) - share * float(reach)
+        bound = sum(task.problem.map(functools.partial(lowest_lines, share))) - share * float(reach)
         if bound < best:
             break
         best = bound
