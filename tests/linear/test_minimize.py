@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -294,3 +295,23 @@ def test_bad_numbers_are_located(loss, bad):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_tiny_least_squares_against_exact_arithmetic(seed):
+    rng = np.random.default_rng(seed)
+    n, dim = rng.choice([6, 50]), rng.integers(1, 6)
+    X = rng.normal(size=(n, dim)) + rng.choice([0, 5, 40]) * rng.normal(size=(n, 1))
+    X *= 10.0 ** rng.integers(-30, 30, dim)
+    y = X @ (rng.normal(size=dim) / abs(X).max(axis=0))
+    y += rng.choice([1e-6, 1e-3, 1]) * rng.normal(size=n)
+    fit, exact = minimize_risk(X, y), np.vectorize(Fraction, otypes=[object])
+    table = exact(np.c_[X, y])
+    risk = np.square(table[:, -1] - table[:, :-1] @ exact(fit.coef)).sum() / n
+    gram = table.T @ table
+    while len(gram) > 1:
+        gram = gram[1:, 1:] - np.outer(gram[1:, 0], gram[0, 1:]) / gram[0, 0]
+    assert fit.ok
+    assert abs(fit.risk - risk) <= fit.rounding
+    assert risk - gram[0, 0] / n <= 1e-27 * np.mean(y**2)
+    assert fit.contains(X, y, fit.coef)

@@ -14,6 +14,7 @@ def certify(
 ) -> tuple[float, float, float, bool]:
     """The gap, its rounding, the predictions' share of that, and whether the gap is too large."""
     problem, deficiency, gap = task.problem, task.deficiency, solution.gap
+    condition = task.whitening.condition
     slope = loss.k if isinstance(loss, Huber) else min(map(abs, slope_range(loss) or (1,)))
     doubt = imbalance_share(
         solution.imbalance, slope, isinstance(loss, Huber), risk * problem.count
@@ -25,19 +26,19 @@ def certify(
     # A wild y must not make light of a gap that matters to all other rows.
     tame = min(abs(risk), WILD * solution.typical)
     error = max(task.rounding(solution.coef), solution.inherited)
-    slope, share = _sensitivity(task, loss, risk, error)
+    slope, share = sensitivity(loss, condition, risk, error)
     stall = gap - deficiency if gap - deficiency < STALL * tame else 0.0
     unfinished = not gap - deficiency <= max(slope * error + share * tame, stall)
     if problem.centred:
         error += problem.offset_rounding(problem.restore(solution.coef))
-        slope, share = _sensitivity(task, loss, risk, error)
+        slope, share = sensitivity(loss, condition, risk, error)
     noise = slope * error
     return gap, max(noise + (share + doubt) * abs(risk), stall), noise, unfinished
 
 
-def _sensitivity(task: Task, loss: Loss, risk: float, error: float) -> tuple[float, float]:
+def sensitivity(loss: Loss, condition: float, risk: float, error: float) -> tuple[float, float]:
     """How rounding moves the risk: per unit of the predictions' `error`, and as a share of it."""
-    plain, share = plain_loss(loss), 16 * EPS * task.whitening.condition
+    plain, share = plain_loss(loss), 16 * EPS * condition
     slope = 1.0 if slope_range(plain) else 2 * math.sqrt(abs(risk)) + 4 * error
     if isinstance(plain, Huber):
         slope = min(slope, plain.k)

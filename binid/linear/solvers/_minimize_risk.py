@@ -28,15 +28,16 @@ from binid.linear._losses import (
 )
 from binid.linear._rows import Rows
 from binid.linear._weights import Weights, lags_of
-from binid.linear.solvers._certificate import certify
+from binid.linear.solvers._certificate import certify, sensitivity
 from binid.linear.solvers._constraints import Constraint, as_region
 from binid.linear.solvers._descent import Descent
 from binid.linear.solvers._huber import fit_huber
-from binid.linear.solvers._least_squares import least_squares
+from binid.linear.solvers._least_squares import PLAIN_CONDITION, least_squares
 from binid.linear.solvers._passes import Passes
 from binid.linear.solvers._problem import Problem
 from binid.linear.solvers._quantile import fit_quantile
 from binid.linear.solvers._task import STALL, WILD, Solution, Task, typical_size
+from binid.linear.solvers._tiny import tiny_fit
 from binid.linear.solvers._truncated import fit_truncated
 
 # The solvers hold a few dim × dim matrices.
@@ -206,19 +207,56 @@ def minimize_risk(
     data, loss = Dataset.checked(X, y, intercept), as_loss(loss)
     regressors = data.X
     deficiency = as_float("deficiency", deficiency, 0, ends="[)")
-    threads, plain = as_workers(workers), plain_loss(loss)
-    if not isinstance(threads, int):
+    if not isinstance(threads := as_workers(workers), int):
         raise TypeError(
             f"workers must be a thread count, as a fit reads its rows many times; got {workers!r}"
         )
     dim = regressors.dim - regressors.intercept
     if dim > MOST_WEIGHTS:
         raise ValueError(f"X must have at most {MOST_WEIGHTS} columns; got {dim}")
-    region = as_region(constraint, regressors.dim, regressors.intercept)
+    simple = loss == "squared" and constraint is None and data.kept is None and progress is False
+    if simple and (tiny := tiny_fit(regressors, data.y)):
+        (coef, risk, gap, size), rank, unfinished = tiny, regressors.dim, False
+        slope, share = sensitivity(loss, PLAIN_CONDITION, risk, EPS * size)
+        noise = slope * EPS * size
+        rounding = noise + share * risk
+    else:
+        coef, risk, rank, (gap, rounding, noise, unfinished) = _minimum(
+            data, loss, constraint, deficiency, threads, progress
+        )
+    status = Status.OK if rank == regressors.dim else Status.NOT_UNIQUE
+    return RiskMinimum(
+        coef=coef[:dim],
+        intercept=coef[-1] if regressors.intercept else 0.0,
+        risk=risk,
+        gap=gap,
+        rounding=rounding,
+        _noise=noise,
+        rank=rank,
+        n=data.count,
+        loss=loss,
+        constraint=constraint,
+        deficiency=deficiency,
+        fitted_intercept=regressors.intercept,
+        status=status | Status.UNFINISHED if unfinished else status,
+        _causes=_causes(loss) if unfinished else None,
+        **lags_of(X),
+    )
+
+
+def _minimum(
+    data: Dataset,
+    loss: Loss,
+    constraint: Constraint,
+    deficiency: float,
+    threads: int,
+    progress: bool,
+) -> tuple[FloatArray, float, int, tuple[float, float, float, bool]]:
+    """The weights, their risk, the rank, and what `certify` says."""
+    region, plain = as_region(constraint, data.X.dim, data.X.intercept), plain_loss(loss)
     # Bad numbers show in the first sums and get their own message there.
     with np.errstate(all="ignore"), progress_bar(progress, None) as report:
-        threads = 1 if callable(plain) else threads
-        passes = Passes(regressors.dim, threads, report if progress else None)
+        passes = Passes(data.X.dim, 1 if callable(plain) else threads, report if progress else None)
         problem = Problem(data, region.free, passes)
         unit = plain.k if isinstance(plain, Huber) else math.inf
         task = Task(problem, find_whitening(problem), region, deficiency, unit)
@@ -230,25 +268,7 @@ def minimize_risk(
         raise ValueError(
             f"the risk must be finite; got {risk} with loss={loss!r} and constraint={constraint!r}"
         )
-    gap, rounding, noise, unfinished = certify(task, loss, solution, risk)
-    deficient = task.whitening.rank < problem.dim
-    return RiskMinimum(
-        coef=coef[:dim],
-        intercept=coef[-1] if regressors.intercept else 0.0,
-        risk=risk,
-        gap=gap,
-        rounding=rounding,
-        _noise=noise,
-        rank=task.whitening.rank,
-        n=problem.count,
-        loss=loss,
-        constraint=constraint,
-        deficiency=deficiency,
-        fitted_intercept=regressors.intercept,
-        status=Status(Status.UNFINISHED * unfinished | Status.NOT_UNIQUE * deficient),
-        _causes=_causes(loss) if unfinished else None,
-        **lags_of(X),
-    )
+    return coef, risk, task.whitening.rank, certify(task, loss, solution, risk)
 
 
 def _causes(loss: Loss) -> dict[Status, str]:
