@@ -10,9 +10,9 @@ from binid._core.vectors cimport as_vector, doubles, new_vector, zero_vector
 from binid.linear._regressors cimport Regressors
 from binid.linear.solvers._dense cimport dot, solve, subtract_product, sum_rows
 
-from binid._stats.whitening import LARGEST, SMALLEST
+from binid._stats import whitening
 from binid.linear._products import plain_gram
-from binid.linear.solvers._least_squares import PLAIN_CONDITION
+from binid.linear.solvers import _least_squares
 
 cnp.import_array()
 
@@ -23,8 +23,8 @@ cdef enum:
 
 # A smaller risk, as a share of y's mean square, may owe digits to centring or further passes.
 cdef double LEAST_RISK = 1e-6
-cdef double FEWEST_SQUARES = SMALLEST**2, MOST_SQUARES = LARGEST**2
-cdef double MOST_INFLATION = PLAIN_CONDITION**2
+cdef double FEWEST_SQUARES = whitening.SMALLEST**2, MOST_SQUARES = whitening.LARGEST**2
+cdef double MOST_INFLATION = _least_squares.PLAIN_CONDITION**2
 
 
 cdef bint factorise(double *gram, Py_ssize_t dim, double *norms) noexcept:
