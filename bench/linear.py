@@ -221,6 +221,17 @@ def huber_fit(colour, k=1.345):
     )
 
 
+def two_threads(name, loss, n, dim):
+    X, y, _ = regression(n, dim, 0)
+    return Job(
+        f"{name} fit, {n:,} × {dim}, workers=2",
+        lambda: binid.minimize_risk(X, y, loss=loss, workers=2).coef,
+        {"workers=1": lambda: binid.minimize_risk(X, y, loss=loss).coef},
+        1.7,
+        close(0),
+    )
+
+
 def jobs():
     for colour in COLOURS:
         yield from (fir_fit(taps, colour) for taps in (64, 512))
@@ -235,6 +246,9 @@ def jobs():
         yield quantile_fit("absolute", "absolute", 0.5, colour)
         yield quantile_fit("pinball 0.9", binid.Pinball(0.9), 0.9, colour)
         yield huber_fit(colour)
+    yield two_threads("least-squares", "squared", 200_000, 200)
+    yield two_threads("Huber", binid.Huber(1.345), 200_000, 200)
+    yield two_threads("absolute", "absolute", 2_000_000, 16)
 
 
 def report():

@@ -1,7 +1,6 @@
 from typing import Self, final
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from binid._core.types import FloatArray, RealArray
 from binid.linear._regressors import Regressors
@@ -12,11 +11,3 @@ class LossSums:
     def values(self, residuals: ArrayLike) -> FloatArray: ...
     def of_predictions(self, y: ArrayLike, predictions: ArrayLike) -> float: ...
     def of_candidates(self, X: Regressors, y: RealArray, candidates: FloatArray) -> FloatArray: ...
-
-def huber_slopes(
-    y: FloatArray,
-    predictions: FloatArray,
-    k: float,
-    sides: NDArray[np.int8],
-    last: NDArray[np.int8] | None,
-) -> tuple[float, float]: ...

@@ -3,7 +3,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fabs, isfinite
+from libc.math cimport isfinite
 from libc.string cimport memset
 
 from binid._core.cpu cimport chosen_set
@@ -167,33 +167,3 @@ cdef class LossSums:
                     add_compensated(total + c, total + padded + c, sums[c])
                 row += rows
         return totals[:count]
-
-
-def huber_slopes(y, cnp.ndarray predictions not None, double k, cnp.ndarray sides not None, last):
-    """Turns `predictions` into the slopes of Huber's loss, and sets each row's side of ±k.
-
-    `last` is None, or the sides that a Newton step assumed. Returns the duality gap of the slopes
-    that those predict, and the largest of them.
-    """
-    cdef Py_ssize_t count = predictions.shape[0], i
-    cdef cnp.ndarray targets = as_vector(y, count), slopes = as_vector(predictions, count)
-    cdef cnp.ndarray before = sides if last is None else last
-    for given in (sides, before):
-        if not (cnp.PyArray_ISCARRAY(given) and cnp.PyArray_NBYTES(given) == count):
-            raise ValueError(f"sides must be {count} bytes")
-    cdef signed char *side = <signed char *>cnp.PyArray_DATA(sides)
-    cdef const signed char *assumed = <const signed char *>cnp.PyArray_DATA(before)
-    cdef const double *target = doubles(targets)
-    cdef double *out = doubles(slopes)
-    cdef double misfit = 0, steepest = k, r, slope, predicted
-    with nogil:
-        for i in range(count):
-            r = target[i] - out[i]
-            slope = r if r < k else k
-            out[i] = slope = slope if slope > -k else -k
-            side[i] = (r > k) - (r < -k)
-            if side[i] != assumed[i]:
-                predicted = k * assumed[i] if assumed[i] else r
-                misfit += (slope - predicted) * (r - (slope + predicted) / 2)
-                steepest = max(steepest, fabs(predicted))
-    return misfit, steepest

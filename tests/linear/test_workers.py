@@ -1,4 +1,5 @@
 import concurrent.futures
+import re
 import threading
 
 import numpy as np
@@ -8,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from binid import Ball, Huber, Lagged, Pinball, Truncated, minimize_risk
 
 RNG = np.random.default_rng(0)
-X = RNG.normal(size=(70_000, 6))
-Y = X @ np.arange(6) + RNG.standard_t(3, len(X))
+X = RNG.normal(size=(400_000, 4))
+Y = X @ np.arange(4) + RNG.standard_t(3, len(X))
 SCATTERED = np.ma.masked_where(RNG.random(len(X)) < 0.1, Y)
 IN_RUNS = np.ma.masked_where(np.arange(len(X)) % 20_000 == 5, Y)
 
@@ -33,14 +34,8 @@ def test_threads_change_no_bit(X, y, options, loss):
 
 
 def test_a_long_filter_on_threads():
-    lagged, path = Lagged(X.ravel(), 300), np.cos(np.arange(300))
+    lagged, path = Lagged(X[:, 0], 300), np.cos(np.arange(300))
     assert_allclose(minimize_risk(lagged, lagged @ path, workers=2).coef, path, atol=1e-12)
-
-
-def test_an_array_large_enough_for_longer_blocks():
-    tall = np.tile(np.int8([[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0], [1, 1, 1, 1]]), (2**20, 1))
-    y = np.tile(np.int8([1, 3, 6, 10]), 2**20)
-    assert_allclose(minimize_risk(tall, y, workers=2).coef, [1, 2, 3, 4], rtol=1e-13)
 
 
 def test_your_own_loss_stays_on_the_calling_thread():
@@ -67,4 +62,4 @@ def test_an_executor_is_refused():
 
 def test_progress(capsys):
     assert_array_equal(minimize_risk(X, Y, progress=True).coef, minimize_risk(X, Y).coef)
-    assert "8.00it" in capsys.readouterr().err
+    assert float(re.findall(r"([\d.]+)it \[", capsys.readouterr().err)[-1]) >= 2

@@ -15,7 +15,6 @@ from binid._stats.factors import EPS, cholesky
 from binid._stats.whitening import GRAM_CONDITION
 from binid.linear._losses import Huber, compiled
 from binid.linear._rows import Rows, summed
-from binid.linear._sums import huber_slopes
 from binid.linear.solvers._design import whole_design
 from binid.linear.solvers._interior import interior_point
 from binid.linear.solvers._task import Solution, Task
@@ -98,21 +97,31 @@ def _visit(
     task: Task, loss: Huber, coef: FloatArray, last: NDArray[np.int8] | None = None
 ) -> _Point:
     """The sums at `coef`. `last` are the sides under which Newton's step led there."""
-    sums, sides = compiled(loss), np.empty(task.problem.count, np.int8)
+    k, sums, sides = loss.k, compiled(loss), np.empty(task.problem.count, np.int8)
 
     def of_block(rows: Rows) -> tuple[float, float, float, FloatArray]:
         y, predictions = rows.y, rows.times(coef)
         total = sums.of_predictions(y, predictions)
-        assumed = None if last is None else last[rows.place]
-        misfit, steepest = huber_slopes(y, predictions, loss.k, sides[rows.place], assumed)
-        return total, misfit, steepest, rows.weighted_sum(predictions)
+        r, side = np.subtract(y, predictions, out=predictions), sides[rows.place]
+        np.subtract((r > k).view(np.int8), (r < -k).view(np.int8), out=side)
+        misfit, steepest = 0.0, k
+        if last is not None and len(crossed := (side != last[rows.place]).nonzero()[0]):
+            misfit, steepest = _misfit(k, r[crossed], last[rows.place][crossed])
+        return total, misfit, steepest, rows.weighted_sum(r.clip(-k, k, out=r))
 
     totals, misfits, slopes, scores = zip(*task.problem.map(of_block), strict=True)
     point = _Point(coef, sides, task.whitening.whiten(summed(scores)), sum(totals))
     if last is not None:
-        share = loss.k / max(slopes)
+        share = k / max(slopes)
         point.gap = abs(share * sum(misfits) + (1 - share) * point.total)
     return point
+
+
+def _misfit(k: float, r: FloatArray, assumed: NDArray[np.int8]) -> tuple[float, float]:
+    """The duality gap of the slopes that the `assumed` sides predict, and the steepest, or k."""
+    slopes, predicted = r.clip(-k, k), np.where(assumed, k * assumed, r)
+    gap = (slopes - predicted).dot(r - (slopes + predicted) / 2)
+    return float(gap), float(abs(predicted).max(initial=k))
 
 
 def _hessian(

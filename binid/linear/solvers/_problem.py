@@ -21,9 +21,9 @@ from binid.linear.solvers._passes import Passes
 _KEPT_NUMBERS = 2**21
 # An offset is taken out from this many times the spread, where it starts to cost digits.
 _LARGE_OFFSET = 30
-# An array of so many numbers is read in blocks so many times as long. They leave the second-level
-# cache, which costs little beside memory, and threads wait less often for the GIL.
-_LARGE_ARRAY, _LONGER = 2**24, 8
+# An array is read in blocks so many times the usual length. They leave the second-level cache for
+# the third, but take fewer calls, and threads wait less often for the GIL.
+_LONGER = 8
 
 T = TypeVar("T")
 
@@ -119,8 +119,7 @@ class Problem(TallMatrix):
         return self.passes.map(function, self._kept)
 
     def _ranges(self) -> Iterator[Range]:
-        large = not self.X.taps and self.count * self.dim >= _LARGE_ARRAY
-        return self.data.ranges(_LONGER * block_length(self.X) if large else None)
+        return self.data.ranges(None if self.X.taps else _LONGER * block_length(self.X))
 
     def _read(self, block: Range) -> Rows:
         before, samples = block
