@@ -1,7 +1,9 @@
 """Systems from records."""
 
+import csv
 import functools
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import scipy.optimize
@@ -13,9 +15,8 @@ from sklearn.linear_model import LogisticRegression
 
 import binid
 from bench.harness import Job
-from binid.systems.recorded._between import Between
-from binid.systems.recorded._fit_system import fit_system
 
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "systems"
 SYSTEM, START = np.array([0.3, 0.2, 1.2, -0.5]), np.array([0.1, 0.1, 0.5, 0.0, 0.0])
 REGRESSIONS = {"1e6 × 16": (10**6, 16), "1e5 × 64": (10**5, 64), "1,000 × 8": (1000, 8)}
 
@@ -98,7 +99,7 @@ def bits_job(n: int) -> Job:
 
     return Job(
         f"fit_system, 2 taps and 2 poles, {n:,} bits",
-        lambda: fit_system(u, Between.from_bits(dither, bits), 2, poles=2),
+        lambda: binid.fit_system(u, binid.Between.from_bits(dither, bits), 2, poles=2),
         {"SciPy L-BFGS, exact gradient": lbfgs},
         target=10 if n >= 10**6 else 1,
         check=agrees,
@@ -124,7 +125,7 @@ def analog_job(n: int) -> Job:
 
     return Job(
         f"fit_system, 2 taps and 2 poles, {n:,} analog samples",
-        lambda: fit_system(u, y, 2, poles=2),
+        lambda: binid.fit_system(u, y, 2, poles=2),
         {
             f"least_squares, {name}": functools.partial(least_squares, name)
             for name in ("trf", "lm")
@@ -141,3 +142,187 @@ def jobs() -> Iterator[Job]:
     for n in (10**6, 1000):
         yield bits_job(n)
         yield analog_job(n)
+
+
+def dithered(y, rng, reach=2.0):
+    threshold = y.mean() + y.std() * rng.uniform(-reach, reach, len(y))
+    return binid.Between.from_bits(threshold, y <= threshold)
+
+
+def miss(y, predicted):
+    return np.linalg.norm(y - predicted) / np.linalg.norm(y - y.mean())
+
+
+def impulse_response(b, a):
+    return scipy.signal.lfilter(b, a, np.arange(800) == 0)
+
+
+def random_system(rng, order, sharp=False):
+    """Of unit gain for white input. A sharp one has two pairs of poles at a radius of 0.96–0.99."""
+    poles = [rng.uniform(-0.9, 0.95)] * (order % 2)
+    for pair in range(order // 2):
+        radius = rng.uniform(0.96, 0.99) if sharp and pair < 2 else rng.uniform(0.3, 0.95)
+        poles += list(radius * np.exp(np.array([1j, -1j]) * rng.uniform(0.05, 3)))
+    b, a = rng.normal(size=order), np.poly(poles).real
+    return b / np.linalg.norm(impulse_response(b, a)), a
+
+
+def rig_rows(name, samples, **orders):
+    u, y = np.loadtxt(DATA / f"{name}.csv", delimiter=",", skiprows=1).T
+    head, rng = y[:samples], np.random.default_rng(0)
+
+    def fit(seen, **model):
+        found = binid.fit_system(u[:samples], seen, intercept=True, **(model or orders))
+        return 100 * (1 - miss(y[samples:], found.predict(u)[samples:]))
+
+    edges, top = head.mean() + head.std() * np.array([-1, 0, 1]), np.quantile(head, 0.6)
+    ranges = {"taps": range(1, 5), "poles": range(4), "delay": range(6)}
+    cells = (
+        fit(head),
+        np.median([fit(dithered(head, rng)) for _ in range(100)]),
+        np.median([fit(dithered(head, rng), **ranges) for _ in range(30)]),
+        fit(binid.Between.from_codes(np.searchsorted(edges, head), edges)),
+        fit(binid.Between(np.minimum(head, top), np.where(head < top, head, np.inf))),
+    )
+    print(f"| {name.replace('_', ' ')}, {samples} samples |", *(f"{cell:.1f} |" for cell in cells))
+
+
+def report_real_data():
+    print(
+        "| record | analog | 1 bit | 1 bit, orders chosen | 2 bits | clipped |\n" + "|---" * 6 + "|"
+    )
+    rig_rows("hair_dryer", 500, taps=2, poles=2, delay=3)
+    rig_rows("gas_furnace", 200, taps=3, poles=2, delay=3)
+    with open(DATA / "g168_echo_paths.csv") as table:
+        rows = [row for row in csv.DictReader(table) if row["model"] == "D2"]
+    taps = np.array([float(row["coefficient"]) * float(row["gain"]) for row in rows])
+    rng, size = np.random.default_rng(0), np.linalg.norm(taps)
+    for n in (300, 1000):
+        errors = []
+        for u, noise in rng.normal(size=(30, 2, n)):
+            seen = dithered(scipy.signal.lfilter(taps, 1, u) + 0.3 * size * noise, rng)
+            errors.append(np.linalg.norm(binid.fit_system(u, seen, 64, smooth=True).coef - taps))
+        print(f"\nG.168 D.2, smooth, {n:,} bits: {20 * np.log10(np.median(errors) / size):.1f} dB")
+
+
+def report_random_systems():
+    """The error of the impulse response from 5,000 bits, with noise of 0.2 of the output."""
+    rng = np.random.default_rng(0)
+    for title, orders, sharp in ("order 1–6", range(1, 7), False), ("sharp", range(4, 7), True):
+        ratios, losses = [], []
+        for run in range(120):
+            order, u = orders[run % len(orders)], rng.normal(size=5000)
+            b, a = random_system(rng, order, sharp)
+            v, threshold = scipy.signal.lfilter(b, a, u), rng.uniform(-2, 2, 5000)
+            seen = binid.Between.from_bits(threshold, v + rng.normal(0, 0.2, 5000) <= threshold)
+            w, q = scipy.signal.lfilter([1], a, [u, v])
+            rows, z = (
+                np.asarray(binid.Lagged(w, order, output=q, poles=order)),
+                (threshold - v) / 0.2,
+            )
+            normal = scipy.stats.norm
+            weights = np.exp(2 * normal.logpdf(z) - normal.logcdf(z) - normal.logsf(z))
+            spread = np.trace(np.linalg.solve(rows.T * weights @ rows, rows.T @ rows / 5000))
+            fits = [binid.fit_system(u, seen, order, poles=order)]
+            if run < 60 and order < 5 and not sharp:
+                fits.append(binid.fit_system(u, seen, range(1, 6), poles=range(6), delay=range(3)))
+            misses = (impulse_response(*fit.to_ba()) - impulse_response(b, a) for fit in fits)
+            known, *chosen = map(np.linalg.norm, misses)
+            ratios.append(known / (0.2 * spread**0.5))
+            losses += [(error, known) for error in chosen]
+        beyond = np.mean(np.array(ratios) > 2)
+        print(f"\n{title}: median {np.median(ratios):.2f}× Cramér–Rao, {beyond:.0%} beyond 2×")
+        if losses:
+            print(
+                f"orders chosen: RMS {np.divide(*np.linalg.norm(losses, axis=0)):.2f}× known ones"
+            )
+
+
+def report_curves():
+    """The error of a fresh prediction, from 5,000 bits with noise of 0.1 of the output."""
+    print("\n| system | linear | 4 parameters | 6 parameters |\n" + "|---" * 4 + "|")
+    curves = {
+        "": lambda x: x,
+        "tanh 1.5x": lambda x: np.tanh(1.5 * x),
+        "x + 0.3x²": lambda x: x + 0.3 * x * x,
+        "clip at 0.8": lambda x: np.clip(x, -0.8, 0.8),
+    }
+    names, rng = list(curves)[1:], np.random.default_rng(0)
+    for first, last in (
+        [(name, "") for name in names] + [("", name) for name in names] + [names[:2]]
+    ):
+        errors = []
+        for _ in range(9):
+            b, a = random_system(rng, 2)
+            u = rng.normal(size=(2, 5000))
+            y = curves[last](scipy.signal.lfilter(b, a, curves[first](u)))
+            seen = dithered(y[0] + 0.1 * y.std() * rng.normal(size=5000), rng, 3)
+            bends = (
+                {"input_curve": k * bool(first), "output_curve": k * bool(last)} for k in (0, 4, 6)
+            )
+            fits = (
+                binid.fit_system(u[0], seen, 2, poles=2, intercept=True, **each) for each in bends
+            )
+            errors.append([miss(y[1], fit.predict(u[1])) for fit in fits])
+        title = ", ".join(f"{side} = {name}" for side, name in (("f", first), ("g", last)) if name)
+        print(f"| {title} |", *(f"{error:.1%} |" for error in np.median(errors, axis=0)))
+
+
+def report_verdicts(n=5000, runs=200):
+    """Errors over standard errors, and the share that is not OK, from dithered bits."""
+    rng = np.random.default_rng(0)
+
+    def slow():
+        return scipy.signal.lfilter([0.19**0.5], [1, -0.9], rng.normal(size=n))
+
+    def white():
+        return rng.normal(size=n)
+
+    tenth = np.arange(n) > 0.9 * n
+    # The output, the kind of input, and the options; a given scale goes with a threshold of 0.
+    cases = {
+        "white noise": (lambda u, v: v + 0.3 * white(), white, {}),
+        "AR(0.9) noise and input": (lambda u, v: v + 0.3 * slow(), slow, {}),
+        "noise that follows the input": (
+            lambda u, v: v + 0.3 * (0.3 + abs(u)) * white(),
+            white,
+            {},
+        ),
+        "the same, at threshold 0": (
+            lambda u, v: v + 0.3 * (0.3 + abs(u)) * white(),
+            white,
+            {"scale": 0.3},
+        ),
+        "a sample late": (lambda u, v: np.roll(v, 1) + 0.3 * white(), white, {}),
+        "an echo of 0.1": (lambda u, v: v + 0.1 * np.roll(u, 3) + 0.3 * white(), white, {}),
+        "an offset of half the noise": (lambda u, v: v + 0.15 + 0.3 * white(), white, {}),
+        "dead for the last tenth": (lambda u, v: v + 99 * tenth + 0.3 * white(), white, {}),
+    }
+    print("\n| record | fit_binary, 3 taps | fit_system, 2 taps and 2 poles |\n" + "|---" * 3 + "|")
+    for title, (output, draw, options) in cases.items():
+        cells = []
+        for coef in np.array([0.8, -0.4, 0.3]), SYSTEM:
+            scores = []
+            for _ in range(runs):
+                u, rational = draw(), len(coef) == 4
+                v = fed_back(coef, u)[0] if rational else scipy.signal.lfilter(coef, 1, u)
+                threshold = v.std() * rng.uniform(-3, 3, n) * (not options)
+                bits = output(u, v) <= threshold
+                if rational:
+                    seen = binid.Between.from_bits(threshold, bits)
+                    fit = binid.fit_system(u, seen, 2, poles=2, **options)
+                else:
+                    fit = binid.fit_binary(binid.Lagged(u, 3), threshold, bits, **options)
+                scores += [(fit.coef - coef) / fit.stderr] * fit.ok
+            flagged = 1 - len(scores) / runs
+            ratio = f"; {np.sqrt(np.mean(np.square(scores))):.2f}" if flagged < 0.5 else ""
+            cells.append(f"{flagged:.1%}{ratio} |")
+        print(f"| {title} |", *cells)
+
+
+def report() -> None:
+    if DATA.is_dir():
+        report_real_data()
+    report_random_systems()
+    report_curves()
+    report_verdicts()

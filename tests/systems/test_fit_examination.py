@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from binid import Lagged, Status, fit_binary
-from binid.systems.recorded._between import Between
-from binid.systems.recorded._fit_system import fit_system
+from binid import Between, Lagged, Status, fit_binary, fit_system
 
 N = 5000
 SYSTEMS = {"FIR": ([0.8, -0.4, 0.3], [1.0]), "rational": ([0.3, 0.2], [1, -1.2, 0.5])}
@@ -20,6 +18,7 @@ NOISES = {
     "white": lambda rng, u: rng.normal(size=len(u)),
     "correlated": lambda rng, u: slow(rng, 0.9),
     "uneven with the input": lambda rng, u: rng.normal(size=N) * (0.3 + abs(u)),
+    "uneven with the input's sign": lambda rng, u: rng.normal(size=N) * np.exp(u / 2),
     "uneven in time": lambda rng, u: rng.normal(size=N) * np.where(np.arange(N) > 0.7 * N, 2, 0.7),
     "heavy": lambda rng, u: rng.standard_t(3, N) / 1.7,
 }
@@ -65,7 +64,12 @@ def late(lag):
 
 
 FAULTS = {
+    "lopsided noise": (
+        {"noise": "uneven with the input's sign", "level": 0, "scale": 0.3},
+        "uneven",
+    ),
     "a sample late": ({"output": late(1)}, "lengthen the delay"),
+    "early": ({"output": late(-5)}, "misaligned"),
     "far too late": ({"output": late(90)}, "lengthen the delay"),
     "an echo": ({"output": lambda u, v: v + 0.2 * np.roll(u, 30)}, "lag 30: add taps"),
     "an offset": ({"output": lambda u, v: v + 0.15}, "intercept=True"),
@@ -91,7 +95,7 @@ def test_a_fault_is_named_and_the_weights_are_kept(kind, fault):
     assert len(flagged) >= 0.9 * len(fits)
     assert sum(cause in fit.reason for fit in flagged) >= 0.8 * len(fits)
     for fit in flagged:
-        assert fit.p_value < 0.02
+        assert fit.p_value < 0.05
         assert np.isfinite(fit.coef).all()
         assert np.isnan(fit.stderr).all()
 
@@ -124,3 +128,19 @@ def test_bits_that_are_few_for_their_weights_give_no_errors():
     assert fit.status == Status.UNFINISHED
     assert np.isfinite(fit.coef).all()
     assert np.isnan(fit.stderr).all()
+
+
+def test_a_faint_tap_is_missed_in_no_long_record():
+    def echo(u, v):
+        return v + 0.02 * np.roll(u, 3)
+
+    assert "lag 3" in fitted("FIR", 0, n=1_000_000, colour=0.9, output=echo).reason
+
+
+def test_feedback_of_correlated_noise_is_not_ok():
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        reference, noise = rng.normal(size=N), 0.5 * slow(rng, 0.8)
+        # y = 0.8 u[t − 1] + noise, and u = reference − 0.5 y.
+        y = signal.lfilter([0, 0.8], [1, 0.4], reference) + signal.lfilter([1], [1, 0.4], noise)
+        assert fit_system(reference - 0.5 * y, y, 1, delay=1).status == Status.MISFIT

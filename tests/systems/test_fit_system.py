@@ -8,9 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, signal, special, stats
 
-from binid import Lagged, Status, fit_binary
-from binid.systems.recorded._between import Between
-from binid.systems.recorded._fit_system import fit_system
+from binid import Between, Lagged, Status, fit_binary, fit_system
 
 B, A, COEF = [0, 0.3, 0.2], [1, -1.2, 0.5], np.array([0.3, 0.2, 1.2, -0.5])
 ORDERS = {"taps": 2, "poles": 2, "delay": 1}

@@ -16,8 +16,8 @@ from binid.systems.recorded._model import Model
 from binid.systems.recorded._probes import Probes, centred_window
 from binid.systems.recorded._rows import Stretches, count_of, spread
 
-# The chance that one kind of test refutes a right model, and the number of kinds.
-_FALSE_ALARM, _KINDS = 0.002, 9
+# The chance that one kind of test refutes a right model.
+_FALSE_ALARM = 0.002
 # Below this chance the noise is not taken as even and white, nor is a sample of the rows enough.
 _DOUBT = 0.01
 # A fault that noise of another shape could feign must move the signal by this share of the scale.
@@ -27,15 +27,15 @@ _LEAST_EFFECT = 0.1
 _LEAST_RESCALING, _LEAST_BIAS = 0.25, 1.5
 # A stretch is dead where the bits agree with z by less than this share of what the others do.
 _DEAD = 0.25
-# A sample of the rows serves if its curvatures sum to this, without lags and with. A fault of a
-# tenth of the scale then stands four standard deviations out, or a missing tap of a fortieth.
-_TELLING = 1600, 25_600
+# A sample of the rows serves if its curvatures sum to this: a fault of a tenth of the scale then
+# stands four standard deviations out. It must spare so many rows to be worth its many blocks.
+_TELLING, _LEAST_SPARED = 1600, 30_000
 # Bits must be worth so many analog samples for each parameter. With fewer, the estimated scale is
 # too small, and so are the errors.
 _LEAST_WORTH = 2.5
 _VARIANCES = {link.code: link.deviation**2 for link in LINKS.values()}
-# Distant lags are looked for in the first so many samples, up to this lag.
-_HEAD, _FARTHEST = 2**13, 2**10
+# Distant lags are looked for in the first so many samples, up to this lag and this lead.
+_HEAD, _FARTHEST, _LEAD = 2**13, 2**10, 32
 
 
 class Finding(NamedTuple):
@@ -46,6 +46,7 @@ class Finding(NamedTuple):
     matters: bool
     cause: str
     status: Status = Status.MISFIT
+    level: float = _FALSE_ALARM
 
 
 _TOO_FEW = Finding(
@@ -83,7 +84,6 @@ class _Tests:
         self.root = inverse_root(own, free)[:free]
         self.loadings = self.root.T @ whole[:free]
         white = probes.scores[:, :free] @ self.root
-        # All rows together have no score left, so a fair sample of them has little.
         self.imbalance = white.sum(axis=0)
         self.influences = (white - self.imbalance / self.batches) @ self.root.T
         self.errors = np.sqrt((self.root * self.root).sum(axis=1))
@@ -172,7 +172,7 @@ class _Tests:
             "the noise is uneven, or far from the model's shape, and that biases the weights: "
             "dither the thresholds over the whole signal, or try model='logistic'"
         )
-        return Finding(chance, gain, matters, cause)
+        return Finding(chance, gain, matters, cause, level=_DOUBT)
 
     def changes(self) -> Iterator[Finding]:
         probes = self.probes
@@ -213,6 +213,18 @@ class _Tests:
         chance = scipy.special.chdtrc(self.batches - 1, worst) * self.free
         return bool(chance > _DOUBT / 2 and abs(self.probes.persistence) < 3)
 
+    def speaks_for_all(self, share: float) -> bool:
+        """Whether tests on this `share` of the rows are likely to have missed nothing."""
+        # All rows together have no score left, so a fair sample of them has little.
+        scores = [self.imbalance]
+        # A missing tap matters however small it is.
+        if self.probes.lags:
+            place = self.probes.lagged
+            variances = np.where(self.kept, self.information.diagonal(), np.inf)[place] / share
+            scores.append(self.probes.lag_totals() / np.sqrt(variances))
+        sizes = abs(np.concatenate(scores))
+        return bool(2 * len(sizes) * scipy.special.ndtr(-sizes.max()) > _DOUBT)
+
     def findings(self) -> Iterator[Finding]:
         if self.lacks_offset:
             yield self.offset()
@@ -227,6 +239,7 @@ def _lag_cause(model: Model, source: int, lag: int) -> str:
     name = f"input {source}" if len(model.inputs) > 1 else "the input"
     early = lag < model.inputs[source].delay
     cure = "shorten the delay" if early else "add taps or poles, or lengthen the delay"
+    cure = "the records are misaligned, or the input is fed back" if lag < 0 else cure
     return f"what is left unexplained follows {name} at lag {lag}: {cure}"
 
 
@@ -239,7 +252,10 @@ def _input_probes(model: Model, point: FloatArray, means: list[float]) -> Iterat
     count, weight = stop - first, slopes.dot(slopes)
     slopes -= slopes.sum() / count
     batches, past = batch_count(count), min(count // 4, _FARTHEST)
-    size, edges = scipy.fft.next_fast_len(count + past, True), np.arange(batches) * count // batches
+    size, edges = (
+        scipy.fft.next_fast_len(count + past + _LEAD, True),
+        np.arange(batches) * count // batches,
+    )
     for source, (b, a) in enumerate(model.filters(point)):
         signals, b = np.zeros((6, size)), b[:size]
         u, square, cube = signals[:3, : past + count]
@@ -254,14 +270,14 @@ def _input_probes(model: Model, point: FloatArray, means: list[float]) -> Iterat
         spectra[0] *= spectra[3].conj()
         spectra[1:3] *= spectra[4] / spectra[5]
         filtered = scipy.fft.irfft(spectra[:3], size)
-        place = int(abs(filtered[0, : past + 1]).argmax())
+        place = int(abs(filtered[0, : past + _LEAD]).argmax())
         lines = filtered[:, past : past + count]
-        lines[0] = u[place : place + count]
+        lines[0] = signals[0, place : place + count]
         sums = np.add.reduceat(lines * slopes, edges, axis=1)
         gains = sums.sum(axis=1) ** 2 / ((lines * lines).sum(axis=1) * weight / count + 1e-300)
         t, gain = np.minimum(abs(t_values(sums.T)), np.sqrt(gains)), gains[1:].max()
         cause = _lag_cause(model, source, past - place)
-        yield Finding(chance_of(t[0], batches, (past + 1) * len(means)), gains[0], True, cause)
+        yield Finding(chance_of(t[0], batches, (past + _LEAD) * len(means)), gains[0], True, cause)
         cause = "the input acts through a curve: try fit_system's input_curve"
         large = gain > _LEAST_EFFECT**2 * weight
         yield Finding(chance_of(t[1:].max(), batches, 2 * len(means)), gain, large, cause)
@@ -270,30 +286,30 @@ def _input_probes(model: Model, point: FloatArray, means: list[float]) -> Iterat
 def examine(model: Model, peak: Peak, free: int) -> Examination:
     """Test a fit on enough of the rows to show a fault, and on all if that leaves any doubt."""
     rows = model.samples[-1]
-    telling = _TELLING[bool(model.inputs)] / (model.curvature(peak.point, peak.information) or 1)
+    if count_of(rows) < 3:
+        return Examination(fault=_TOO_FEW)
+    telling = _TELLING / (model.curvature(peak.point, peak.information) or 1)
     needed = max(telling * count_of(rows), 100 * model.size, 4096)
-    sample = spread(*rows[0], int(needed)) if 4 * needed < count_of(rows) else rows
+    sample = spread(*rows[0], int(needed)) if 2 * needed + _LEAST_SPARED < count_of(rows) else rows
     return _examine(model, peak.point, free, sample)
 
 
 def _examine(model: Model, point: FloatArray, free: int, sample: Stretches) -> Examination:
     tests, rows = _Tests(model, sample, point, free), model.samples[-1]
-    if tests.batches < 3:
-        return Examination(fault=_TOO_FEW)
     uneven = tests.uneven()
     findings = [uneven, *tests.findings()]
     if model.inputs:
         findings += _input_probes(model, point, tests.probes.means)
     plain = uneven.chance >= _DOUBT and tests.scatters_as_foreseen()
-    least = min(finding.chance for finding in findings)
     scarce = model.censored and free == model.size and tests.worth < _LEAST_WORTH * free
     if sample is not rows:
-        fair = 2 * free * scipy.special.ndtr(-abs(tests.imbalance).max()) > _DOUBT
-        if least < _DOUBT / 2 or scarce or not (plain and fair):
+        calm = plain and not scarce and all(each.chance >= _DOUBT / 2 for each in findings)
+        if not (calm and tests.speaks_for_all(count_of(sample) / count_of(rows))):
             return _examine(model, point, free, rows)
-    faults = (found for found in findings if found.chance < _FALSE_ALARM and found.matters)
+    faults = (found for found in findings if found.chance < found.level and found.matters)
     fault = max(faults, key=lambda found: found.gain, default=_TOO_FEW if scarce else None)
-    found = Examination(min(_KINDS * least, 1.0), fault)
+    p_value = min(each.chance / each.level for each in findings) * sum(f.level for f in findings)
+    found = Examination(min(p_value, 1.0), fault)
     if plain:
         return found
     root, freedom = sandwich_root(tests.influences)

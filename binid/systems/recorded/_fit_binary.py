@@ -141,7 +141,7 @@ def _fit(model: LinearModel) -> BinaryFit:
         fault = _doubt_scale(model, peak, n)
     else:
         precision = model.spread / (scale or 1)
-        if precision > 1e15:
+        if precision > verdicts.MOST_PRECISION:
             return _void(X, n, verdicts.DROWNED)
         peak = model.maximize(precision)
         fault = _doubt_weights(model, peak, n) or (_NO_SCALE if scale is None else None)

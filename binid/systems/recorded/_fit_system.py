@@ -85,7 +85,7 @@ def _as_seen(link: int, seen: Between | ArrayLike, samples: int) -> tuple[Seen, 
 
 def _count_levels(seen: Seen, levels: FloatArray, intercept: bool, enough: int) -> int:
     """The distinct ends, counted up to `enough`. 0 counts only beside an intercept."""
-    for stop in 64 * enough, len(levels):
+    for stop in 16 * enough, len(levels):
         used = np.flatnonzero(seen.sides[:stop])
         ends = levels[used]
         if seen.half_widths is not None:
@@ -227,7 +227,10 @@ def fit_system(
             verdict = verdicts.STUCK if n else verdicts.NO_ANSWERS
         elif not (verdict := _unidentified(distinct, request, scale)):
             record = Record.standardised(signals, answers, levels, first, request.intercept, scale)
-            if smooth:
+            if (record.precision or 0) > verdicts.MOST_PRECISION:
+                verdict = verdicts.DROWNED
+            elif smooth:
                 return fit_record_smoothly(record, largest, link.deviation)
-            return fit_record(record, request, distinct > request.intercept)
+            else:
+                return fit_record(record, request, distinct > request.intercept)
     return void(largest, request.intercept, n, verdict)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from binid._core.checks import require_finite
+from binid._core.ranges import BLOCK
 from binid._core.status import Status
 from binid._core.types import FloatArray, RealArray
 from binid._core.workers import Workers, map_tasks
@@ -198,6 +199,11 @@ class LinearModel(Model):
             lines = self.whitening.matrix.T @ block.T
             z = point[:-1] @ lines + point[-1] * self.dither[start:stop]
             yield Block(start, z, lines, block @ coef)
+
+    def arguments(self, point: FloatArray) -> Iterator[tuple[int, FloatArray]]:
+        weights = self.whitening.matrix @ point[:-1]
+        for start, stop in blocks_of(self.samples[-1], BLOCK // 4):
+            yield start, self.X.times(weights, start, stop) + point[-1] * self.dither[start:stop]
 
     def filters(self, point: FloatArray) -> list[tuple[FloatArray, FloatArray]]:
         coef = self.coef_at(point)[: self.X.taps] / self.scale_at(point)

@@ -90,6 +90,10 @@ class Model(abc.ABC):
     def curvature(self, point: FloatArray, information: FloatArray) -> float:
         """About the sum of all samples' curvatures."""
 
+    def arguments(self, point: FloatArray) -> Iterator[tuple[int, FloatArray]]:
+        """The start and the z of each of the `blocks` of all rows."""
+        return (block[:2] for block in self.blocks(self.samples[-1], point))
+
     def admits(self, point: FloatArray) -> bool:
         """Whether the model has a likelihood there."""
         return True

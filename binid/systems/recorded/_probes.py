@@ -11,15 +11,14 @@ import numpy as np
 from binid._core.types import FloatArray
 from binid._stats.score_tests import batch_count
 from binid.systems.recorded._model import Block, Input, Model
+from binid.systems.recorded._probe_sums import ProbeSums
 from binid.systems.recorded._rows import Stretches
-from binid.systems.recorded._sums import add_batch_sums, add_gram
+from binid.systems.recorded._sums import add_gram
 
 # Single lags are probed this far before and after the model's, and then as sums of so many.
 _BEFORE, _AFTER, _TAILS = 2, 3, (8, 64)
 # The noise's size is compared with that of so many columns, or lags of each input.
 _COVARIATES = 4
-# Bits within this many scales of their threshold tell the noise's median. More would tell its mean.
-_MIDDLE = 0.5
 
 
 class Lag(NamedTuple):
@@ -49,20 +48,19 @@ def centred_window(source: Input, start: int, stop: int, centre: float) -> Float
     return window
 
 
-def _trend(signal: FloatArray, z: FloatArray, curvature: FloatArray) -> tuple[float, float | None]:
-    """The signal's centre, and its slope against z, unless z leaves nothing of it."""
-    rows, sums = (
-        np.array([np.ones(len(z)), signal - signal[curvature.argmax()], z]),
-        np.zeros((3, 3)),
-    )
+def _trend(model: Model, block: Block, precision: float) -> tuple[float, float, bool]:
+    """The signal's centre, its slope against z, and whether z leaves anything of it."""
+    curvature = model.seen.terms(block.start, block.z, precision)[1]
+    rows, sums = np.empty((3, len(curvature))), np.zeros((3, 3))
+    near = block.signal[curvature.argmax()]
+    rows[0], rows[1], rows[2] = 1, block.signal - near, block.z
     add_gram(rows, curvature, sums)
     (weight, level, middle), (_, signals, both), (_, _, squares) = sums.tolist()
     if not weight > 0:
-        return 0, None
+        return 0, 0, False
     signals, both = signals - level * level / weight, both - level * middle / weight
     along = both / (squares - middle * middle / weight or 1)
-    centre = signal[curvature.argmax()] + level / weight
-    return centre, along if along * both < 0.999 * signals else None
+    return near + level / weight, along, along * both < 0.999 * signals
 
 
 class Probes:
@@ -86,95 +84,59 @@ class Probes:
         first, stop = model.samples[-1][0]
         batches = len(rows) if len(rows) > 1 else batch_count(stop - first)
         self.edges = [first + (stop - first) * batch // batches for batch in range(batches + 1)]
-        self._louder = [
+        # Any centre near the mean keeps the digits of the sums.
+        skip = (stop - first) // 1024 | 1
+        windows = (u[first - delay : stop - delay : skip] for u, _, delay in model.inputs)
+        self.means = [window.sum(dtype=float) / len(window) for window in windows]
+        louder = [
             Lag(source, lag)
             for source, (_, _, delay) in enumerate(model.inputs)
             for lag in sorted({0, *range(delay, delay + _COVARIATES - 1)})
         ]
-        self.precision = model.size - 1
-        self.offset = self.precision + 5 + (len(self._louder) or min(_COVARIATES, model.size - 1))
-        self.uneven = slice(self.precision + 1, self.offset)
-        self.middle, self.bends = self.offset + 1, slice(self.offset + 2, self.offset + 4)
-        self.lagged = slice(self.bends.stop, self.bends.stop + len(self.lags))
-        self.scores = np.zeros((batches, self.lagged.stop))
-        self.information = np.zeros((self.lagged.stop,) * 2)
-        in_time = np.zeros((batches, 8))
-        self.course, self.squares, self.agreement = in_time[:, :3], in_time[:, 3:6], in_time[:, 6:]
-        self._trend: tuple[float, float | None] = 0, None
-        # Any centre near the mean keeps the digits of the sums.
-        skip = (stop - first) // 1024 | 1
-        self.means = [
-            u[first - lag : stop - lag : skip].mean(dtype=float) for u, _, lag in model.inputs
-        ]
-        products = squares = 0.0
+        self.precision = weights = model.size - 1
+        covariates, trend = len(louder) or min(_COVARIATES, weights), (0.0, 0.0, False)
+        sums = ProbeSums(model.seen, point[-1], self.edges, weights, covariates, len(self.lags))
         for block in model.blocks(rows, point):
-            terms = model.seen.terms(block.start, block.z, point[-1])
-            self._add(block, terms, in_time)
-            neighbours = terms[0, 1:] * terms[0, :-1]
-            products, squares = products + neighbours.sum(), squares + neighbours.dot(neighbours)
-        self.persistence = products / (squares + 1e-300) ** 0.5
-
-    def _add(self, block: Block, terms: FloatArray, in_time: FloatArray) -> None:
-        (slope, curvature, widening, shift, stiffness), start = terms, block.start
-        seen, rows = self._model.seen, slice(start, start + len(slope))
-        # Rows that are certain count for nothing, however large they are.
-        counted = (curvature > 0) | (slope != 0)
-        z = np.where(counted, block.z, 0)
-        # The level of an interval is part of the answer, and a probe must not depend on that.
-        reach = abs(z) if seen.half_widths is None else 0.0
-        signal = np.where(counted, block.signal, 0)
-        centre, along = self._trend = (
-            self._trend if any(self._trend) else _trend(signal, z, curvature)
+            trend = trend if any(trend) else _trend(model, block, point[-1])
+            start, z, lines, signal = block
+            given = self._lines(louder + self.lags, start, len(z)) if louder else lines[:covariates]
+            sums.add(start, z, lines, signal, given, *trend)
+        self.scores, self.information = sums.scores, sums.information
+        self.uneven, self.offset, self.middle = (
+            slice(weights + 1, sums.shapes),
+            sums.shapes,
+            sums.shapes + 1,
         )
-        signal -= centre
-        lines = np.empty((self.lagged.stop, len(z)))
-        lines[: self.precision] = block.lines
-        sizes = lines[self.precision : self.offset]
-        sizes[0], sizes[1], sizes[2], sizes[3] = 1, signal, signal, reach
-        np.abs(block.lines).sum(axis=0, out=sizes[4])
-        if self._louder:
-            self._fill_lags(start, sizes[5:], lines[self.lagged])
-        else:
-            sizes[5:] = block.lines[: len(sizes) - 5]
-        np.abs(sizes[2:], out=sizes[2:])
-        lines[self.offset] = 1
-        lines[self.middle] = reach < _MIDDLE
-        square, cube = lines[self.bends]
-        np.multiply(np.multiply(signal, signal, out=square), signal, out=cube)
+        self.bends, self.lagged = slice(sums.shapes + 2, sums.lags), slice(sums.lags, None)
+        in_time = sums.in_time
+        self.course, self.squares, self.agreement = in_time[:, :3], in_time[:, 3:6], in_time[:, 6:]
+        self.persistence = sums.neighbours / (sums.neighbour_squares + 1e-300) ** 0.5
 
-        sharpening, edges, scores = z * slope + widening, self.edges, self.scores
-        add_batch_sums(lines[: self.precision], slope, start, edges, scores)
-        add_batch_sums(sizes, sharpening, start, edges, scores[:, self.precision :])
-        add_batch_sums(lines[self.offset :], slope, start, edges, scores[:, self.offset :])
-        if seen.half_widths is not None:
-            stiff, place = np.zeros((len(sizes),) * 2), slice(self.precision, self.offset)
-            add_gram(sizes, stiffness, stiff)
-            self.information[place, place] += stiff
-        sizes *= z + shift
-        add_gram(lines, curvature, self.information)
-
-        series = lines[:8]
-        series[0], series[2] = slope, sharpening
-        series[1] = 0 if along is None else slope * signal - along * sharpening
-        np.square(series[:3], out=series[3:6])
-        if seen.half_widths is not None:
-            series[6:] = 0
-        elif seen.ones is None or seen.zeros is None:
-            np.abs(np.multiply(block.z, seen.sides[rows], out=series[6]), out=series[7])
-        else:
-            series[6] = block.z * (seen.ones[rows] - seen.zeros[rows])
-            series[7] = abs(block.z) * (seen.ones[rows] + seen.zeros[rows])
-        add_batch_sums(series, np.ones(len(z)), start, edges, in_time)
-
-    def _fill_lags(self, start: int, louder: FloatArray, lacking: FloatArray) -> None:
-        count = louder.shape[1]
+    def _lines(self, lags: list[Lag], start: int, count: int) -> FloatArray:
+        lines = np.empty((len(lags), count))
         for source, (signal, mean) in enumerate(zip(self._model.inputs, self.means, strict=True)):
             past = signal.delay + signal.taps + max(_TAILS)
             window = centred_window(signal, start - past, start + count, mean)
             totals = window.cumsum()
-            for line, lag in zip((*louder, *lacking), self._louder + self.lags, strict=True):
-                newest, oldest = past - lag.lag, past - lag.lag - lag.width
-                if lag.source == source and lag.width == 1:
-                    line[:] = window[newest : newest + count]
-                elif lag.source == source:
-                    np.subtract(totals[newest:][:count], totals[oldest:][:count], out=line)
+            for line, (own, lag, width) in enumerate(lags):
+                newest = slice(past - lag, past - lag + count)
+                if own == source and width == 1:
+                    lines[line] = window[newest]
+                elif own == source:
+                    np.subtract(
+                        totals[newest], totals[past - lag - width :][:count], out=lines[line]
+                    )
+        return lines
+
+    def lag_totals(self) -> FloatArray:
+        """The scores of the single `lags` over all rows, however few the sums cover; else 0."""
+        model, totals = self._model, np.zeros(len(self.lags))
+        for start, z in model.arguments(self._point):
+            slopes = model.seen.terms(start, z, self._point[-1])[0]
+            for source, (signal, mean) in enumerate(zip(model.inputs, self.means, strict=True)):
+                past = signal.delay + signal.taps + _AFTER
+                window = centred_window(signal, start - past, start + len(z), mean)
+                for line, (own, lag, width) in enumerate(self.lags):
+                    if own == source and width == 1:
+                        totals[line] += slopes.dot(window[past - lag :][: len(z)])
+        return totals

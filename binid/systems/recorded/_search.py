@@ -1,11 +1,13 @@
 """Finding the highest of a system's maxima, and choosing its orders."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from binid._core.status import Status
 from binid._core.types import FloatArray
@@ -21,6 +23,8 @@ from binid.systems.recorded._transfer import margin_slope
 _HEAD, _HEAD_PER_WEIGHT, _GROWTH = 8192, 100, 16
 # The long FIR has a tap for so many samples, up to a limit: more follow slower systems, with noise.
 _SAMPLES_PER_TAP, _MOST_TAPS = 30, 96
+# Its slow tail is a blend of decays whose time constants are these multiples of its length.
+_SLOW_TAILS = 0.5, 2, 8
 # Steiglitz and McBride's steps end after so many, or when one explains this share of the residual.
 _STEIGLITZ_STEPS, _SETTLED = 8, 0.02
 
@@ -48,7 +52,7 @@ class Fit(NamedTuple):
     peak: Peak
 
 
-def _likeliest(*fits: Fit) -> Fit:
+def likeliest(*fits: Fit) -> Fit:
     return max(fits, key=lambda fit: max(-math.inf, fit.peak.likelihood))
 
 
@@ -82,15 +86,18 @@ def _is_analog(record: Record) -> bool:
     return record.exact == len(record.levels) - record.first
 
 
-def _long_response(model: SystemModel, stop: int, delay: tuple[int, ...], least: int) -> FloatArray:
+def _long_response(record: Record, stop: int, delay: tuple[int, ...], least: int) -> FloatArray:
     """A stand-in for the analog output: itself, or else the response of a long FIR."""
-    record = model.record
     if _is_analog(record):
         return record.levels
     answers = record.answers(stop)
     taps = max(min(answers // _SAMPLES_PER_TAP, _MOST_TAPS) // len(delay), least)
-    long = _without_poles(model.varied(Orders((taps,) * len(delay), delay, 0)), stop)
-    return long.model.signal(stop, long.peak.point)
+    # Smoothed copies of the inputs stand for whatever outlasts the taps.
+    inputs, rates = record.inputs[:, :stop], 1 / (taps * np.array(_SLOW_TAILS))
+    slow = np.vstack([scipy.signal.lfilter([rate], [1, rate - 1], inputs) for rate in rates])
+    orders = Orders((taps,) * len(delay) + (1,) * len(slow), delay + (0,) * len(slow), 0)
+    longer = SystemModel(dataclasses.replace(record, inputs=np.vstack([inputs, slow])), orders)
+    return longer.signal(stop, _without_poles(longer, stop).peak.point)
 
 
 def _stabilised(feedback: FloatArray) -> FloatArray:
@@ -123,14 +130,14 @@ def _steiglitz_mcbride(model: SystemModel, stop: int, guide: FloatArray) -> Floa
     return point
 
 
-def fit_quickly(record: Record, orders: Orders) -> Fit:
-    """A rough fit from the cheaper of the two starts of `fit_each_order`."""
-    stop = len(record.levels)
-    if _is_analog(record) and orders.poles:
-        model = SystemModel(record, orders)
-        return ascend(model, stop, _steiglitz_mcbride(model, stop, record.levels), True)
-    base = SystemModel(record, orders._replace(poles=0))
-    return polished(fit_each_order(base, stop, [orders.poles], None)[0], stop)
+def fit_quickly(record: Record, orders: Orders, stop: int) -> Fit:
+    """The maximum that the cheaper of the two starts of `fit_each_order` leads to."""
+    if not (_is_analog(record) and orders.poles):
+        base = SystemModel(record, orders._replace(poles=0))
+        return polished(fit_each_order(base, stop, [orders.poles], None)[0], stop)
+    model, whole = SystemModel(record, orders), stop == len(record.levels)
+    fit = ascend(model, stop, _steiglitz_mcbride(model, stop, record.levels), whole)
+    return fit if whole else polished(fit, stop)
 
 
 def fit_each_order(
@@ -149,7 +156,9 @@ def fit_each_order(
             if count and guide is not None:
                 start = _steiglitz_mcbride(fit.model, stop, guide)
                 start[-1] = fit.peak.point[-1]
-                fit = _likeliest(fit, ascend(fit.model, stop, start))
+                other = ascend(fit.model, stop, start)
+                # Of two fits that explain every sample, the first is the plainer.
+                fit = fit if fit.peak.status == Status.SEPARATED else likeliest(fit, other)
             fits.append(fit)
     return fits
 
@@ -159,13 +168,47 @@ def _fit_quietly(*arguments: Any) -> list[Fit]:
         return fit_each_order(*arguments)
 
 
-def penalised(fit: Fit, stop: int) -> float:
-    """Schwarz's criterion, as a log-likelihood."""
-    answers = fit.model.record.answers(stop)
-    # A state is told by a few samples, however long the record, so it costs only Akaike's 1.
-    states = fit.model.poles
-    score = fit.peak.likelihood - (fit.model.size - states) * math.log(max(answers, 2)) / 2 - states
-    return max(-math.inf, score)  # NaN is worst
+def _penalty(model: SystemModel, stop: int) -> float:
+    """Schwarz's. A state is told by a few samples however long the record, so it costs only 1."""
+    weights = model.size - model.poles
+    return weights * math.log(max(model.record.answers(stop), 2)) / 2 + model.poles
+
+
+def _penalised(fit: Fit, stop: int) -> float:
+    return max(-math.inf, fit.peak.likelihood - _penalty(fit.model, stop))  # NaN is worst
+
+
+def _without_state(fit: Fit) -> float:
+    """The log-likelihood if the initial state is forgotten after a quarter of the record.
+
+    A slow pole's state can follow a drift, which no prediction from the input will.
+    """
+    (model, peak), (first, stop) = fit, fit.model.samples[-1][0]
+    at_rest, early = peak.point.copy(), [(first, first + (stop - first) // 4 + 1)]
+    at_rest[model.state] = 0
+    at_rest[model.constant] += model.lingering(peak.point)
+    late = model.sums([(first, stop)], at_rest).likelihood - model.sums(early, at_rest).likelihood
+    return late + model.sums(early, peak.point).likelihood
+
+
+def _inflation(fit: Fit) -> float:
+    """How many samples are worth one, if the slopes are an AR(1) sequence."""
+    (model, peak), products, squares = fit, 0.0, 1e-300
+    for block in model.blocks(model.samples[-1], peak.point):
+        slopes = model.seen.terms(block.start, block.z, peak.point[-1])[0]
+        products, squares = products + slopes[1:] @ slopes[:-1], squares + slopes @ slopes
+    return max(1.0, (squares + products) / (squares - products))
+
+
+def choose(fits: list[Fit]) -> Fit:
+    """The best of some fits to the whole record, by Schwarz's criterion for correlated noise."""
+    if len(fits) == 1:
+        return fits[0]
+    stop = len(fits[0].model.record.levels)
+    likelihoods = np.array([max(-math.inf, _without_state(fit)) for fit in fits])
+    penalties = np.array([_penalty(fit.model, stop) for fit in fits])
+    inflation = _inflation(fits[np.argmax(likelihoods - penalties)])
+    return fits[int(np.argmax(likelihoods - inflation * penalties))]
 
 
 def _orders_of(lags: Sequence[tuple[int, int]]) -> Orders:
@@ -184,7 +227,7 @@ def candidates(
     chosen = tuple((max(taps) + max(delays) - min(delays), min(delays)) for taps, delays in pairs)
     base, poles, guide = SystemModel(record, _orders_of(chosen)), choices.poles, None
     if max(poles):
-        guide = _long_response(base, stop, base.orders.delay, max(base.orders.taps) + max(poles))
+        guide = _long_response(record, stop, base.orders.delay, max(base.orders.taps) + max(poles))
     tried: dict[tuple[tuple[int, int], ...], list[Fit]] = {}
     settled = 0
     for source in itertools.cycle(range(len(options))):
@@ -192,7 +235,7 @@ def candidates(
         new = [trial for trial in trials if trial not in tried]
         tasks = [(base.varied(_orders_of(trial)), stop, poles, guide) for trial in new]
         tried.update(zip(new, map_tasks(_fit_quietly, tasks, workers, progress), strict=True))
-        best = max(trials, key=lambda trial: max(penalised(fit, stop) for fit in tried[trial]))
+        best = max(trials, key=lambda trial: max(_penalised(fit, stop) for fit in tried[trial]))
         settled, chosen = settled + 1 if best == chosen else 1, best
         if settled >= len(options):
             break
@@ -200,7 +243,7 @@ def candidates(
     for trial, fits in tried.items():
         if all(lags in allowed for lags, allowed in zip(trial, options, strict=True)):
             for fit in fits:
-                by_size[fit.model.size] = _likeliest(fit, by_size.get(fit.model.size, fit))
+                by_size[fit.model.size] = likeliest(fit, by_size.get(fit.model.size, fit))
     return list(by_size.values())
 
 
@@ -232,7 +275,7 @@ def with_curves(fit: Fit, stop: int, input_bends: int, output_bends: int) -> Fit
     """From a linear fit to one with so many splines in each curve, on the likelier knots."""
     for bends, add in (input_bends, _with_input_curves), (output_bends, _with_output_curve):
         if bends:
-            fit = _likeliest(*(add(fit, stop, bends, tail) for tail in TAILS))
+            fit = likeliest(*(add(fit, stop, bends, tail) for tail in TAILS))
     return fit
 
 

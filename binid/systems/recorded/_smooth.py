@@ -140,7 +140,7 @@ class _Sites:
             variance = np.square(root.T @ lines).sum(axis=0)
             left = np.maximum(1 - quadratic * variance, 1e-6)
             centre, variance = (mean @ lines - variance * linear) / left, variance / left
-            precision = (scale**2 + (variance + unseen[block]) / self._deviation**2) ** -0.5
+            precision = (scale * scale + (variance + unseen[block]) / self._deviation**2) ** -0.5
             z, noise = precision * (record.levels[block] - centre), (scale * precision) ** 2
             widths = None if seen.half_widths is None else seen.half_widths[block] * precision
             terms = Seen(seen.link, seen.sides[block], widths).terms(0, z, 1.0)

@@ -78,14 +78,14 @@ cdef Py_ssize_t weigh_rows(
 
 cdef void add_strip_gram(
     const double *lines, Py_ssize_t stride, Py_ssize_t size, Py_ssize_t rows,
-    const double *weights, double *gram,
+    const double *weights, double *gram, Py_ssize_t gram_stride,
 ) noexcept nogil:
     cdef double[STRIP] weighted
     cdef Py_ssize_t line, i
     for line in range(size):
         for i in range(rows):
             weighted[i] = lines[line * stride + i] * weights[i]
-        kernels().dot(lines, stride, line + 1, rows, weighted, gram + line * size)
+        kernels().dot(lines, stride, line + 1, rows, weighted, gram + line * gram_stride)
 
 
 cdef void mirror(double *gram, Py_ssize_t size) noexcept nogil:
@@ -120,7 +120,7 @@ def add_line_sums(
                 last[done + i] += scale * terms.shift[i]
                 widening += terms.widening[i]
                 stiffness += terms.stiffness[i]
-            add_strip_gram(strip + done, count, size, rows, terms.curvature, gram)
+            add_strip_gram(strip + done, count, size, rows, terms.curvature, gram, size)
             done += rows
         gradient[size - 1] += scale * widening
         gram[size * size - 1] += scale * scale * stiffness
@@ -134,25 +134,6 @@ def add_gram(cnp.ndarray lines not None, cnp.ndarray weights not None, cnp.ndarr
     for done in range(0, count, STRIP):
         add_strip_gram(
             doubles(lines) + done, count, size, min(count - done, STRIP), doubles(weights) + done,
-            doubles(gram),
+            doubles(gram), size,
         )
     mirror(doubles(gram), size)
-
-
-def add_batch_sums(
-    cnp.ndarray lines not None, cnp.ndarray weights not None, Py_ssize_t start, list edges,
-    cnp.ndarray sums not None,
-):
-    """sums[b] += lines @ weights over the samples from edges[b] to edges[b + 1].
-
-    The contiguous `lines` and `weights` begin at sample `start`. Rows of `sums` may lie apart.
-    """
-    cdef Py_ssize_t count = lines.shape[1], batch, left, right
-    for batch in range(len(edges) - 1):
-        left = max(<Py_ssize_t>edges[batch] - start, 0)
-        right = min(<Py_ssize_t>edges[batch + 1] - start, count)
-        if left < right:
-            kernels().dot(
-                doubles(lines) + left, count, lines.shape[0], right - left,
-                doubles(weights) + left, <double *>cnp.PyArray_GETPTR1(sums, batch),
-            )

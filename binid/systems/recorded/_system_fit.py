@@ -16,9 +16,10 @@ from binid.systems.recorded._search import (
     Fit,
     ascend,
     candidates,
+    choose,
     fit_quickly,
     head_of,
-    penalised,
+    likeliest,
     polished,
     with_curves,
 )
@@ -29,6 +30,8 @@ from binid.systems.recorded._verdicts import Verdict, doubt_scale, evidence_for_
 
 # With up to so many poles, one start nearly always finds the highest maximum.
 _FEW_POLES = 2
+# A maximum that is likelier by less than this log-likelihood is no better.
+_SAME_MAXIMUM = 0.1
 _TOO_FEW = Status.UNIDENTIFIED, "the samples are too few for so many weights"
 
 
@@ -79,8 +82,19 @@ def _search(record: Record, request: Request, stop: int) -> Fit:
     fits = candidates(record, stop, request.choices, request.workers, request.progress)
     fits = [with_curves(fit, stop, request.input_curve, request.output_curve) for fit in fits]
     if stop < samples:
-        return max((polished(fit, stop) for fit in fits), key=lambda fit: penalised(fit, samples))
-    return polished(max(fits, key=lambda fit: penalised(fit, samples)), samples)
+        return choose([polished(fit, stop) for fit in fits])
+    return polished(choose(fits), samples)
+
+
+def _follows_drift(fit: Fit, other: Fit) -> bool:
+    """Whether a refuted `fit` beats the `other` only by a pole that is bent to a change in time.
+
+    That is one which lasts for much of the record, and yet does not halve the noise.
+    """
+    slow = [
+        model.outlasts(peak.point, len(model.record.levels) / 4) for model, peak in (fit, other)
+    ]
+    return slow == [True, False] and bool(fit.peak.point[-1] < 2 * other.peak.point[-1])
 
 
 def fit_record(record: Record, request: Request, has_ruler: bool) -> SystemEstimate:
@@ -91,34 +105,37 @@ def fit_record(record: Record, request: Request, has_ruler: bool) -> SystemEstim
     )
     largest, curved = request.choices.largest, request.input_curve or request.output_curve
     stop = head_of(loose, sum(largest.taps) + 2 * largest.poles)
-    if (
-        request.choices.fixed
-        and largest.poles <= _FEW_POLES
-        and not curved
-        and stop == len(record.levels)
-    ):
-        result = _conclude(record, fit_quickly(loose, largest), has_ruler)
-        # A lesser maximum leaves a residual that follows the input, which the examination finds.
-        if result.ok or not largest.poles:
-            return result
-    return _conclude(record, _search(loose, request, stop), has_ruler)
+    if not request.choices.fixed or largest.poles > _FEW_POLES or curved:
+        return _conclude(record, _search(loose, request, stop), has_ruler)[0]
+    quick = fit_quickly(loose, largest, stop)
+    first, plain = _conclude(record, quick, has_ruler)
+    # A lesser maximum leaves a residual that is correlated, or follows the input.
+    if (first.ok and plain) or not largest.poles:
+        return first
+    thorough = _search(loose, request, stop)
+    if thorough.peak.likelihood < quick.peak.likelihood + _SAME_MAXIMUM:
+        return first
+    second = _conclude(record, thorough, has_ruler)[0]
+    return first if second.has(Status.MISFIT) and _follows_drift(thorough, quick) else second
 
 
-def _conclude(record: Record, fit: Fit, has_ruler: bool) -> SystemEstimate:
-    samples, n = len(record.levels), record.answers()
+def _conclude(record: Record, fit: Fit, has_ruler: bool) -> tuple[SystemEstimate, bool]:
+    """The result, and whether the residual is white and even."""
+    n = record.answers()
     verdict = _doubt(fit, n) if has_ruler else None
     if record.precision:
         if has_ruler:
             held = (_moved_to(record, fit, keep_z) for keep_z in (False, True)[: 1 + bool(verdict)])
-            fit = max(held, key=lambda fit: penalised(fit, samples))
+            fit = likeliest(*held)
             verdict = None if verdict is verdicts.NO_RESPONSE else verdict
         elif fit.peak.status == Status.SEPARATED:
             verdict = verdicts.UNBOUNDED
     if record.exact and n < fit.model.size:
         verdict = _TOO_FEW
     if verdict:
-        return void(fit.model.orders, record.intercept, n, verdict)
-    return report(fit, _examine(fit), n)
+        return void(fit.model.orders, record.intercept, n, verdict), False
+    found = _examine(fit)
+    return report(fit, found, n), found.root is None
 
 
 def fit_record_smoothly(record: Record, orders: Orders, deviation: float) -> SystemEstimate:

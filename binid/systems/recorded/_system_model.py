@@ -25,6 +25,8 @@ _TOLERANCE, _ROUGH = 0.02, 0.5
 # Steps that take a pole towards the unit circle are held back, as by so much information on the
 # log of its distance. The others then go on at full length.
 _RELUCTANCE = 0.05
+# A record of so many time constants has forgotten its initial state halfway.
+_FORGETTING = 30
 # Noise below the inverse of this, in the record's unit, is rounding.
 NOISELESS = 1e12
 
@@ -167,7 +169,7 @@ class SystemModel(Model):
         with_information: bool = True,
         guide: FloatArray | None = None,
     ) -> Sums:
-        precision, likelihood = float(point[-1]), 0.0
+        precision, likelihood = point[-1], 0.0
         score, information = np.zeros(self.size), np.zeros((self.size, self.size))
         if self.poles:
             if (outward := margin_slope(point[self.a])) is None:
@@ -205,6 +207,24 @@ class SystemModel(Model):
     def signal(self, stop: int, point: FloatArray) -> FloatArray:
         """The first samples of the signal."""
         return np.concatenate([signal for _, signal, _ in self.simulate(stop, point)])
+
+    def outlasts(self, point: FloatArray, samples: float) -> bool:
+        """Whether some pole's time constant is longer than so many samples."""
+        outwards = (1 + 1 / samples) ** np.arange(1, self.poles + 1)
+        return margin_slope(point[self.a] * outwards) is None
+
+    def lingering(self, point: FloatArray) -> float:
+        """What the intercept owes to the initial state, in the record's second half.
+
+        A slow pole's state can stand in for the intercept, and a prediction has no state.
+        """
+        samples = len(self.record.levels)
+        if not (self.intercept and self.outlasts(point, samples / _FORGETTING)):
+            return 0.0
+        at_rest = point.copy()
+        at_rest[self.state] = 0
+        transient = self.signal(samples, point) - self.signal(samples, at_rest)
+        return float(transient[samples // 2 :].mean())
 
     def moved(self, point: FloatArray, step: FloatArray) -> FloatArray:
         precision = point[-1] + step[-1]

@@ -14,12 +14,11 @@ from binid.systems.recorded._examination import Examination
 from binid.systems.recorded._report import deviations, shared_fields
 from binid.systems.recorded._search import Fit
 from binid.systems.recorded._system_model import Orders, SystemModel
-from binid.systems.recorded._transfer import margin_slope
 from binid.systems.recorded._verdicts import Verdict
 
 # A weight is undetermined if the others leave less than this share of its information.
 _ROUNDING = 1e-13
-# A record rests at its mean input if that lies so many deviations from 0.
+# A record rests at its mean input if that, or the response to it, is so many deviations from 0.
 _OFF_CENTRE = 0.5
 
 
@@ -74,14 +73,16 @@ def report(fit: Fit, found: Examination, n: int, calibrated: bool = True) -> Sys
     centres, damping = np.repeat(record.input_centres, model.orders.taps), 1 - coef[model.a].sum()
     operating = centres @ coef[model.b] / damping
     slopes = np.append(centres, np.full(model.poles, operating)) / damping
-    intercept = record.centre + record.unit * point[model.constant].sum() - operating
+    lingering = record.unit * model.lingering(point)
+    intercept = record.centre + record.unit * point[model.constant].sum() + lingering - operating
     loose, root = np.zeros(dim + 2, bool), np.full((dim + 2, 1), np.nan)
     if calibrated:
         steps = deviations(model, peak, model.size - (record.precision is not None), found)
+        steps = np.concatenate([steps, np.zeros((len(steps), 1))], axis=1)
         root = np.empty((dim + 2, steps.shape[1]))
         root[:dim] = steps[:dim] * (units / point[-1])[:, None]
         root[dim] = scale * steps[model.constant].sum(axis=0) - slopes @ root[:dim]
-        root[-1] = scale * steps[-1]
+        root[-1], root[dim, -1] = scale * steps[-1], lingering
         if not record.censored and record.precision is None:
             # The fit has taken up some of the noise.
             root *= math.sqrt(n / (n - model.size + 1))
@@ -89,13 +90,12 @@ def report(fit: Fit, found: Examination, n: int, calibrated: bool = True) -> Sys
         marked = undetermined(fit)
         loose[:dim], loose[dim] = marked[:dim], marked[model.constant].any()
     fields = shared_fields(peak, found, np.append(coef, (intercept, scale)), root, loose)
-    # Scaling the feedback so moves every pole outwards by a hundredth of 1/n.
-    outwards = (1 + 0.01 / n) ** np.arange(1, model.poles + 1)
-    if peak.status != Status.SEPARATED and margin_slope(coef[model.a] * outwards) is None:
-        cause = "a pole is on the unit circle: the system integrates, or the record drifts"
+    if peak.status != Status.SEPARATED and model.outlasts(point, 100 * n):
+        cause = "a pole is on the unit circle: an integrator, a drift, or a lack of intercept=True"
         fields["status"] |= Status.AT_BOUND
         fields["_causes"] = {**(fields["_causes"] or {}), Status.AT_BOUND: cause}
     rest = abs(record.input_centres) > _OFF_CENTRE * record.input_units
+    rest |= abs(operating) > _OFF_CENTRE * record.unit
     return SystemEstimate(
         **fields,
         **_lags(model.orders),

@@ -13,6 +13,8 @@ from binid.systems.recorded._ascent import Peak, ridged_factor
 Verdict: TypeAlias = tuple[Status, str]
 
 MOST_WEIGHTS = 2048
+# A given scale may be so many times smaller than the spread of the thresholds.
+MOST_PRECISION = 1e15
 
 NO_ANSWERS = Status.UNIDENTIFIED, "every answer is masked"
 STUCK = Status.STUCK, "every bit agrees"
