@@ -32,14 +32,21 @@ class RecordedSensor(Replay):
         super().__init__(samples, mask)
         self._signal = samples if mask is None else np.ma.MaskedArray(samples, mask)
 
-    def _copy(self, first: int, lanes: int, steps: int) -> Self:
+    def _copy(self, first: int, lanes: int, steps: int) -> "RecordedSensor":
         """Some channels over the next `steps` steps, as a sensor to send elsewhere."""
-        copy = type(self)(share(self._signal[self.cursor : self.cursor + steps], first, lanes))
+        copy = RecordedSensor(share(self._signal[self.cursor : self.cursor + steps], first, lanes))
         copy.__setstate__((self.cursor, self.cursor, first, *self._whole_shape))
         return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._signal,), self._placement() + self._whole_shape
+        return self._replaying, (self._signal,), self._placement() + self._whole_shape
+
+    @classmethod
+    def _replaying(cls, signal: ArrayLike) -> Self:
+        """Not `cls(signal)`: a subclass may take other arguments, such as the name of a file."""
+        sensor = cls.__new__(cls)
+        RecordedSensor.__init__(sensor, signal)
+        return sensor
 
     def __setstate__(self, placement: tuple[int, ...]) -> None:
         self._place(*placement[:3])

@@ -1,5 +1,6 @@
 """A sensor that simulates its noise."""
 
+import copyreg
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +10,12 @@ from binid._core.channels import Channels, as_channels, shape_of, share
 from binid._core.checks import as_real_within
 from binid._core.seeds import Seed, draw_key
 from binid._core.types import RealArray
+from binid._stats.noise import Noise
 from binid.sensors._noise_table import NoiseTable, table_for
 from binid.sensors._simulator import Simulator
+
+# Makes an instance without `__init__`. The pickles of 0.1 call it by this name.
+_blank = vars(copyreg)["__newobj__"]
 
 
 class SimulatedSensor(Simulator):
@@ -70,24 +75,26 @@ class SimulatedSensor(Simulator):
         value, scale, table, key, _ = self._settings
         ahead = slice(self.cursor, self.cursor + steps)
         value, scale = (share(f[ahead] if len(f) > 1 else f, first, lanes) for f in (value, scale))
-        copy = type(self).__new__(type(self))
+        copy: Self = _blank(type(self))
         copy._set_up(value, scale, table, key, lanes)
         copy._place(self.cursor, self.cursor, first)
         return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _blank, (type(self),), (self._settings, self._placement())
+        # The table goes as a dict, so that the pickle names no private class.
+        value, scale, table, key, channels = self._settings
+        entries = vars(table) | {"noise": table.noise.distribution}
+        return _blank, (type(self),), ((value, scale, entries, key, channels), self._placement())
 
     def __setstate__(self, state: tuple[Any, Any]) -> None:
-        self._set_up(*state[0])
-        self._place(*state[1])
+        (value, scale, table, key, channels), placement = state
+        if isinstance(table, dict):
+            table = NoiseTable(Noise(table.pop("noise")), **table)
+        self._set_up(value, scale, table, key, channels)
+        self._place(*placement)
 
     def __repr__(self) -> str:
         return f"SimulatedSensor(channels={self.channels}, cursor={self.cursor})"
-
-
-def _blank(kind: type[SimulatedSensor]) -> SimulatedSensor:
-    return kind.__new__(kind)
 
 
 def _as_field(name: str, array: RealArray, channels: tuple[int, ...]) -> RealArray:
