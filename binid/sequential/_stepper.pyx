@@ -194,6 +194,7 @@ cdef bint run_by_step(
     double *thresholds, int8_t *bits, int64_t *taken,
 ) noexcept nogil:
     cdef Py_ssize_t step, lane, answered
+    cdef int64_t start = estimator._ticks
     cdef bint alone = estimator.count == 1 and not estimator.history.every
     for step in range(steps):
         if estimator.all_finished(channel, lanes):
@@ -202,14 +203,18 @@ cdef bint run_by_step(
         for lane in range(0 if source._in_python else lanes):
             if estimator.cell(channel + lane, FINISHED)[0]:
                 thresholds[lane] = NAN
+        if source._in_python:  # it may save its estimator, whose history must then be up to date
+            estimator._ticks = start + step
         answered = source.read(source.cursor + step, 1, channel, lanes, thresholds, bits)
+        if source._in_python:
+            estimator._ticks = start
         if answered == 0:
             return False
         if alone:
-            estimator.absorb_alone(estimator._ticks + step, bits[0])
+            estimator.absorb_alone(start + step, bits[0])
         else:
             memset(bits + answered, NO_ANSWER, lanes - answered)
-            estimator.absorb(channel, lanes, estimator._ticks + step, bits, NULL)
+            estimator.absorb(channel, lanes, start + step, bits, NULL)
         taken[0] = step + 1
         if answered < lanes:
             return False

@@ -178,6 +178,21 @@ def test_bad_runs_lose_nothing(make, workers):
         assert sensor.cursor == 10
 
 
+@each_estimator
+def test_a_state_saved_by_the_sensor_goes_on_with_its_whole_history(make):
+    estimator, saved = make(record=True), []
+
+    def sensor(threshold):
+        saved.append(estimator.state())
+        return threshold >= 0.3
+
+    steps = estimator.run(sensor, 30).n
+    for taken, state in enumerate(saved):
+        resumed = type(estimator).from_state(state)
+        resumed.run(lambda threshold: threshold >= 0.3, steps - taken)
+        assert_same(resumed, estimator)
+
+
 def test_a_history_that_cannot_fit_is_refused():
     estimator = binid.RobbinsMonro(0, channels=1000, record=True)
     with pytest.raises(ValueError, match="larger record=k"):
