@@ -11,6 +11,7 @@ from binid._core.checks import as_count, as_floats, require
 from binid._core.results import Estimate
 from binid._core.state import SavedState, State
 from binid._core.status import Status
+from binid._core.types import FloatArray
 from binid._core.workers import Workers
 from binid.sensors._sensor import AnySensor, as_source
 from binid.sequential._robbins_monro_loop import (
@@ -102,6 +103,9 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
         options["streak_cap"] = streak_cap(options["quantile"])
         self._set_up(channels, record, inverted, threshold=start, low=low, high=high, **options)
 
+    def _kept_apart(self) -> dict[str, FloatArray]:
+        return {"marked_thresholds": self._marks[0], "marked_counts": self._marks[1]}
+
     @classmethod
     def _from_format_1(cls, saved: SavedState) -> State:
         """It kept no bits, so they are taken to have been as the quantile expects."""
@@ -151,6 +155,7 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
 
         The status is `AT_BOUND` where the iterate touched a bound within its last tenth of
         observations, or its last 100 if those are fewer. Otherwise it is `UNFINISHED` unless the
-        recent bits hold both answers, in a share that the quantile can explain.
+        recent bits hold both answers, in a share that the quantile can explain, and the iterate has
+        stopped travelling.
         """
         return self._estimate(_CAUSES)

@@ -3,14 +3,16 @@
 
 cimport cython
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, NAN, ldexp, log
-from libc.stdint cimport int8_t, int64_t, uint64_t
+from libc.math cimport INFINITY, NAN, ldexp, log, sqrt
+from libc.stdint cimport INT64_MAX, int8_t, int64_t, uint64_t
+from libc.string cimport memset
 
 import numpy as np
 
 from binid._core.cpu cimport chosen_set
 from binid._core.matrix cimport Matrix
 from binid._core.status import Status
+from binid._core.vectors cimport doubles
 from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport LANES, NO_ANSWER, Source, whole_groups
 from binid.sequential._schedules import as_schedules
@@ -52,6 +54,7 @@ cdef extern from "robbins_monro/rule.h" nogil:
     double decay_one(double count, double power)
     void note_bits_one(double *state, uint64_t bits, int count)
     int count_ones "__builtin_popcountll"(uint64_t)
+    int leading_zeros "__builtin_clzll"(uint64_t)
 
 
 cdef enum:
@@ -59,6 +62,9 @@ cdef enum:
     MOST_MISSES = 4
     # A bound counts if it was touched in the last tenth of the steps, and in this many at most.
     PINNED_STEPS = 100
+    # The iterate is marked at each power of two from this step on. Earlier marks would add little
+    # to the recent bits, and hold its first approach against it.
+    FIRST_MARK = 128
 
 # Recent bits this unlikely at the quantile, in nats, show that the iterate is not there. It is 20
 # equal bits at the median. Less would flag more of the runs whose noise is correlated.
@@ -150,6 +156,17 @@ cdef int64_t status_of(const double *cell) noexcept:
     )
 
 
+cdef bint on_its_way(const double *cell, double marked, double count_then) noexcept:
+    """Whether the bits since a mark are one-sided, which shows in how far the iterate has come."""
+    cdef double count = cell[COUNT * LANES], quantile = cell[QUANTILE * LANES]
+    cdef double bits = count - count_then, power = cell[POWER * LANES]
+    if not (count_then > 0 and bits > 0 and power > 0.5):  # a lower power is meant to keep moving
+        return False
+    cdef double typical_step = cell[GAIN * LANES] / sqrt(decay_one(count_then * count, power))
+    cdef double ones = bits * quantile - (cell[THRESHOLD * LANES] - marked) / typical_step
+    return unlikely(min(max(ones, 0), bits), bits, quantile)
+
+
 cdef inline double own_step(const double *cell) noexcept nogil:
     return cell[GAIN * LANES] / decay_one(cell[COUNT * LANES], cell[POWER * LANES])
 
@@ -198,6 +215,40 @@ cdef class RobbinsMonroLoop(Stepper):
     cdef double first_count
     # Of each chunk, only this many last steps can leave a trace in the recent bits.
     cdef double remembered
+    # The iterates and the counts at the last even and odd marks: (2, 2, channels), 0 for none.
+    cdef readonly object _marks
+    # Whether they are known to be void, which spares clearing them again.
+    cdef bint forgotten
+
+    def _bind(self, state, channels):
+        Stepper._bind(self, state, channels)
+        self._marks = np.zeros((2, 2, self.count))
+
+    def _most_steps(self):
+        return self.mark(self.given_steps is not None or self.given_quantiles is not None)
+
+    @cython.final
+    cdef inline int64_t mark(self, bint given) noexcept:
+        """Call before a step. Returns how many may be taken before the next call.
+
+        Steps or quantiles that are `given` move the iterate by another law, and so void the marks.
+        """
+        cdef int64_t tick = self._ticks
+        cdef int doublings = 63 - leading_zeros(max(tick, FIRST_MARK - 1))
+        cdef double *marks = doubles(self._marks)
+        cdef Py_ssize_t channel
+        if given:
+            if not self.forgotten:
+                memset(marks, 0, 4 * self.count * sizeof(double))
+            self.forgotten = True
+            return INT64_MAX
+        if tick == <int64_t>1 << doublings and tick >= FIRST_MARK:
+            marks += doublings % 2 * self.count
+            for channel in range(self.count):
+                marks[channel] = self.cell(channel, THRESHOLD)[0]
+                marks[2 * self.count + channel] = self.cell(channel, COUNT)[0]
+            self.forgotten = False
+        return (<uint64_t>2 << doublings) - tick
 
     cdef int plan(self, dict schedules) except -1:
         """Takes these steps and quantiles from now on."""
@@ -263,7 +314,15 @@ cdef class RobbinsMonroLoop(Stepper):
 
     cdef estimate find(self, Py_ssize_t channel) noexcept:
         cdef const double *cell = self.cell(channel, 0)
-        return estimate(cell[THRESHOLD * LANES], -INFINITY, INFINITY, NAN, 1, status_of(cell))
+        cdef const double *marks = doubles(self._marks)
+        cdef int64_t status = status_of(cell)
+        cdef Py_ssize_t even = channel, odd = self.count + channel, counts = 2 * self.count
+        if not status and self._ticks > FIRST_MARK:
+            status = UNFINISHED * (
+                on_its_way(cell, marks[even], marks[counts + even])
+                or on_its_way(cell, marks[odd], marks[counts + odd])
+            )
+        return estimate(cell[THRESHOLD * LANES], -INFINITY, INFINITY, NAN, 1, status)
 
     @cython.always_allow_keywords(False)
     def ask(self):
@@ -297,6 +356,7 @@ cdef class RobbinsMonroLoop(Stepper):
         answer = as_answer("bit", bit)
         if self.holder:
             self.require_free()
+        self.mark(step is not None or quantile is not None)
         self._ticks += 1
         move(
             cell, answer, own_step(cell) if step is None else <double>step,
@@ -311,6 +371,9 @@ cdef class RobbinsMonroLoop(Stepper):
         try:
             given = step is not None or quantile is not None
             self.plan(as_schedules(step, quantile, None, self.channels) if given else NONE_GIVEN)
+            self.mark(False)
             self.take_answers(bit, threshold)
+            if given:  # only now, so that a bad bit voids nothing
+                self.mark(True)
         finally:
             self.holder = 0

@@ -1,5 +1,6 @@
 """What the sequential estimators share: state by name, results, and their part in a run."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -88,19 +89,23 @@ class Sequential(Stepper, Driven):
     ) -> None:
         """`steps` steps, or at most that many if they are a `cap`. The caller holds `self`."""
         unit = _CHUNK_UNIT if source._replayable else 1
+
+        def plan(paced: int) -> int:
+            return min(max(paced - paced % unit, unit), self._most_steps())
+
         with source:
             source._require_steps(steps)
             if not cap:
                 self._reserve(steps)
-            self._drive(
-                source,
-                steps,
-                workers,
-                progress,
-                lambda n: max(n - n % unit, unit),
-                None,
-                **schedules,
-            )
+            self._drive(source, steps, workers, progress, plan, None, **schedules)
+
+    def _most_steps(self) -> int:
+        """Hook: get ready for a chunk, and limit its length."""
+        return sys.maxsize
+
+    def _kept_apart(self) -> dict[str, FloatArray]:
+        """Hook: views of the entries that no task needs, and that are zero in older states."""
+        return {}
 
     def _copy(self, task: Task) -> Self:
         copy = type(self).__new__(type(self))
@@ -128,6 +133,7 @@ class Sequential(Stepper, Driven):
                 name: v.reshape(-1, *v.shape[2:])[:count]
                 for name, v in self._by_name(state).items()
             },
+            **self._kept_apart(),
             **{f"history_{name}": rows for name, rows in self._kept(ticks).items()},
         )
 
@@ -150,6 +156,8 @@ class Sequential(Stepper, Driven):
         estimator = cls.__new__(cls)
         estimator._adopt(blank, channels, every)
         estimator._ticks = ticks
+        for name, view in estimator._kept_apart().items():
+            view[:] = saved.array(name, float, view.shape, 0)
         if every:
             rows = {
                 name: saved.array(f"history_{name}", empty.dtype, (ticks // every, count))

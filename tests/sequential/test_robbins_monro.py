@@ -212,3 +212,49 @@ def test_bits_are_judged_by_the_quantile_that_was_given():
         .ok.all()
     )
     assert not binid.RobbinsMonro(0.0).run(lambda _: 1, 3000, quantile=0.99).ok
+
+
+def far_sensor(value, scale=1.0):
+    return binid.SimulatedSensor(value, stats.norm(), scale=scale, rng=0)
+
+
+@pytest.mark.parametrize("n", [1000, 1024, 1025, 20_000])
+def test_an_iterate_that_a_small_gain_leaves_on_its_way_is_unfinished(n):
+    found = binid.RobbinsMonro(0, channels=200).run(far_sensor(10, scale=10), n)
+    assert found.value.max() < 6
+    assert found.has(binid.Status.UNFINISHED).all()
+
+
+def test_reversed_wiring_in_noise_is_unfinished():
+    rule = binid.RobbinsMonro(0, bounds=(-20, 20), channels=4000, inverted=True)
+    values = np.linspace(-2, 2, 4000)
+    found = rule.run(far_sensor(values), 1000)
+    assert found.ok.mean() <= 0.02
+    # Those that pass have stayed by the value, where no wiring can be told.
+    assert abs(found.value - values)[found.ok].max() < 0.5
+
+
+@pytest.mark.parametrize(("gain", "power"), [(2.5, 1), (1, 0.6), (0.05, 0)])
+def test_an_iterate_that_has_arrived_is_ok_whatever_its_start_and_gaps(gain, power):
+    signal = np.ma.asarray(3 + np.random.default_rng(0).normal(size=(3000, 300)))
+    signal[:1000, :100] = np.ma.masked
+    found = binid.RobbinsMonro(0, gain=gain, power=power, channels=300).run(
+        binid.RecordedSensor(signal), 3000
+    )
+    assert found.ok.mean() >= 0.99
+
+
+def test_steps_of_the_user_are_not_taken_for_travel():
+    rule, sensor = binid.RobbinsMonro(0, gain=2.5, channels=100), far_sensor(0)
+    rule.run(sensor, 1100)
+    assert rule.run(sensor, 100, step=0.3).ok.all()
+    assert rule.run(sensor, 1).ok.all()
+
+
+def test_the_verdict_on_travel_is_the_same_by_tell_and_after_saving():
+    ran, told, sensor = binid.RobbinsMonro(0), binid.RobbinsMonro(0), far_sensor(10, scale=10)
+    ran.run(far_sensor(10, scale=10), 600)
+    for _ in range(600):
+        told.tell(sensor(told.ask()))
+    np.testing.assert_equal(told.state(), ran.state())
+    assert binid.RobbinsMonro.from_state(told.state()).result().status == binid.Status.UNFINISHED
