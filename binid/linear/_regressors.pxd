@@ -53,7 +53,3 @@ cdef class Regressors:
     # How many rows to take through several products in turn: at most 1,024.
     cdef Py_ssize_t tile_height(self) noexcept nogil
     cdef check_rows(self, Py_ssize_t start, Py_ssize_t stop)
-
-    # The old name, until its last caller has moved.
-    cdef inline check_span(self, Py_ssize_t start, Py_ssize_t stop):
-        self.check_rows(start, stop)

@@ -21,9 +21,9 @@ from binid.linear.solvers._passes import Passes
 _KEPT_NUMBERS = 2**21
 # An offset is taken out from this many times the spread, where it starts to cost digits.
 _LARGE_OFFSET = 30
-# An array is read in blocks so many times the usual length. They leave the second-level cache for
+# An array is read in blocks of so many numbers, with its y. They leave the second-level cache for
 # the third, but take fewer calls, and threads wait less often for the GIL.
-_LONGER = 8
+_ARRAY_BLOCK = 2**20
 
 T = TypeVar("T")
 
@@ -119,7 +119,8 @@ class Problem(TallMatrix):
         return self.passes.map(function, self._kept)
 
     def _ranges(self) -> Iterator[Range]:
-        return self.data.ranges(None if self.X.taps else _LONGER * block_length(self.X))
+        longer = 0 if self.X.taps else _ARRAY_BLOCK // (self.dim + 1)
+        return self.data.ranges(max(longer, block_length(self.X)))
 
     def _read(self, block: Range) -> Rows:
         before, samples = block
