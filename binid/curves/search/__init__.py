@@ -1,0 +1,1 @@
+"""The posterior, the loop and the verdict of `CurveSearch`."""

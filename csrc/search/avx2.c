@@ -1,0 +1,2 @@
+#define BODY "search/body.h"
+#include "for_x86.h"
