@@ -174,7 +174,7 @@ def efficiency(noise, pole, decibels, rng, runs=100):
     X = binid.Lagged(signal.lfilter([1], [1, -pole], rng.normal(size=SAMPLES)), 16)
     rows = built(X)
     bound = np.trace(np.linalg.inv(rows.T @ rows)) / (2 * noise.pdf(0)) ** 2
-    squares = np.zeros(2)
+    squares = []
     for _ in range(runs):
         taps = rng.normal(size=16)
         y = X @ taps
@@ -183,8 +183,8 @@ def efficiency(noise, pole, decibels, rng, runs=100):
         sensor = binid.SimulatedSensor(y[:, None], noise, scale=scale, rng=rng)
         fit = binid.SelfTuningRegression(16, (-reach, reach), rng=rng).run(X, sensor)
         error = fit.coef - taps
-        squares += np.sum(error**2) / (bound * scale**2), np.mean((error / fit.stderr) ** 2)
-    return np.sqrt(squares / runs)
+        squares.append([np.sum(error**2) / (bound * scale**2), np.mean((error / fit.stderr) ** 2)])
+    return np.sqrt(np.nanmean(squares, axis=0))
 
 
 def long_runs(rng):

@@ -74,24 +74,34 @@ def ask_and_tell(n, form):
     return call
 
 
+def update(n, form=np.asarray):
+    X, rows, y = record(n, 13)
+    levels, rows = np.random.default_rng(1).uniform(-3, 3, n), form(rows)
+    return lambda: estimator(13).update(rows, levels, y[X.first :] <= levels)
+
+
+def track(n, channels=None, **options):
+    y = np.random.default_rng(0).normal(0, 0.01, (n // (channels or 1), channels or 1))
+    y = y if channels else y[:, 0]
+    tracker = functools.partial(binid.Tracker, (-1, 1), channels=channels, rng=0, **options)
+    return lambda: tracker().run(binid.RecordedSensor(y), len(y))
+
+
+def track_by_hand(n):
+    y = np.random.default_rng(0).normal(0, 0.01, n).tolist()
+
+    def call():
+        tracker = binid.Tracker((-1, 1), rng=0)
+        for sample in y:
+            tracker.tell(sample <= tracker.ask())
+
+    return call
+
+
 def trained(dim):
     (X, _, y), fit = record(2000 + 20 * dim, dim), estimator(dim)
     fit.run(X, binid.RecordedSensor(y))
     return fit
-
-
-def periodic(taps, estimate=True, failed=0, phases=None, poles=0, **options):
-    rng = np.random.default_rng(0)
-    u = binid.periodic_input(taps) if phases is None else rng.normal(size=phases * taps)
-    b, a = scipy.signal.butter(poles, 0.2) if poles else (rng.normal(size=taps), 1)
-    value = scipy.signal.lfilter(b, a, np.tile(u, 9))[-len(u) :] + rng.normal(0, 0.01, len(u))
-    value[rng.choice(len(u), failed)] = np.nan
-    stderr = rng.uniform(0.009, 0.012, len(u))
-    fields = {"low": value - 5 * stderr, "high": value + 5 * stderr, "stderr": stderr}
-    levels = binid.Estimate(value=value, n=100, confidence=1 - 1e-6, status=0, **fields)
-    return functools.partial(
-        binid.fit_periodic, u, levels if estimate else value, len(b), poles=poles, **options
-    )
 
 
 def rig(taps, answer):
@@ -108,6 +118,7 @@ def regression_cases() -> Iterator[Case]:
         "masked samples": {"sensor": lambda y: binid.RecordedSensor(masked(y))},
         "Python sensor": {"sensor": python_sensor},
         "low-level sensor": {"sensor": low_level_sensor},
+        "drift": {"drift": True},
         "1 weight": {"dim": 1},
         "3 weights": {"dim": 3},
         "45 weights": {"dim": 45},
@@ -121,6 +132,15 @@ def regression_cases() -> Iterator[Case]:
     for name, form in FORMS.items():
         call = functools.partial(ask_and_tell, form=form)
         yield Case(f"ask and tell, {name}", call, "sample", 110, 1700)
+    for name, form in FORMS.items():
+        yield Case(f"update, {name}", functools.partial(update, form=form), "sample", 110, 5000)
+    for name, options in {
+        "one channel": {},
+        "37 channels": {"channels": 37},
+        "with history": {"channels": 37, "record": True},
+    }.items():
+        yield Case(f"Tracker.run, {name}", functools.partial(track, **options), "step", 111, 18_500)
+    yield Case("Tracker, ask and tell", track_by_hand, "step", 110, 1700)
     for name, prepare in {
         "result": lambda fit: fit.result,
         "state": lambda fit: fit.state,
@@ -133,16 +153,6 @@ def regression_cases() -> Iterator[Case]:
 def cases() -> Iterator[Case]:
     yield from regression_cases()
     yield Case("periodic_input", lambda n: lambda: binid.periodic_input(n), "tap", 5, 19_000)
-    for name, options in {
-        "plain levels": {"estimate": False},
-        "an Estimate": {},
-        "intercept": {"intercept": True},
-        "3 failed phases": {"failed": 3},
-        "random input": {"phases": 3},
-        "as many taps as phases": {"phases": 1},
-    }.items():
-        yield Case(f"fit_periodic, {name}", functools.partial(periodic, **options), "tap", 5, 190)
-    yield Case("fit_periodic, 3 poles", lambda n: periodic(n // 2, poles=3), "phase", 32, 1024)
     for name, answer in {
         "bool": lambda sample, threshold: sample <= threshold,
         "NumPy's bool": lambda sample, threshold: np.True_,

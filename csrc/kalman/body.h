@@ -94,7 +94,7 @@ INLINE double choose_threshold(const kalman_bank *bank, const outlook *seen, uin
     z *= side * seen->noise_share;
     if (UNLIKELY(vitals->odds < WANTED_ODDS) && spare && seen->noise_share > 0.9)
         z = side * FAR_PROBE;
-    if (vitals->streak >= FAR_STREAK && vitals->rows > OPENING_ROUNDS * bank->dim)
+    if (vitals->streak >= FAR_STREAK * (vitals->rows > OPENING_ROUNDS * bank->dim ? 1 : 2))
         z = (1 - 2 * vitals->last_bit) * FAR_PROBE;
     return seen->median + z * seen->spread;
 }

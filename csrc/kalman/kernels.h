@@ -91,6 +91,8 @@ typedef struct {
 /* For thresholds near the prediction. More lets wild samples move the weights less, and makes a
  * jump slower to show. */
 #define USUAL_LAPSE 0.003
+/* Until the odds of a response reach this, every fourth probe is far. */
+#define WANTED_ODDS 1e3
 /* The half-width of a 95% interval, in standard deviations. */
 #define NORMAL_95 1.959963984540054
 

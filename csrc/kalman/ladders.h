@@ -69,13 +69,13 @@ static const double REACHES[STEADY_RUNGS] = {2, 1.2, 0.75, 0.45, 0.28, 0.17, 0.1
 #define PROBE_GAIN 1.5
 #define LEAST_PROBE 0.05
 #define MOST_PROBE 0.6
-/* After FAR_STREAK equal bits the probe goes FAR_PROBE deviations further, which shows a jump or a
- * deaf channel at once. Each bit less in the streak doubles their share, now 3%. */
+/* After FAR_STREAK equal bits, or twice as many in the opening, the probe goes FAR_PROBE deviations
+ * further, which shows a jump or a deaf channel at once. Each bit less in the streak doubles their
+ * share, now 3%. */
 #define FAR_STREAK 5
 #define FAR_PROBE 5
-/* While the odds of a response are below the first, every fourth probe is far. Wider limits ride
- * out more jumps, and are slower to see a channel die or revive. */
-#define WANTED_ODDS 1e3
+/* The range of the odds of a response. A wider one rides out more jumps, and is slower to see a
+ * channel die or revive. */
 #define LEAST_RESPONSE_ODDS 1e-2
 #define MOST_RESPONSE_ODDS 1e10
 /* What each row keeps of the sums that show a reversed channel. */

@@ -105,6 +105,8 @@ def test_a_rig_that_rounds_the_threshold(before):
     y, estimator = X @ coef + rng.normal(0, 0.02, len(X)), SelfTuningRegression(3, (-1, 1), rng=0)
     if before:
         estimator.run(X[:before], RecordedSensor(y))
+        at_once = estimator.update(X[:1], 0, y[:1] <= 0)
+        assert np.all(np.abs(at_once.coef - coef) < 3.5 * at_once.stderr)
     for x, sample in zip(X[before:], y[before:], strict=True):
         level = round(4 * estimator.ask(x)) / 4
         estimator.tell(sample <= level, threshold=level)
@@ -151,7 +153,7 @@ def test_a_change_is_followed_with_drift_and_flagged_without(motion):
         coefs.append(coef + change)
     assert held(following, coefs) >= 0.85
     for result, coef in zip(steady, coefs, strict=True):
-        assert result.has(Status.UNSTEADY) or rms((result.coef - coef) / result.stderr) < 3
+        assert not result.ok or rms((result.coef - coef) / result.stderr) < 3
 
 
 def offset(rng, n):

@@ -132,7 +132,7 @@ CORRELATED = {
 @pytest.mark.parametrize("rows", CORRELATED)
 def test_standard_errors_hold_under_correlated_noise(rows, n):
     rng, found = np.random.default_rng(7), []
-    for _ in range(100):
+    for _ in range(200):
         X = CORRELATED[rows](rng, n)
         result = fit(X, 0.3 * X.sum(axis=1) + 0.1 * autoregression(rng, 0.9, n))
         found.append((result.coef - 0.3) / result.stderr)
@@ -142,11 +142,11 @@ def test_standard_errors_hold_under_correlated_noise(rows, n):
 
 def test_noise_as_slow_as_drift_seldom_misleads():
     rng, misled = np.random.default_rng(9), 0
-    for _ in range(500):
+    for _ in range(200):
         u, noise = autoregression(rng, 0.999, 20_000, 2).T
         found = fit(u[:, np.newaxis], u + 0.1 * noise)
-        misled += abs(found.coef[0] - 1) > 5 * found.stderr[0]
-    assert misled < 30
+        misled += abs(found.coef[0] - 1) > 3 * found.stderr[0]
+    assert misled < 5
 
 
 def test_correlated_noise_is_averaged_and_not_followed():
@@ -155,6 +155,17 @@ def test_correlated_noise_is_averaged_and_not_followed():
     # Sheppard's formula gives the correlation of the noise's signs, and so the median's variance.
     variance = np.pi / 2 + 2 * np.arcsin(0.9 ** np.arange(1, 200)).sum()
     assert np.mean(np.square(errors)) ** 0.5 < 1.4 * (variance / len(X)) ** 0.5 / 10
+
+
+def test_correlated_noise_is_allowed_for_while_columns_are_collinear():
+    rng, found = np.random.default_rng(9), []
+    for _ in range(40):
+        X = autoregression(rng, 0.9, 6000, 3)
+        X[:, 2] = X[:, 1] + 1e-7 * X[:, 2]
+        result = fit(X, 0.3 * X.sum(axis=1) + 0.1 * autoregression(rng, 0.9, len(X)))
+        found.append((result.coef[0] - 0.3) / result.stderr[0])
+    assert np.isnan(found).mean() < 0.2
+    assert 0.6 < np.nanmean(np.square(found)) ** 0.5 < 1.4
 
 
 def test_a_drifting_weight_is_flagged_or_followed():

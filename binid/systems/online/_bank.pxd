@@ -31,4 +31,6 @@ cdef class Bank:
     cdef double loudness(self) noexcept nogil
     cdef double doubt(self) noexcept nogil
     cdef double describe(self, Posterior posterior, double *last_line) noexcept nogil
-    cdef void take_over(self, Posterior posterior, double scale, double doubt) noexcept nogil
+    cdef void take_over(
+        self, Posterior posterior, double scale, double doubt, double rows
+    ) noexcept nogil

@@ -121,19 +121,22 @@ cdef class Bank:
                 posterior.energy[j] = self.squares[j] / (2 * scale * scale)
         return scale
 
-    cdef void take_over(self, Posterior posterior, double scale, double doubt) noexcept nogil:
-        """Makes every rung equal to a posterior. A scale that was given stays."""
+    cdef void take_over(
+        self, Posterior posterior, double scale, double doubt, double rows
+    ) noexcept nogil:
+        """Makes every rung equal to a posterior of so many rows. A scale that was given stays."""
         cdef Py_ssize_t dim = self.filters.dim, rung, j
         cdef bint known = self.doubt() == 0
         if known:
             scale = bank_line(&self.filters, SCALE)[0]
         bank_kernels().open(&self.filters, 0, 1e-100, scale)
+        self.filters.vitals.rows, self.filters.vitals.ones = rows, rows / 2
         for rung in range(self.filters.rungs):
             bank_line(&self.filters, FIRST_MEAN + 3 * dim)[rung] = 0 if known else doubt
             for j in range(dim):
                 bank_line(&self.filters, FIRST_MEAN + j)[rung] = posterior.mean[j]
         for j in range(dim):
-            self.sums[j] = self.squares[j] = 0
+            self.squares[j] = posterior.energy[j] * 2 * scale * scale
             bank_kernels().diffuse(
                 &self.filters, posterior.factor + j * posterior.width, dim - 1, 1, 0
             )

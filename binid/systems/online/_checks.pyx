@@ -20,15 +20,15 @@ cdef enum Line:
     OWN, OWN_SQUARES, EARLIER, LATER, LINES
 
 cdef enum:
-    OFFSET, SQUARE, CUBE, THRESHOLD, SCALE, LOUDNESS, SKEW, SURPRISES
-    EXTRAS = 8
+    OFFSET, LINEAR, SQUARE, CUBE, THRESHOLD, SCALE, LOUDNESS, SKEW, SURPRISES
+    EXTRAS = 16  # whole vectors
     # The fewest blocks of a long run beyond one for each weight, which a test's variance rests on.
     SPARE_BLOCKS = 32
 
 # A bit with less than this chance is a surprise. Normal noise makes about one in 1,000 of those
 # near enough to a threshold to be in doubt.
 cdef double SURPRISING = 1e-3
-_EXTRAS = "offset square cube threshold scale loudness skew surprises"
+_EXTRAS = "offset linear square cube threshold scale loudness skew surprises"
 
 
 @cython.final
@@ -63,6 +63,19 @@ cdef class Checks:
                     largest = total * total / squares
         return sqrt(largest)
 
+    def persistence(self, Py_ssize_t dim):
+        """The largest share of a block over which a column's own scores are correlated."""
+        cdef Py_ssize_t count = self.blocks.closed, i, j
+        cdef const double *sums
+        cdef double largest = 0, excess
+        for j in range(dim if count >= SPARE_BLOCKS else 0):
+            excess = 0
+            for i in range(count):
+                sums = self.blocks.first + i * self.blocks.width + j
+                excess += sums[0] * sums[0] / sums[self.width] - 1 if sums[self.width] else 0
+            largest = max(excess, largest)
+        return largest / max(count * self.blocks.length, 1)
+
     def standard_scores(self):
         """Each column's total over the closed blocks, in standard deviations of their spread."""
         cdef Py_ssize_t width = self.blocks.width, count = self.blocks.closed, i, j
@@ -87,18 +100,21 @@ cdef class Checks:
         cdef double scores[1 + MOST_ROWS]
         cdef double *previous = <double *>cnp.PyArray_DATA(self.previous)
         cdef double *extras
-        cdef double score, mean, offset, square, cube
+        cdef double score, mean, offset, linear, square, cube
         cdef Py_ssize_t length, i
         while count:
             length, extras = min(count, self.blocks.room()), self.blocks.open + LINES * self.width
-            offset, square, cube = extras[OFFSET], extras[SQUARE], extras[CUBE]
+            offset, linear = extras[OFFSET], extras[LINEAR]
+            square, cube = extras[SQUARE], extras[CUBE]
             for i in range(length):
                 score = scores[1 + i] = terms.roots[first + i] * terms.scores[first + i]
                 mean = guesses[first + i].mean - self.centre if score else 0
                 offset += score
+                linear += score * mean
                 square += score * mean * mean
                 cube += score * mean * mean * mean
-            extras[OFFSET], extras[SQUARE], extras[CUBE] = offset, square, cube
+            extras[OFFSET], extras[LINEAR] = offset, linear
+            extras[SQUARE], extras[CUBE] = square, cube
             scores[0], previous[self.width] = previous[self.width], scores[length]
             correlate(rows, self.width, length, scores + 1, previous, self.blocks.open)
             self.blocks.advance(length)
@@ -113,7 +129,8 @@ cdef class Checks:
         cdef double z = min(max((threshold - seen.median) / seen.spread, -3.0), 3.0)
         # Unlike the score, this is neither swamped by a wild bit nor blind to it.
         cdef double scale_residual = (1 - learnt.chance) * (z if learnt.score > 0 else -z)
-        cdef forecast guess = forecast(seen.median, 0, 0)
+        # The powers of a prediction that is mostly error would test the prior, and not the model.
+        cdef forecast guess = forecast(seen.median if seen.noise_share > 0.7 else self.centre, 0, 0)
         cdef row_terms terms
         extras[THRESHOLD] += learnt.score * threshold
         extras[SCALE] += scale_residual

@@ -30,6 +30,8 @@ cdef double UNEXCITED = 1e-2
 cdef double SURELY_REVERSED = 5, SURELY_RESPONDS = 4, SURELY_UNSTEADY = 7
 # The failed tests, net of those passed, of a channel that has died.
 cdef double SURELY_DEAF = 3
+# A weight whose variance is widened this much learns so slowly that its scores show a trend.
+cdef double SLOW_WEIGHT = 3
 
 
 cdef int diagnose(const tallies *now, Py_ssize_t dim) noexcept:
@@ -48,7 +50,7 @@ cdef int diagnose(const tallies *now, Py_ssize_t dim) noexcept:
     cdef bint signal_too_wide = distance > 5 and now.used < 20 * dim * distance
     if noise_too_wide or weight_hidden or signal_too_wide:
         return OUT_OF_RANGE
-    if response < SURELY_RESPONDS:
+    if response < SURELY_RESPONDS and not now.responded:
         return UNFINISHED if 4 * dim <= now.rows < 2 * longest_opening(dim) else UNIDENTIFIED
     return UNSTEADY if now.excess > SURELY_UNSTEADY * sqrt(now.excess_variance) else 0
 
@@ -77,8 +79,9 @@ cdef inline density density_of(Posterior posterior, Py_ssize_t column) noexcept:
     return density(0, 0)
 
 
-cdef void allow_for_uneven_noise(Posterior posterior, double rows, double *variances) noexcept:
-    """A weight's error outgrows its due if its rows are noisier than the rest."""
+cdef double allow_for_uneven_noise(Posterior posterior, double rows, double *variances) noexcept:
+    """A weight's error outgrows its due if its rows are noisier than the rest. Returns by how much
+    at most."""
     cdef double total = 0, usual = 0, spread = 0, degrees = -1, trust, lean, share, growth
     cdef density own
     cdef Py_ssize_t j
@@ -88,14 +91,14 @@ cdef void allow_for_uneven_noise(Posterior posterior, double rows, double *varia
         usual += own.precision * own.value
         degrees += own.precision > 0
     if degrees < 1 or usual <= 0:
-        return
+        return 1
     usual /= total
     for j in range(posterior.dim):
         own = density_of(posterior, j)
         spread += own.precision * (own.value - usual) ** 2
     if spread < degrees + 2 * sqrt(2 * degrees) + 2:
-        return
-    cdef double span = log(1 + rows / posterior.dim / 3)
+        return 1
+    cdef double span = log(1 + rows / posterior.dim / 3), largest = 1
     for j in range(posterior.dim):
         own = density_of(posterior, j)
         if own.precision == 0:
@@ -108,32 +111,45 @@ cdef void allow_for_uneven_noise(Posterior posterior, double rows, double *varia
         # The variance of stochastic approximation with this share of the right gain, after the
         # opening rows, in multiples of what the right gain gives.
         growth = (1 - 2 * share) * span
-        variances[j] *= exp(growth) + span * (expm1(growth) / growth if growth else 1)
+        growth = exp(growth) + span * (expm1(growth) / growth if growth else 1)
+        variances[j], largest = variances[j] * growth, max(growth, largest)
+    return largest
 
 
-cdef cnp.ndarray steady_factors(Rule rule, cnp.ndarray lens):
-    """Each weight's variance in multiples of what the posterior holds; infinite if unsteady.
-
-    `lens` turns a score into a move of the weights.
-    """
+cdef cnp.ndarray checked_moves(Rule rule, cnp.ndarray lens):
+    """What each block of all rows moves each weight by. `lens` turns a score into a move."""
     cdef Posterior posterior = rule.posterior
-    cdef Py_ssize_t dim = posterior.dim, blocks = posterior.batch_means.closed, j
-    cdef cnp.ndarray moves = np.dot(lens, posterior.batch_means.sums[:blocks, :dim].T)
-    cdef cnp.ndarray factors = np.vecdot(np.dot(lens, posterior.lines(posterior.merged, dim)), lens)
+    scores = rule.checks.blocks.sums[: rule.checks.blocks.closed, : posterior.dim]
+    return np.dot(lens, (scores * posterior.lines(posterior.units, 1)).T)
+
+
+cdef tuple steady_factors(Rule rule, cnp.ndarray lens, cnp.ndarray covariance):
+    """Each weight's variance in multiples of what the posterior holds, infinite if unsteady; and
+    whether these allow for weights that are still settling."""
+    cdef Posterior posterior = rule.posterior
+    cdef Py_ssize_t dim = posterior.dim, j
+    cdef cnp.ndarray moves, factors
+    cdef bint batched = rule.now.batching or 2 * posterior.batch_means.rows > rule.now.used
+    if batched:
+        moves = np.dot(lens, posterior.batch_means.sums[: posterior.batch_means.closed, :dim].T)
+        factors = np.vecdot(np.dot(lens, posterior.lines(posterior.merged, dim)), lens)
+    else:
+        moves, factors = checked_moves(rule, lens), covariance.diagonal().copy()
+    cdef Py_ssize_t blocks = moves.shape[1]
     cdef double *factor = doubles(factors)
-    # Within narrow bounds the weights' size settles slowly, which its errors allow for.
-    cdef bint narrow = rule.now.ends_norm > rule.now.used
-    cdef bint correlated = posterior.most_dispersion() > 1
+    cdef bint correlated = posterior.most_dispersion() > 1 or not batched
     # The latest scale is the best known, but one far below the past's does not speak for it.
     cdef double growth = max(rule.now.scale / rule.now.assumed_scale, 0.9)
     for j in range(dim):
         factor[j] = growth * growth * variance_ratio(
             doubles(moves) + j * blocks, blocks, factor[j], usual_dispersion(&rule.now), correlated
         )
-        if not narrow and has_trend(doubles(moves) + j * blocks, blocks, dim):
+    cdef bint settling = allow_for_uneven_noise(posterior, rule.now.used, factor) > SLOW_WEIGHT
+    settling |= rule.now.ends_norm > rule.now.used  # as their size is within narrow bounds
+    for j in range(0 if settling else dim):
+        if has_trend(doubles(moves) + j * blocks, blocks, dim):
             factor[j] = INFINITY
-    allow_for_uneven_noise(posterior, rule.now.used, factor)
-    return factors
+    return factors, settling
 
 
 cdef cnp.ndarray bank_factors(
@@ -141,9 +157,8 @@ cdef cnp.ndarray bank_factors(
 ):
     """The same over the `best` rung's covariance, `inner` for centred rows. Its mean becomes the
     mixture's. Under drift, slow noise is followed and not averaged."""
-    cdef Py_ssize_t dim = best.dim, blocks = rule.checks.blocks.closed, j
-    scores = rule.checks.blocks.sums[:blocks, :dim] * best.lines(best.units, 1)
-    cdef cnp.ndarray moves = np.dot(lens, scores.T), factors = np.empty(dim)
+    cdef cnp.ndarray moves = checked_moves(rule, lens), factors = np.empty(best.dim)
+    cdef Py_ssize_t dim = best.dim, blocks = moves.shape[1], j
     cdef double *factor = doubles(factors)
     cdef marginal mixture
     cdef double margin
@@ -162,7 +177,7 @@ cdef cnp.ndarray bank_factors(
 
 
 def conclude(Rule running not None, origin):
-    """The status, the weights, their standard errors and their covariance.
+    """The status, the weights, their standard errors and covariance, and whether they settle.
 
     `origin` is what was taken off the columns before the intercept, or None.
     """
@@ -171,6 +186,7 @@ def conclude(Rule running not None, origin):
     cdef Py_ssize_t dim = posterior.dim, i, j
     cdef cnp.ndarray inner, covariance, errors, weights = np.zeros(dim)
     cdef int status
+    cdef bint settling = False
     if rule.now.banked:
         posterior = posterior.copy()
         rule.bank.describe(posterior, doubles(weights))
@@ -188,7 +204,7 @@ def conclude(Rule running not None, origin):
     if rule.now.banked:
         errors = bank_factors(rule, posterior, lens, inner, covariance)
     else:
-        errors = steady_factors(rule, lens)
+        errors, settling = steady_factors(rule, lens, covariance)
     cdef double *cov = doubles(covariance)
     cdef double *error = doubles(errors)
     cdef bint unexcited = False
@@ -210,4 +226,4 @@ def conclude(Rule running not None, origin):
             cov[i * dim + j] = cov[j * dim + i] = cov[j * dim + i] * error[i] * error[j]
         error[j] = error[j] * sqrt(cov[j * dim + j]) if posterior.units[j] else INFINITY
         cov[j * dim + j] = error[j] * error[j]
-    return Status(status), weights, errors, covariance
+    return Status(status), weights, errors, covariance, settling

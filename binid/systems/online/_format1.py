@@ -30,6 +30,7 @@ def from_format_1(saved: SavedState) -> State:
     sums[closed:], sums[closed] = 0, kept[-width:][:dim]
     merged = {"merged": np.reshape(information, (dim, dim)), "block_sums": sums, "block_rows": rows}
     entries |= {"drift": 0, "known_scale": 0, "banked": saved.number("rows") == 0, "given": 0}
+    entries["responded"] = 0
     entries |= {"last_bit": 0, "streak": 0, "deafness": 0, "recent_power": 0, "usual_power": 0}
     entries["line_delay"] = [saved.integer("line_delay")]
     entries["line_taps"] = [saved.integer("dim") - saved.integer("line_poles")]

@@ -20,6 +20,8 @@ from binid.systems.online._checks import Checks
 _LIMIT = 8
 # What that limit gains for the test of a change, which scans the times of its start.
 _SCAN = 10
+# Noise that stays correlated over this share of a block is followed rather than averaged.
+_PERSISTENCE = 0.2
 # A standard score that earns the full test. A lower one finds more, and slows `result`.
 _SUSPECT = 2.3
 # The most surprising bits that normal noise makes in a row, whatever the thresholds.
@@ -44,6 +46,7 @@ _CAUSES = {
     "skew": "the noise is skewed, which only thresholds from `ask` or `run` allow for",
 }
 _CHANGED = "the latest bits disagree with the weights: try drift=True"
+_SLOW = "the noise is too slow to average out: run for longer, or space the samples further apart"
 _UNSIZED = "these thresholds cannot tell the weights' size from the noise's: pass scale, or dither"
 _UNCHECKED = "the answers are too few to check the model: go on observing"
 
@@ -55,8 +58,8 @@ class Model(NamedTuple):
     # The first column of each input that has a delay.
     delayed: Sequence[int]
     drift: bool
-    # Whether most samples lie beyond the bounds. The weights' size then settles slowly.
-    narrow: bool
+    # Whether the errors allow for weights that converge slowly, which looks like a change.
+    settling: bool
     given: bool
     scaled: bool
 
@@ -64,41 +67,46 @@ class Model(NamedTuple):
 def check_model(checks: Checks, model: Model) -> dict[Status, str]:
     """The flag that the tests raise, if any, with its cause."""
     scores, sums = checks.standard_scores()
-    places, own = checks.places, list(range(model.dim))
     if model.given and not model.scaled:
-        residuals, freedom = _residuals(sums[:, own], sums[:, places["threshold"]])
+        residuals, freedom = _residuals(sums[:, : model.dim], sums[:, checks.places["threshold"]])
         if freedom < _FREEDOM:
             return {Status.UNFINISHED: _UNCHECKED}
         if residuals @ residuals * len(sums) / freedom < _LEAST_INFORMATION:
             return {Status.UNIDENTIFIED: _UNSIZED}
+    limit = math.sqrt(_LIMIT + 2 * math.log(model.dim + 4))
+    if cause := _refutation(checks, model, scores, sums, limit):
+        return {Status.MISFIT: _CAUSES[cause]}
+    if model.drift or model.settling:
+        return {}
+    if checks.largest_change(model.dim) ** 2 > limit**2 + _SCAN:
+        return {Status.UNSTEADY: _CHANGED}
+    return {Status.UNSTEADY: _SLOW} if checks.persistence(model.dim) > _PERSISTENCE else {}
+
+
+def _refutation(
+    checks: Checks, model: Model, scores: FloatArray, sums: FloatArray, limit: float
+) -> str | None:
+    """The name of a sum that the model cannot explain."""
+    places, own = checks.places, list(range(model.dim))
     if model.scaled and model.given and not model.drift:
         due = _SURPRISE_RATE * checks.blocks.rows
         if sums[:, places["surprises"]].sum() > 3 + 3 * due:
-            return {Status.MISFIT: _CAUSES["surprises"]}
-
+            return "surprises"
     normal, names = model.given or model.drift, ["offset", "square", "cube"]
     if normal:
         names += ["loudness", "skew", "scale"][: 2 + model.scaled]
-    limit = math.sqrt(_LIMIT + 2 * math.log(model.dim + len(names)))
     suspects = {places[name]: name for name in names if scores[places[name]] > _SUSPECT}
     for name, columns in ("earlier", own), ("later", model.delayed):
-        if scores[places[name] :][: model.dim].max() > limit:
-            suspects |= {
-                places[name] + j: name for j in columns if scores[places[name] + j] > limit
-            }
-    if suspects:
-        known = sums[:, own + [places["scale"]] * (normal and not model.scaled)]
-        refuted = _constant_scores(known, sums[:, list(suspects)])
-        if refuted.max() > limit:
-            # Suspects stand in for one another, so the plainest of the strong ones is named.
-            plainest = np.argmax(refuted > 0.75 * refuted.max())
-            return {Status.MISFIT: _CAUSES[list(suspects.values())[plainest]]}
-    if (
-        not (model.drift or model.narrow)
-        and checks.largest_change(model.dim) ** 2 > limit**2 + _SCAN
-    ):
-        return {Status.UNSTEADY: _CHANGED}
-    return {}
+        line = scores[places[name] :][: model.dim].tolist()
+        suspects |= {places[name] + j: name for j in columns if line[j] > limit}
+    if not suspects:
+        return None
+    # Early predictions overshoot, which their own score accounts for.
+    known = sums[:, [*own, places["linear"]] + [places["scale"]] * (normal and not model.scaled)]
+    refuted = _constant_scores(known, sums[:, list(suspects)])
+    # Suspects stand in for one another, so the plainest of the strong ones is named.
+    plainest = np.argmax(refuted > 0.75 * refuted.max())
+    return list(suspects.values())[plainest] if refuted.max() > limit else None
 
 
 def _residuals(known: FloatArray, suspects: FloatArray) -> tuple[FloatArray, int]:

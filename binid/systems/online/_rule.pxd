@@ -201,6 +201,9 @@ cdef inline bint note(
         now.clipped_rows += 1
     count_response(now, at, bit)
     count_streak(now, bit)
+    if asked.treatment == SINGLY and not asked.clipped:  # for the checks; it joins no batch
+        terms.roots[i] = 1 / sqrt(asked.variance + now.scale * now.scale)
+        terms.scores[i] = at.score[bit]
     if asked.treatment != BATCHED:
         return True
     if not asked.clipped:

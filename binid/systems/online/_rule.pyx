@@ -11,7 +11,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs, logb, sqrt
 from libc.stdint cimport int64_t, uint64_t
 
-from binid._stats.kalman cimport USUAL_LAPSE, channel_stream, lesson, random_word
+from binid._stats.kalman cimport USUAL_LAPSE, WANTED_ODDS, channel_stream, lesson, random_word
 from binid.sensors._source cimport NO_ANSWER
 from binid.systems.online._bank cimport Bank
 from binid.systems.online._checks cimport Checks
@@ -75,7 +75,7 @@ cdef class Rule:
         """A copy that has taken in all that waits, which here would change later thresholds."""
         cdef Rule final = Rule.__new__(Rule)
         set_options(final, self.low, self.high, self.key, self.inverted)
-        final.posterior, final.now = self.posterior.copy(), self.now
+        final.posterior, final.now, final.checks = self.posterior.copy(), self.now, self.checks
         with nogil:
             if final.now.batch_rows:
                 merge(final)
@@ -140,7 +140,9 @@ cdef class Rule:
         if not self.now.banked:
             final = self.finished()
             self.now.clipped_rows = 0
-            self.bank.take_over(final.posterior, final.now.scale, 1 / final.now.precision)
+            self.bank.take_over(
+                final.posterior, final.now.scale, 1 / final.now.precision, final.now.used
+            )
         self.now.banked = self.now.given = True
         return 0
 
@@ -158,8 +160,7 @@ cdef void hand_over(Rule rule, bint onset) noexcept nogil:
     if onset:
         now.precision = 1
         now.scale = now.assumed_scale = max(now.scale, min(rule.bank.seen.spread, 1.0))
-    now.followed = rule.bank.filters.vitals.followed
-    now.followed_norm = rule.bank.filters.vitals.followed_norm
+    now.responded = rule.bank.filters.vitals.odds >= WANTED_ODDS
     now.used = now.rows
     now.size_information = 1e300  # `limit_size` lowers it to what the posterior holds
     review(rule)

@@ -33,7 +33,6 @@ _KIND = "SelfTuningRegression"
 # The other tallies are sums of squares or counts, which cannot be negative.
 _SIGNED = {
     "scale_score",
-    "trend",
     "followed",
     "ends_followed",
     "excess",
@@ -239,14 +238,15 @@ class SelfTuningRegression(RegressionLoop, Driven):
 
     def _result(self) -> SystemEstimate:
         dim, intercept, tallies = self._dim, self._intercept, self._rule.tallies
-        status, coef, stderr, cov = conclude(self._rule, self._origin if intercept else None)
+        origin = self._origin if intercept else None
+        status, coef, stderr, cov, settling = conclude(self._rule, origin)
         (taps, delay, poles), causes = self._lags, {}
         if not status & VALUE.voided_by:
             model = Model(
                 dim=len(coef),
                 delayed=_delayed_columns(taps, delay),
                 drift=self._settings.drift,
-                narrow=tallies["ends_norm"] > tallies["used"],
+                settling=settling,
                 given=bool(tallies["given"]),
                 scaled=self._settings.known_scale > 0,
             )

@@ -29,8 +29,6 @@ cdef struct tallies:
     # The scale at which the posterior took in its information, and how much has come since.
     double assumed_scale, learnt
     double largest_prediction
-    # The latest reviews' evidence on the scale, in standard deviations, as a fading sum.
-    double trend
     # A row's loudness is its leverage times the rows used. This is the loudness of those that
     # teach the most, and the leverage that has come since it was set.
     double usual_loudness, exposure
@@ -40,6 +38,8 @@ cdef struct tallies:
     double batching, batch_rows, batch_leverage
     # Σ ±w and Σ w², with + where the bit followed the side: inside the range, and at its ends.
     double followed, followed_norm, ends_followed, ends_norm
+    # Whether the bank had already shown that the bits follow the threshold.
+    double responded
     # Over the rows left out: their distance from the range, and a CUSUM of their being inside it.
     double distance, misplaced
     # Rows that may or may not be in range, counted by their position and faded by reviews.
@@ -98,7 +98,7 @@ cdef inline double judge_score(
 
 cdef inline void review_scale(tallies *now, Py_ssize_t dim) noexcept nogil:
     """One Kalman step of log(scale), which may drift while the weights are still being found."""
-    # What each review keeps of the precision and of the fading sums; less follows faster.
+    # What each review keeps of the precision and of the doubts; less follows faster.
     cdef double kept = 0.9, fading = 0.7
     # The most that one review multiplies the scale by, and the most that it divides it by.
     cdef double most_rise = 2.5, most_fall = 3
@@ -109,10 +109,6 @@ cdef inline void review_scale(tallies *now, Py_ssize_t dim) noexcept nogil:
         limit = 6 if now.precision < SETTLED else 12  # of χ², for a scale that has jumped
         if miss * miss > limit * (doubt + 1 / now.scale_information):
             doubt = miss * miss
-        now.trend = fading * now.trend + now.scale_score / sqrt(now.scale_information)
-        # While the scale keeps proving too large, let it fall faster.
-        if now.trend < -2 and now.precision < SETTLED:
-            doubt = max(doubt, 2 * miss * miss)
     now.precision = 1 / min(doubt, 1.0) + now.scale_information
     # The chance of following the side is linear in the density, which is 1 / scale.
     now.scale /= min(max(1 - now.scale_score / now.precision, 1 / most_rise), most_fall)
