@@ -128,7 +128,7 @@ cdef class ProbeSums:
             lean = terms.z[i] * <cnp.int8_t>(side[i] * (side[i] & 1))
             series[6 * STRIP + i], series[7 * STRIP + i] = lean, fabs(lean)
 
-    cdef void add_strip(self, Py_ssize_t batch, Py_ssize_t rows, const Terms *terms) noexcept:
+    cdef void add_strip(self, Py_ssize_t batch, Py_ssize_t rows, const Terms *terms):
         cdef double *strip = doubles(self.scratch)
         cdef double *sizes = strip + self.weights * STRIP
         cdef double *series = strip + self.size * STRIP

@@ -3,6 +3,8 @@
 A *line* is the derivative of z in one parameter, over a block: a column, stored contiguously.
 """
 
+import numpy as np
+
 cimport numpy as cnp
 from libc.math cimport sqrt
 
@@ -15,6 +17,8 @@ cnp.import_array()
 
 # Rows of less curvature than this are left out of the information.
 cdef double NEGLIGIBLE = 1e-30
+# The Gram matrix of more lines than this is quicker by BLAS.
+cdef Py_ssize_t WIDE = 90
 
 
 def add_row_sums(
@@ -76,16 +80,28 @@ cdef Py_ssize_t weigh_rows(
     return kept
 
 
-cdef void add_strip_gram(
+cdef view(const double *entries, cnp.npy_intp rows, cnp.npy_intp columns, cnp.npy_intp stride):
+    cdef cnp.npy_intp[2] shape = [rows, stride]
+    return cnp.PyArray_SimpleNewFromData(2, shape, cnp.NPY_DOUBLE, <void *>entries)[:, :columns]
+
+
+cdef int add_strip_gram(
     const double *lines, Py_ssize_t stride, Py_ssize_t size, Py_ssize_t rows,
     const double *weights, double *gram, Py_ssize_t gram_stride,
-) noexcept nogil:
+) except -1 nogil:
     cdef double[STRIP] weighted
     cdef Py_ssize_t line, i
+    if size > WIDE:
+        with gil:
+            roots = view(lines, size, rows, stride) * np.sqrt(view(weights, 1, rows, rows))
+            total = view(gram, size, size, gram_stride)
+            total += roots @ roots.T
+        return 0
     for line in range(size):
         for i in range(rows):
             weighted[i] = lines[line * stride + i] * weights[i]
         kernels().dot(lines, stride, line + 1, rows, weighted, gram + line * gram_stride)
+    return 0
 
 
 cdef void mirror(double *gram, Py_ssize_t size) noexcept nogil:
