@@ -18,8 +18,8 @@ from binid.systems.recorded._system_model import SystemModel
 _MOST_ROUNDS = 60
 # How fast the steps shorten from round to round. Whole steps of all sites at once may oscillate.
 _DAMPING = 0.2
-# The rounds end when the taps move by less than this share of their errors, and the scale by a
-# tenth of that share.
+# The rounds end when the taps move by less than this share of their errors, and the spread that
+# each sample is foretold with by a tenth of that share.
 _TOLERANCE = 0.03
 # The intercept's prior deviation and the least scale, in the record's unit.
 _FLAT, _LEAST_SCALE = 100.0, 1e-6
@@ -177,7 +177,7 @@ def fit_smoothly(model: SystemModel, deviation: float) -> Smoothed:
         before, scale = mean, scale * math.exp(step)
         mean, root = prior.tuned(sites.gram, sites.sums)
         moved = math.sqrt(abs((mean - before) @ sites.gram @ (mean - before)) / dim)
-        if (change := max(moved, 10 * abs(step))) < _TOLERANCE and turn:
+        if (change := max(moved, 10 * abs(step) * sites.noise_share)) < _TOLERANCE and turn:
             break
     converged = change < 10 * _TOLERANCE
     return Smoothed(np.append(mean, 1 / scale), sites.response, sites.noise_share, converged)

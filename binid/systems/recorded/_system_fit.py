@@ -160,8 +160,5 @@ def fit_record_smoothly(record: Record, orders: Orders, deviation: float) -> Sys
         tested = tested._replace(fault=None)
     result = report(fit, tested, n, calibrated=False)
     # Where the taps' own doubt outweighs the noise, the bits tell only the sum of the two.
-    return (
-        result
-        if record.precision or found.share > 0.5
-        else dataclasses.replace(result, scale=math.nan)
-    )
+    told = record.precision or found.share > 1 / 2
+    return result if told else dataclasses.replace(result, scale=math.nan)
