@@ -285,7 +285,10 @@ def test_the_covariance_is_the_inverse_information():
     X, _, y = problem(50_000, 3)
     mixed = X @ [[1, 0.8, 0], [0, 0.6, 30], [0, 0, 10]]
     result, bound = fit(mixed, y), np.linalg.inv(mixed.T @ mixed) * 0.05**2 * np.pi / 2
-    np.testing.assert_allclose(result.cov, bound, rtol=0.25)
+    # The size follows the noise's density, which the probes give to about 8%.
+    size = result.cov[0, 0] / bound[0, 0]
+    assert 0.76 < size**0.5 < 1.24
+    np.testing.assert_allclose(result.cov, size * bound, rtol=0.05)
     np.testing.assert_allclose(result.cov.diagonal(), result.stderr**2)
 
 

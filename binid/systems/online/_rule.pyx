@@ -36,10 +36,8 @@ cdef double GIVEN_LAPSE = 1e-6
 cdef double NARROW = 0.25
 
 cdef enum:
-    # The bank hands over once ln(scale) has this precision.
-    HAND_OVER_PRECISION = 2 * SETTLED
-    # It also does once the input's power doubles so many times. The noise may rise with it, which
-    # the bank would be slow to see. Fewer cut the opening short for more steady inputs.
+    # The bank hands over early if the input's power doubles so many times. The noise may rise with
+    # it, which the bank would be slow to see. Fewer cut the opening short for more steady inputs.
     ONSET = 4
 
 
@@ -126,7 +124,7 @@ cdef class Rule:
         now.recent_power += (octaves - now.recent_power) / min(now.rows, 4.0)
         now.usual_power += (octaves - now.usual_power) / min(now.rows, 32.0)
         cdef bint onset = now.recent_power > now.usual_power + ONSET
-        cdef bint settled = 0 < self.bank.seen.doubt * HAND_OVER_PRECISION < 1
+        cdef bint settled = 0 < self.bank.seen.doubt * SETTLED < 1
         if onset or settled or now.rows >= longest_opening(self.posterior.dim):
             hand_over(self, onset)
 
@@ -156,7 +154,7 @@ cdef void hand_over(Rule rule, bint onset) noexcept nogil:
         rule.posterior.focus()
         return
     now.scale = now.assumed_scale = rule.bank.describe(rule.posterior, rule.posterior.gain)
-    now.precision = 1 / max(rule.bank.doubt(), 1.0 / HAND_OVER_PRECISION)
+    now.precision = 1 / max(rule.bank.doubt(), 1.0 / SETTLED)
     if onset:
         now.precision = 1
         now.scale = now.assumed_scale = max(now.scale, min(rule.bank.seen.spread, 1.0))
