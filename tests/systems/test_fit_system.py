@@ -373,3 +373,15 @@ def test_a_line_echo_path(data, n, decibels):
         fit = fit_system(u, dithered(y, seed), 64, smooth=True)
         errors.append(np.linalg.norm(fit.coef - taps) / np.linalg.norm(taps))
     assert 20 * np.log10(np.median(errors)) <= decibels
+
+
+def test_a_slow_system_keeps_its_poles_and_a_drift_gets_none():
+    ranges = {"taps": range(1, 3), "poles": range(4), "intercept": True}
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        u, noise = np.repeat(rng.uniform(2, 7, 60), 25), rng.normal(size=500)
+        for a, drift in (np.poly([0.98, 0.98]), 0), (np.array([1, -0.6]), 1):
+            v = signal.lfilter([a.sum()], a, u)[500:]
+            y = v[:500] + v.std() * (0.01 * noise + drift * np.linspace(-0.3, 0.3, 500))
+            predicted = fit_system(u[500:1000], y, **ranges).predict(u[500:])
+            assert error(v[500:], predicted[500:]) < 0.1

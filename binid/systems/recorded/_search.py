@@ -12,6 +12,7 @@ import scipy
 from binid._core.status import Status
 from binid._core.types import FloatArray
 from binid._core.workers import Workers, map_tasks
+from binid._stats.score_tests import batch_count
 from binid.systems._spline import TAILS, Spline
 from binid.systems.recorded._ascent import Peak, climb, newton_step
 from binid.systems.recorded._record import Record
@@ -179,11 +180,13 @@ def _penalised(fit: Fit, stop: int) -> float:
 
 
 def _without_state(fit: Fit) -> float:
-    """The log-likelihood if the initial state is forgotten after a quarter of the record.
+    """The log-likelihood if a lasting initial state is dropped after a quarter of the record.
 
     A slow pole's state can follow a drift, which no prediction from the input will.
     """
     (model, peak), (first, stop) = fit, fit.model.samples[-1][0]
+    if not model.never_settles(peak.point):
+        return peak.likelihood
     at_rest, early = peak.point.copy(), [(first, first + (stop - first) // 4 + 1)]
     at_rest[model.state] = 0
     at_rest[model.constant] += model.lingering(peak.point)
@@ -197,7 +200,9 @@ def _inflation(fit: Fit) -> float:
     for block in model.blocks(model.samples[-1], peak.point):
         slopes = model.seen.terms(block.start, block.z, peak.point[-1])[0]
         products, squares = products + slopes[1:] @ slopes[:-1], squares + slopes @ slopes
-    return max(1.0, (squares + products) / (squares - products))
+    # What is slower than a batch is drift, which the input's own changes stand out from.
+    most = len(model.record.levels) / batch_count(len(model.record.levels))
+    return min(max(1.0, (squares + products) / (squares - products)), most)
 
 
 def choose(fits: list[Fit]) -> Fit:

@@ -91,9 +91,7 @@ def _follows_drift(fit: Fit, other: Fit) -> bool:
 
     That is one which lasts for much of the record, and yet does not halve the noise.
     """
-    slow = [
-        model.outlasts(peak.point, len(model.record.levels) / 4) for model, peak in (fit, other)
-    ]
+    slow = [model.never_settles(peak.point) for model, peak in (fit, other)]
     return slow == [True, False] and bool(fit.peak.point[-1] < 2 * other.peak.point[-1])
 
 

@@ -25,8 +25,8 @@ _TOLERANCE, _ROUGH = 0.02, 0.5
 # Steps that take a pole towards the unit circle are held back, as by so much information on the
 # log of its distance. The others then go on at full length.
 _RELUCTANCE = 0.05
-# A record of so many time constants has forgotten its initial state halfway.
-_FORGETTING = 30
+# A record of fewer time constants than this cannot tell a pole from a drift.
+_FORGETTING = 4
 # Noise below the inverse of this, in the record's unit, is rounding.
 NOISELESS = 1e12
 
@@ -213,13 +213,17 @@ class SystemModel(Model):
         outwards = (1 + 1 / samples) ** np.arange(1, self.poles + 1)
         return margin_slope(point[self.a] * outwards) is None
 
+    def never_settles(self, point: FloatArray) -> bool:
+        """Whether the initial state lasts through much of the record."""
+        return self.outlasts(point, len(self.record.levels) / _FORGETTING)
+
     def lingering(self, point: FloatArray) -> float:
         """What the intercept owes to the initial state, in the record's second half.
 
         A slow pole's state can stand in for the intercept, and a prediction has no state.
         """
         samples = len(self.record.levels)
-        if not (self.intercept and self.outlasts(point, samples / _FORGETTING)):
+        if not (self.intercept and self.never_settles(point)):
             return 0.0
         at_rest = point.copy()
         at_rest[self.state] = 0
