@@ -44,12 +44,12 @@ def bank_layout(Py_ssize_t dim, Py_ssize_t rungs, Py_ssize_t start=0):
 
 cdef int bank_status(const kalman_bank *bank) noexcept:
     cdef const bank_vitals *seen = bank.vitals
-    if seen.followed < -SURELY_REVERSED * sqrt(seen.followed_norm):
-        return REVERSED
     if seen.streak >= LONGEST_STREAK and (
         seen.streak == seen.rows or seen.streak_chance < STUCK_CHANCE
     ):
         return STUCK
+    if seen.followed < -SURELY_REVERSED * sqrt(seen.followed_norm):
+        return REVERSED
     if seen.rows < FEWEST_ROUNDS * bank.dim:
         return UNIDENTIFIED
     if not bank_line(bank, SCALE)[bank_kernels().best(bank)] <= bank.high - bank.low:

@@ -236,7 +236,8 @@ def test_a_channel_that_dies_is_not_ok(mode, dead):
         X, coef = system(rng, 4, 10_000)
         y = X @ coef + rng.normal(0, 0.02, 10_000)
         y[8000:] = rng.choice(dead, 2000)
-        assert not fit(mode, X, y, rng).ok
+        result = fit(mode, X, y, rng)
+        assert result.has(Status.STUCK) if len(dead) == 1 else not result.ok
 
 
 @pytest.mark.parametrize("mode", MODES)
