@@ -7,6 +7,7 @@ from binid._core.results import Estimate, History
 from binid._core.status import Status
 from binid._released import admit_old_pickles as _admit_old_pickles
 from binid.curves._curve_fit import CurveFit
+from binid.curves._curve_search import CurveSearch
 from binid.curves._fit_curve import fit_curve
 from binid.curves._fixed_threshold import cramer_rao, fixed_threshold
 from binid.grid._median_elimination import MedianElimination
@@ -23,6 +24,7 @@ from binid.sensors._sensor import Sensor
 from binid.sensors._simulated_sensor import SimulatedSensor
 from binid.sequential._robbins_monro import RobbinsMonro
 from binid.sequential._self_tuning import SelfTuning, estimate
+from binid.sequential._tracker import Tracker
 from binid.systems._system_estimate import SystemEstimate
 from binid.systems.online._self_tuning_regression import SelfTuningRegression
 from binid.systems.periodic._fit_periodic import fit_periodic
@@ -41,6 +43,7 @@ __all__ = [
     "BinaryFit",
     "Box",
     "CurveFit",
+    "CurveSearch",
     "Estimate",
     "History",
     "Huber",
@@ -61,6 +64,7 @@ __all__ = [
     "SimulatedSensor",
     "Status",
     "SystemEstimate",
+    "Tracker",
     "Truncated",
     "cramer_rao",
     "empirical_risk",
