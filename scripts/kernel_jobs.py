@@ -92,6 +92,20 @@ def posterior(rng):
     yield [estimator.ask(row) for row in rng.random((20, TAPS))]
 
 
+def kalman(rng):
+    u, _, y = system(rng)
+    estimator = binid.SelfTuningRegression(TAPS, (-9, 9), drift=True, intercept=True, rng=1)
+    estimator.run(binid.Lagged(u[:600], TAPS), binid.RecordedSensor(y[:600]))
+    yield [estimator.ask(row) for row in rng.random((20, TAPS))]
+    yield from run_and_tell(binid.Tracker((-9, 9), channels=CHANNELS, record=True, rng=1))
+
+
+def search(rng):
+    for trials in 1, 50:
+        found = binid.CurveSearch(levels=np.arange(-512, 513) / 64, channels=CHANNELS)
+        yield found.run(simulated(), 30, trials=trials).thresholds
+
+
 def tally(rng):
     grid = np.arange(-8, 9) / 4
     search = binid.MedianElimination(grid, epsilon=0.9, delta=0.5, channels=CHANNELS)
@@ -162,6 +176,8 @@ TOLERANCES = {
     self_tuning: 0,
     bank: 0,
     posterior: 0,
+    kalman: 0,
+    search: 0,
     tally: 0,
     binomial: 1e-11,
     response: 1e-9,

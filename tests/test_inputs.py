@@ -104,6 +104,9 @@ CALLS = {
     "SelfTuning": Call(**TUNING),
     "SelfTuning.tell": Call(bit=FLAGS, threshold=VALUES),
     "SelfTuning.run": Call(sensor=SENSOR, n=50),
+    "Tracker": Call(bounds=BOUNDS, channels=3, inverted=FLAGS, rng=0),
+    "Tracker.tell": Call(bit=FLAGS, threshold=VALUES),
+    "Tracker.run": Call(sensor=SENSOR, n=50),
     "estimate": Call(sensor=SENSOR, n=50, record=True, **TUNING),
     "MedianElimination": Call({"thresholds": ["longer"]}, inverted=FLAGS, **SEARCH),
     "MedianElimination.tell": Call({"bits": ["longer"]}, bits=whole(4, 3) % 2),
@@ -129,6 +132,22 @@ CALLS = {
     "CurveFit.probability": Call({"thresholds": ["longer", "4-D"]}, thresholds=GRID),
     "CurveFit.scale_interval": Call(confidence=FRACTIONS),
     "CurveFit.channel": Call(index=1),
+    "CurveSearch": Call(
+        {"levels": ["longer"]},
+        bounds=BOUNDS,
+        levels=GRID + 1,
+        floor=FRACTIONS / 8,
+        lapse=FRACTIONS / 8,
+        quantile=FRACTIONS,
+        scale=(FRACTIONS, VALUES),
+        start=VALUES,
+        max_step=VALUES,
+        channels=3,
+        inverted=FLAGS,
+    ),
+    "CurveSearch.ask": Call(trials=9),
+    "CurveSearch.tell": Call(ones=VALUES, trials=VALUES + 4, threshold=VALUES),
+    "CurveSearch.run": Call(sensor=SENSOR, n=9, trials=5),
     "Lagged": Call(u=U, taps=2, delay=1, output=Y, poles=1),
     "Lagged.__matmul__": Call(coef=COEF),
     "Lagged.to_ba": Call(coef=COEF),
@@ -157,6 +176,7 @@ CALLS = {
     "SelfTuningRegression.ask": Call(x=VALUES),
     "SelfTuningRegression.tell": Call(bit=1),
     "SelfTuningRegression.run": Call(X=X, sensor=binid.RecordedSensor(Y)),
+    "SelfTuningRegression.update": Call(X=X, threshold=THRESHOLD, bits=BITS),
     "xi": Call(**TARGET),
     "convergence_rate": Call(**TARGET),
     "growth_bound": Call(n=SIZES, dim=VALUES),
@@ -435,7 +455,7 @@ def test_a_bad_value_is_named_and_changes_nothing(title):
                 pytest.raises((ValueError, TypeError), match=rf"\b({blamed})\b"),
             ):
                 numbers_in(call(title, target, **{name: bad}))
-            if (title, name, kind) == ("SelfTuningRegression.run", "X", "nan"):
+            if title.startswith("SelfTuningRegression.") and (name, kind) == ("X", "nan"):
                 target = receiver(title)  # a run keeps the observations before the bad row
     assert_same(numbers_in(target), before)
 

@@ -80,6 +80,7 @@ SEQUENCES = {
             (0, 1), quantile=0.8, resolution=0.01, tolerance=0.08, channels=k, record=True, rng=0
         )
     ),
+    "Tracker": lambda: each_run(lambda k: binid.Tracker((0, 1), channels=k, record=True, rng=0)),
     "MedianElimination": lambda: search_sequence(binid.MedianElimination),
     "OrderedSearch": lambda: search_sequence(binid.OrderedSearch),
     "SelfTuningRegression": regression_sequence,

@@ -84,6 +84,31 @@ class Search:
         search.result()
 
 
+class Tracking(Constant):
+    def finish(self, tracker):
+        assert_array_equal(tracker.result().n, HALF)
+        result = tracker.run(comparator(1), 5000)
+        assert result.ok.all()
+        assert_allclose(result.value, VALUES, atol=0.05)
+
+
+class Curve:
+    def begin(self, kind):
+        search = kind(levels=np.linspace(0, 1, 1001), channels=2)
+        search.run(comparator(0), 20, trials=3)
+        return search
+
+    def finish(self, search):
+        assert search.trips == 20
+        result = search.run(comparator(1), 40, trials=50)
+        assert_array_equal(result.trials.sum(axis=0), 2060)
+        assert_allclose(result.location, VALUES, atol=0.02)
+
+    def step(self, search):
+        search.tell(search.ask() >= VALUES)
+        search.run(comparator(1), 9, trials=2)
+
+
 class Filter:
     def __init__(self, step):
         self.size = step
@@ -128,6 +153,8 @@ class Regression:
 STORIES = {
     "RobbinsMonro": Constant(0.5, gain=0.6, bounds=(0, 1)),
     "SelfTuning": Constant((0, 1), confidence=0.9999, rng=0),
+    "Tracker": Tracking((0, 1), rng=0),
+    "CurveSearch": Curve(),
     "MedianElimination": Search(),
     "OrderedSearch": Search(),
     "LMS": Filter(0.05),
@@ -274,6 +301,8 @@ def regress(estimator):
 SHARED_WORK = {
     "RobbinsMonro": lambda estimator: estimator.tell([0, 1]),
     "SelfTuning": lambda estimator: estimator.tell([0, 1]),
+    "Tracker": lambda tracker: tracker.tell([0, 1]),
+    "CurveSearch": lambda search: search.tell([0, 1]),
     "MedianElimination": lambda search: search.tell(np.resize(U > 0, (501, 2))),
     "OrderedSearch": lambda search: search.run(binid.RecordedSensor(np.resize(U, (9, 2)))),
     "LMS": lambda canceller: canceller.update(U, ECHO),

@@ -33,6 +33,7 @@ ESTIMATORS = {
     "SelfTuning": lambda form, **common: binid.SelfTuning(
         (-2, form(VALUES + 1)), confidence=form(VALUES / 9 + 0.8), record=7, rng=0, **common
     ),
+    "Tracker": lambda form, **common: binid.Tracker((-2, form(VALUES + 1)), rng=0, **common),
     "OrderedSearch": lambda form, **common: binid.OrderedSearch(
         GRID, epsilon=form(VALUES / 9 + 0.3), delta=0.2, **common
     ),

@@ -23,6 +23,7 @@ MAKERS = {
     "robbins-monro": lambda **options: binid.RobbinsMonro(0.5, gain=2, bounds=(-1, 1), **options),
     "self-tuning": lambda **options: binid.SelfTuning((-1, 1), rng=0, **options),
     "with-tolerance": lambda **options: binid.SelfTuning((-1, 1), rng=0, tolerance=0.1, **options),
+    "tracker": lambda **options: binid.Tracker((-1, 1), rng=0, **options),
 }
 each_estimator = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
 NOISE = stats.logistic()
