@@ -8,7 +8,6 @@ from scipy import signal, stats
 
 import binid
 from bench.harness import Job
-from binid.sequential._tracker import Tracker
 
 SAMPLES = 100_000
 NOISES = {
@@ -151,7 +150,9 @@ def tracker_job(by_step, channels=2048, steps=1000):
     layout = "in vectors" if by_step else "channel by channel"
     return Job(
         f"Tracker.run, {channels:,} channels × {steps:,} steps",
-        lambda: Tracker((-1, 1), channels=channels, rng=0).run(binid.RecordedSensor(y), steps),
+        lambda: binid.Tracker((-1, 1), channels=channels, rng=0).run(
+            binid.RecordedSensor(y), steps
+        ),
         {f"numba, one filter told noise and drift, {layout}": lambda: told(samples, noise, drift)},
         target=0.1,
         check=lambda found, values: np.median(np.abs(found.value - values) / found.stderr) < 1.5,
@@ -307,7 +308,7 @@ def tracking(rng, motion, noise, channels=32):
         estimator = kind(*arguments, channels=channels, record=True, **options)
         return estimator.run(binid.RecordedSensor(y), len(y)).history
 
-    ours = history(Tracker, (0, 1), rng=rng)
+    ours = history(binid.Tracker, (0, 1), rng=rng)
     gains = noise * 1.4 ** np.arange(-14, 26)
     peers = [history(binid.RobbinsMonro, start, gain=gain, power=0).values for gain in gains]
     if motion == "still":  # a falling step at best reaches the Cramér–Rao bound

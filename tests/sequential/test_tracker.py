@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from binid import RecordedSensor, RobbinsMonro, SimulatedSensor, Status
-from binid.sequential._tracker import Tracker
+from binid import RecordedSensor, RobbinsMonro, SimulatedSensor, Status, Tracker
 
 N, CHANNELS = 3000, 24
 STEPS = np.arange(float(N))[:, None]
