@@ -8,7 +8,6 @@ from scipy import optimize, special, stats
 
 import binid
 from bench.harness import Job, peak_memory
-from binid.curves._curve_search import CurveSearch
 
 LEVELS, LOCATIONS = np.linspace(0, 1, 101), np.linspace(0, 1, 251)
 # Ranges of the noise scale: all that the search must cope with, and one that suits psi's grid.
@@ -110,7 +109,7 @@ class Curves:
 
     def search(self, n, trials=1, **options):
         options = {"bounds": None if "levels" in options else (0, 1)} | options
-        search = CurveSearch(channels=len(self.scale), **options)
+        search = binid.CurveSearch(channels=len(self.scale), **options)
         for _ in range(n):
             search.tell(self(search.ask(trials), trials), trials)
         return search.result()
@@ -138,7 +137,7 @@ def simulated(channels):
 
 def asking(n):
     """One channel, by `ask` and `tell`, with one result at the end."""
-    search, noise = CurveSearch((0, 1), floor=LAPSE, lapse=LAPSE), iter(NOISE)
+    search, noise = binid.CurveSearch((0, 1), floor=LAPSE, lapse=LAPSE), iter(NOISE)
     for _ in range(n):
         search.tell(next(noise) <= search.ask())
     return search.result().location
@@ -180,7 +179,7 @@ def trimming(pixels):
     scan = np.array([curves(code, 100) for code in CODES], np.uint8)
 
     def trim():
-        search, columns = CurveSearch(levels=CODES, channels=pixels), np.arange(pixels)
+        search, columns = binid.CurveSearch(levels=CODES, channels=pixels), np.arange(pixels)
         for _ in range(4):
             search.tell(scan[search.ask(100).astype(int), columns], 100)
         return search.result().location
@@ -198,7 +197,7 @@ def jobs():
         return psi(lambda threshold: next(noise) <= threshold, 100, 1)
 
     def running():
-        search = CurveSearch((0, 1), floor=LAPSE, lapse=LAPSE, channels=300)
+        search = binid.CurveSearch((0, 1), floor=LAPSE, lapse=LAPSE, channels=300)
         return search.run(simulated(300), 100).location
 
     name, ours = "one channel, 100 trials and the result", lambda: asking(100)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.harness import Case
 from bench.inputs import masked, normal, sensor_makers
-from binid.curves._curve_search import CurveSearch
+from binid import CurveSearch
 
 BOUNDS = -30, 30
 OPTIONS = {

@@ -12,9 +12,8 @@ import pytest
 from scipy import special, stats
 
 import binid
-from binid import RecordedSensor, SimulatedSensor, Status, fit_curve
+from binid import CurveSearch, RecordedSensor, SimulatedSensor, Status, fit_curve
 from binid._core.state import pack_state
-from binid.curves._curve_search import CurveSearch
 
 cdf = special.ndtr
 
