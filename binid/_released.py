@@ -1,7 +1,7 @@
 """Opens the pickles of 0.1, which name the private modules that its classes lived in.
 
-Later pickles name `binid` itself, so this table never grows. Each old module that is gone is
-answered by a stand-in, which finds a name where it lives now.
+Public names now belong to `binid` itself. Each old module that is gone is answered by a stand-in,
+which finds a name where it lives now.
 """
 
 import functools
@@ -22,6 +22,8 @@ _MOVED = {
     "constant._fixed_threshold": "binid",
     "constant._robbins_monro": "binid",
     "constant._self_tuning": "binid",
+    "guarantees._gaussian": "binid.guarantees",
+    "guarantees._worst_case": "binid.guarantees",
     "linear._adaptive": "binid",
     "linear._constraints": "binid",
     "linear._minimize": "binid",
