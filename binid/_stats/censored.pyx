@@ -6,11 +6,13 @@ cimport numpy as cnp
 
 from binid._core.cpu cimport chosen_set
 from binid._core.vectors cimport as_vector, copy, doubles, new_matrix, zero_matrix
-from binid._stats.likelihood cimport PADDING, likelihood
 
 cnp.import_array()
 
 cdef extern from "censored/kernels.h" nogil:
+    enum:
+        PADDING
+
     ctypedef struct sample_terms:
         double *slope
         double *curvature
@@ -19,6 +21,9 @@ cdef extern from "censored/kernels.h" nogil:
         double *stiffness
 
     ctypedef struct censored_kernels:
+        double (*score_bits)(
+            int, const double *, const double *, Py_ssize_t, double *, double *
+        ) noexcept nogil
         double (*score_counts)(
             int, const double *, const double *, const double *, Py_ssize_t, const sample_terms *
         ) noexcept nogil
@@ -92,9 +97,7 @@ cdef class Seen:
             first[i] = <cnp.int8_t>(side[i] * (side[i] & 1))
             one_sided |= side[i] ^ BOTH
         if one_sided:
-            total = likelihood().score_bits(
-                self.link, terms.z, first, rows, terms.slope, terms.curvature
-            )
+            total = kernels.score_bits(self.link, terms.z, first, rows, out.slope, out.curvature)
         if self.half_widths is not None:
             given = <const double *>cnp.PyArray_DATA(self.half_widths) + row
             for i in range(rows):

@@ -1,17 +1,9 @@
 from libc.math cimport log, log1p
 
 
-cdef extern from "likelihood/kernels.h" nogil:
+cdef extern from "censored/kernels.h" nogil:
     enum:
         PADDING
-
-    ctypedef struct likelihood_kernels:
-        double (*score_bits)(
-            int, const double *, const double *, Py_ssize_t, double *, double *
-        ) noexcept nogil
-
-
-cdef const likelihood_kernels *likelihood() noexcept nogil
 
 
 cdef inline double rate_likelihood(double ones, double zeros, double rate) noexcept nogil:

@@ -1,11 +1,13 @@
-/* Log-likelihoods of samples that say more than one bit: counts, intervals and exact values.
- * Single bits are likelihood/kernels.h's, whose padding these arrays share. */
+/* Log-likelihoods of bits, counts, intervals and exact values, for an F of links.h. */
 #ifndef BINID_CENSORED_H
 #define BINID_CENSORED_H
 
 #include <stddef.h>
 
 #include "dispatch.h"
+
+/* Arrays are padded to a multiple of this, with entries that count for nothing. */
+enum { PADDING = 8 };
 
 /* The derivatives of each sample's log-likelihood l(z, h), where the sample lies between z - h and
  * z + h in units of the noise's scale. Both z and h are proportional to the precision. */
@@ -17,6 +19,10 @@ typedef struct {
 } sample_terms;
 
 typedef struct {
+    /* The log-likelihood of single bits, and its slope and downward curvature in each z.
+     * signs[i] is 1 for a one, -1 for a zero and 0 for no answer. */
+    double (*score_bits)(int link, const double *z, const double *signs, ptrdiff_t count,
+                         double *slopes, double *curvatures);
     /* Sets the slope and curvature of `ones` and `zeros` at each z. */
     double (*score_counts)(int link, const double *z, const double *ones, const double *zeros,
                            ptrdiff_t count, const sample_terms *terms);

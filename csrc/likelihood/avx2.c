@@ -1,2 +1,0 @@
-#define BODY "likelihood/body.h"
-#include "for_x86.h"

@@ -1,3 +1,0 @@
-#define BODY "likelihood/body.h"
-#define AVX512_WIDTH 8
-#include "for_x86.h"

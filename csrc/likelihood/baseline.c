@@ -1,1 +1,0 @@
-#include "likelihood/body.h"
