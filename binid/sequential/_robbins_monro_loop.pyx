@@ -69,6 +69,9 @@ cdef enum:
 # Recent bits this unlikely at the quantile, in nats, show that the iterate is not there. It is 20
 # equal bits at the median. Less would flag more of the runs whose noise is correlated.
 cdef double UNLIKELY = 19.5 * log(2)
+# An iterate whose rarer answer is within this part of its due share has all but arrived: a quarter
+# of a normal deviation at the median. Less would flag healthy runs whose gain is merely low.
+cdef double NEAR = 0.2
 
 cdef int64_t AT_BOUND = Status.AT_BOUND, UNFINISHED = Status.UNFINISHED
 cdef dict NONE_GIVEN = {}
@@ -164,6 +167,8 @@ cdef bint on_its_way(const double *cell, double marked, double count_then) noexc
         return False
     cdef double typical_step = cell[GAIN * LANES] / sqrt(decay_one(count_then * count, power))
     cdef double ones = bits * quantile - (cell[THRESHOLD * LANES] - marked) / typical_step
+    if abs(ones / bits - quantile) <= NEAR * min(quantile, 1 - quantile):
+        return False
     return unlikely(min(max(ones, 0), bits), bits, quantile)
 
 

@@ -168,7 +168,7 @@ def test_channels_of_any_shape_give_the_flat_numbers(make, kind, order):
 
 def test_a_selection_makes_a_table(make):
     table = make(channels=2, inverted=[False, True]).run(simulated(0.5)).to_dict()
-    assert list(table) == ["index", "threshold", "low", "high", "n", "status", "reason"]
+    assert list(table) == ["index", "threshold", "low", "high", "n", "status", "ok", "reason"]
     assert table["reason"][0] == ""
     assert "inverted=True" in table["reason"][1]
 

@@ -258,3 +258,8 @@ def test_the_verdict_on_travel_is_the_same_by_tell_and_after_saving():
         told.tell(sensor(told.ask()))
     np.testing.assert_equal(told.state(), ran.state())
     assert binid.RobbinsMonro.from_state(told.state()).result().status == binid.Status.UNFINISHED
+
+
+@pytest.mark.parametrize("n", [100, 1000, 10_000])
+def test_the_default_gain_is_slow_on_unit_noise_but_healthy(n):
+    assert binid.RobbinsMonro(0, channels=2000).run(far_sensor(0.5), n).ok.mean() >= 0.99
