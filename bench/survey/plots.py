@@ -31,13 +31,19 @@ def fitted(taps):
     return binid.minimize_risk(binid.Lagged(u, taps), y)
 
 
-def case(draw, make, unit, small, usual):
+def scanned(pixels):
+    levels = np.linspace(-4, 4, 17)
+    hits = np.sum(normal(20, pixels)[:, None] <= levels[:, None], axis=0)
+    return binid.fit_curve(levels, hits.reshape(17, 10, -1), 20)
+
+
+def case(draw, make, unit, small, usual, place=lambda figure: {"ax": figure.subplots()}):
     def prepare(size):
         result = make(size)
 
         def call():
             canvas = FigureCanvasAgg(Figure())
-            draw(result, ax=canvas.figure.subplots())
+            draw(result, **place(canvas.figure))
             canvas.draw()
 
         return call
@@ -51,3 +57,5 @@ def cases():
     yield case(plot.elimination, eliminated, "threshold", 5, 170)
     yield case(plot.curve, logged, "trial", 50, 17_000)
     yield case(plot.taps, fitted, "tap", 5, 170)
+    yield case(plot.scan, scanned, "pixel", 50, 17_000, lambda figure: {"figure": figure})
+    yield case(plot.bode, fitted, "tap", 5, 170, lambda figure: {"axes": figure.subplots(2)})
