@@ -4,7 +4,6 @@ import concurrent.futures
 import contextlib
 import functools
 import io
-import os
 import pickle
 import signal
 import threading
@@ -214,7 +213,7 @@ def test_memory_does_not_grow_with_the_run():
 @pytest.mark.parametrize("workers", [1, 2])
 def test_an_interrupted_run_can_go_on(make, workers):
     estimator, sensor = make(channels=40), simulated(40)
-    threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         estimator.run(sensor, 10**12, workers=workers)
     estimator.run(sensor, 10)
