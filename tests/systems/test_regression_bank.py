@@ -219,6 +219,29 @@ def test_uneven_noise_and_narrow_bounds_give_honest_errors_or_a_flag(mode, block
     assert misled <= 1
 
 
+@pytest.mark.parametrize("block", [20, 500])
+@pytest.mark.parametrize("follows", [False, True])
+def test_drift_tells_whether_the_noise_follows_the_loudness(block, follows):
+    rng, flagged, n = np.random.default_rng(13), 0, 6000
+    for _ in range(20):
+        level = np.repeat(1e-3 ** rng.random(n // block), block)
+        X, coef = Lagged(level * rng.normal(size=n), 8), rng.normal(0, 8**-0.5, 8)
+        noise = 0.05 * (level if follows else 0.1) * rng.normal(size=n)
+        result = fit("drift", X, X @ coef + noise, rng, 4)
+        flagged += result.has(Status.MISFIT) and "noise's size" in result.reason
+    assert flagged >= 18 if follows else flagged <= 1
+
+
+def test_dithered_bits_show_a_late_jump():
+    rng, misled = np.random.default_rng(14), 0
+    for _ in range(40):
+        (X, coef), change = system(rng, 4, 6000), rng.normal(0, 0.15, 4)
+        y = X @ coef + (np.arange(6000) >= 5820) * (X @ change) + rng.normal(0, 0.025, 6000)
+        result = fit("dithered", X, y, rng)
+        misled += result.ok and rms((result.coef - coef - change) / result.stderr) > 2.5
+    assert misled <= 8
+
+
 @pytest.mark.parametrize("scale", [0.05, 0.2])
 def test_a_wrong_scale_is_a_misfit(scale):
     rng = np.random.default_rng(9)

@@ -16,7 +16,7 @@ cdef class BatchMeans:
 
     cdef Py_ssize_t room(self) noexcept nogil
     cdef void advance(self, Py_ssize_t rows) noexcept nogil
-    cdef double roughness(self, Py_ssize_t column) noexcept nogil
+    cdef double roughness(self, Py_ssize_t column, Py_ssize_t blocks) noexcept nogil
 
 
 cdef bint has_trend(const double *moves, Py_ssize_t blocks, Py_ssize_t tests) noexcept

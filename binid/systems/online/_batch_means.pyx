@@ -61,12 +61,12 @@ cdef class BatchMeans:
             memset(self.first + self.closed * width, 0, self.closed * width * sizeof(double))
         self.open = self.first + self.closed * width
 
-    cdef double roughness(self, Py_ssize_t column) noexcept nogil:
-        """A column's total variance, from differences of neighbours, which a bias leaves alone."""
+    cdef double roughness(self, Py_ssize_t column, Py_ssize_t blocks) noexcept nogil:
+        """The variance of a column's first blocks, from differences, which a bias leaves alone."""
         cdef const double *sums = self.first + column
         cdef double squares = 0
         cdef Py_ssize_t i
-        for i in range(self.closed - 1):
+        for i in range(blocks - 1):
             squares += (sums[(i + 1) * self.width] - sums[i * self.width]) ** 2
         return squares / 2
 

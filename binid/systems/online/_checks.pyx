@@ -21,6 +21,8 @@ cdef enum Line:
 
 cdef enum:
     OFFSET, LINEAR, SQUARE, CUBE, THRESHOLD, SCALE, LOUDNESS, SKEW, SURPRISES
+    # The model's variance of SCALE, its covariance with LOUDNESS, and the variance of that.
+    SCALE_DUE, SHARED_DUE, LOUDNESS_DUE
     EXTRAS = 16  # whole vectors
     # The fewest blocks of a long run beyond one for each weight, which a test's variance rests on.
     SPARE_BLOCKS = 32
@@ -28,6 +30,8 @@ cdef enum:
 # A bit with less than this chance is a surprise. Normal noise makes about one in 1,000 of those
 # near enough to a threshold to be in doubt.
 cdef double SURPRISING = 1e-3
+# Added to a variance, so that a sum that few bits inform is not taken for a normal one.
+cdef double ONE_BIT = 1
 _EXTRAS = "offset linear square cube threshold scale loudness skew surprises"
 
 
@@ -44,24 +48,29 @@ cdef class Checks:
         )
 
     def largest_change(self, Py_ssize_t dim):
-        """The largest standard score of a column's own sum over the latest blocks, up to a quarter.
-
-        Its variance is that of independent rows, times what the blocks show of correlation.
-        """
-        cdef Py_ssize_t count = self.blocks.closed, width = self.blocks.width, i, j
-        cdef const double *sums
-        cdef double largest = 0, due, ratio, total, squares
+        """The largest standard score, of either sign, of a column's own latest sum."""
+        cdef double largest = 0, sign
+        cdef Py_ssize_t j
         for j in range(dim):
-            sums, due, total, squares = self.blocks.first + j, 0, 0, 0
-            for i in range(count):
-                due += sums[i * width + self.width]
-            ratio = max(self.blocks.roughness(j) / due, 1.0) if due > 0 else 1
-            for i in range(count, count - count // 4, -1):
-                total += sums[i * width]
-                squares += sums[i * width + self.width] * ratio
-                if total * total > largest * squares:
-                    largest = total * total / squares
-        return sqrt(largest)
+            for sign in (-1, 1):
+                largest = max(latest_score(self.blocks, j, self.width + j, sign, 0), largest)
+        return largest
+
+    def largest_surprise(self):
+        """The same for the bank's latest bits being less sure than it had forecast."""
+        cdef Py_ssize_t extras = LINES * self.width
+        return latest_score(self.blocks, extras + SCALE, extras + SCALE_DUE, 1, ONE_BIT)
+
+    def loudness_score(self):
+        """The standard score of the noise's growth with the input's loudness, in the bank's rows.
+
+        Loud stretches fill few blocks, so this takes its variance from the model and not from them.
+        """
+        cdef cnp.ndarray extras = self.blocks.sums[:, LINES * self.width :].sum(axis=0)
+        cdef const double *total = doubles(extras)
+        cdef double usual = total[SHARED_DUE] / (total[SCALE_DUE] or 1)
+        cdef double due = total[LOUDNESS_DUE] - usual * total[SHARED_DUE]
+        return (total[LOUDNESS] - usual * total[SCALE]) / sqrt(max(due, 0.0) + ONE_BIT)
 
     def persistence(self, Py_ssize_t dim):
         """The largest share of a block over which a column's own scores are correlated."""
@@ -129,14 +138,38 @@ cdef class Checks:
         cdef double z = min(max((threshold - seen.median) / seen.spread, -3.0), 3.0)
         # Unlike the score, this is neither swamped by a wild bit nor blind to it.
         cdef double scale_residual = (1 - learnt.chance) * (z if learnt.score > 0 else -z)
+        cdef double due = learnt.chance * (1 - learnt.chance) * z * z, level = log(loudness + 1e-6)
         # The powers of a prediction that is mostly error would test the prior, and not the model.
         cdef forecast guess = forecast(seen.median if seen.noise_share > 0.7 else self.centre, 0, 0)
         cdef row_terms terms
         extras[THRESHOLD] += learnt.score * threshold
         extras[SCALE] += scale_residual
-        extras[LOUDNESS] += scale_residual * log(loudness + 1e-6)
+        extras[LOUDNESS] += scale_residual * level
+        extras[SCALE_DUE] += due
+        extras[SHARED_DUE] += due * level
+        extras[LOUDNESS_DUE] += due * level * level
         if not chosen:
             extras[SKEW] += scale_residual * z
             extras[SURPRISES] += learnt.chance < SURPRISING
         terms.roots[0], terms.scores[0] = 1, learnt.score
         self.add(row, 1, &terms, &guess, 0)
+
+
+cdef double latest_score(
+    BatchMeans blocks, Py_ssize_t column, Py_ssize_t due_column, double sign, double variance
+) noexcept:
+    """The largest standard score of `sign` times a sum over the latest blocks, up to a quarter.
+
+    `variance` gains that of independent rows, times what the blocks before show of correlation.
+    """
+    cdef Py_ssize_t earlier = blocks.closed - blocks.closed // 4, i
+    cdef double due = 0, total = 0, largest = 0
+    for i in range(earlier):
+        due += blocks.first[i * blocks.width + due_column]
+    cdef double ratio = max(blocks.roughness(column, earlier) / due, 1.0) if due > 0 else 1
+    for i in range(blocks.closed, earlier, -1):
+        total += sign * blocks.first[i * blocks.width + column]
+        variance += ratio * blocks.first[i * blocks.width + due_column]
+        if total > largest * sqrt(variance):
+            largest = total / sqrt(variance)
+    return largest

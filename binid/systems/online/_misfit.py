@@ -46,6 +46,7 @@ _CAUSES = {
     "skew": "the noise is skewed, which only thresholds from `ask` or `run` allow for",
 }
 _CHANGED = "the latest bits disagree with the weights: try drift=True"
+_SURPRISED = "the latest bits hold wild samples, or the weights or noise changed: try drift=True"
 _SLOW = "the noise is too slow to average out: run for longer, or space the samples further apart"
 _UNSIZED = "these thresholds cannot tell the weights' size from the noise's: pass scale, or dither"
 _UNCHECKED = "the answers are too few to check the model: go on observing"
@@ -76,10 +77,15 @@ def check_model(checks: Checks, model: Model) -> dict[Status, str]:
     limit = math.sqrt(_LIMIT + 2 * math.log(model.dim + 4))
     if cause := _refutation(checks, model, scores, sums, limit):
         return {Status.MISFIT: _CAUSES[cause]}
+    if (model.given or model.drift) and checks.loudness_score() > limit:
+        return {Status.MISFIT: _CAUSES["loudness"]}
     if model.drift or model.settling:
         return {}
     if checks.largest_change(model.dim) ** 2 > limit**2 + _SCAN:
         return {Status.UNSTEADY: _CHANGED}
+    # Far thresholds show a change as a few wild bits, which the bank soon puts down to more noise.
+    if model.given and checks.largest_surprise() > limit:
+        return {Status.UNSTEADY: _SURPRISED}
     return {Status.UNSTEADY: _SLOW} if checks.persistence(model.dim) > _PERSISTENCE else {}
 
 
@@ -94,7 +100,7 @@ def _refutation(
             return "surprises"
     normal, names = model.given or model.drift, ["offset", "square", "cube"]
     if normal:
-        names += ["loudness", "skew", "scale"][: 2 + model.scaled]
+        names += ["skew", "scale"] if model.scaled else ["skew"]
     suspects = {places[name]: name for name in names if scores[places[name]] > _SUSPECT}
     for name, columns in ("earlier", own), ("later", model.delayed):
         line = scores[places[name] :][: model.dim].tolist()

@@ -367,7 +367,8 @@ cdef class Posterior:
         cdef Py_ssize_t j
         for j in range(self.dim):
             due = self.merged[j * self.width + j]
-            ratio += self.batch_means.roughness(j) / due / self.dim if due > 0 else 0
+            if due > 0:
+                ratio += self.batch_means.roughness(j, self.batch_means.closed) / due / self.dim
         return 1 + beyond_blocks * max(ratio - by_chance, 0.0)
 
     cdef double collinearity(self) noexcept nogil:
