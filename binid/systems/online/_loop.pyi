@@ -2,9 +2,8 @@ from numpy.typing import ArrayLike
 from typing_extensions import disjoint_base
 
 from binid._core.estimator import Estimator
-from binid._core.types import FloatArray
-from binid.linear._regressors import Regressors
 from binid.sensors._source import Source
+from binid.systems.online._reader import RowReader
 from binid.systems.online._rule import Rule
 
 @disjoint_base
@@ -15,11 +14,8 @@ class GivenBits(Source):
 class RegressionLoop(Estimator):
     _rule: Rule
     _asked: bool
-    _asked_row: FloatArray
-    _origin: FloatArray
-    _line: FloatArray
+    _reader: RowReader
     _line_cursor: int
     def _bind(self, rule: Rule, intercept: bool) -> None: ...
     def ask(self, x: ArrayLike) -> float: ...
     def tell(self, bit: ArrayLike, *, threshold: float | None = None) -> None: ...
-    def _feed(self, X: Regressors | None) -> None: ...

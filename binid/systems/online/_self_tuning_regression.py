@@ -130,7 +130,6 @@ class SelfTuningRegression(RegressionLoop, Driven):
         require_room(f"dim={dim}", 200.0 * dim * dim, "use fewer weights")
         self._bind(Rule(dim + intercept, *settings[1:]), intercept)
         self._settings, self._dim, self._intercept = settings, dim, intercept
-        self._line = np.empty((2, 0))
         self._lags: tuple[Lags, Lags, int] = dim, 0, 0
         self._step_seconds = 2.5e-9 * (dim + 16) ** 2
         # By Bonferroni's inequality, all intervals hold together.
@@ -216,16 +215,17 @@ class SelfTuningRegression(RegressionLoop, Driven):
             source._require_steps(X.samples)
             if follows is None:
                 follows = 0 < source.cursor == self._line_cursor
-            elif as_flag("follows", follows) and self._line.size and not fits:
+            elif as_flag("follows", follows) and self._reader.line.size and not fits:
                 rule = "taps={}, delay={} and poles={}, as the last one was".format(*self._lags)
                 raise ValueError(f"with follows=True, X must be Lagged with {rule}")
             if not (follows and fits):
-                self._line, self._lags = np.empty((np.size(lags[0]) + 1, 0)), lags
-            self._feed(X)
+                self._reader.line, self._lags = np.empty((np.size(lags[0]) + 1, 0)), lags
+            self._reader.feed(X)
+            self._asked = False
             try:
                 self._drive(source, X.samples, 1, progress, lambda steps: min(steps, most))
             finally:
-                self._feed(None)
+                self._reader.feed(None)
             return self._result()
 
     def result(self) -> SystemEstimate:
@@ -238,7 +238,7 @@ class SelfTuningRegression(RegressionLoop, Driven):
 
     def _result(self) -> SystemEstimate:
         dim, intercept, tallies = self._dim, self._intercept, self._rule.tallies
-        origin = self._origin if intercept else None
+        origin = self._reader.origin if intercept else None
         status, coef, stderr, cov, settling = conclude(self._rule, origin)
         (taps, delay, poles), causes = self._lags, {}
         if not status & VALUE.voided_by:
@@ -276,7 +276,11 @@ class SelfTuningRegression(RegressionLoop, Driven):
     def _arrays(self) -> dict[str, FloatArray]:
         """Views of the state that release 0.1 lacked. The bank's counts only while it is in use."""
         checks = self._rule.checks
-        arrays = {"origin": self._origin, "checks": checks.blocks.sums, "last_row": checks.previous}
+        arrays = {
+            "origin": self._reader.origin,
+            "checks": checks.blocks.sums,
+            "last_row": checks.previous,
+        }
         return arrays | (self._rule.bank.arrays() if self._rule.tallies["banked"] else {})
 
     def state(self) -> State:
@@ -290,13 +294,13 @@ class SelfTuningRegression(RegressionLoop, Driven):
                 **self._arrays(),
                 block_rows=self._rule.posterior.batch_means.rows,
                 checked_rows=self._rule.checks.blocks.rows,
-                line_samples=self._line,
+                line_samples=self._reader.line,
                 line_taps=np.ravel(self._lags[0]),
                 line_delay=np.ravel(self._lags[1]),
                 line_poles=self._lags[2],
                 line_cursor=self._line_cursor,
                 asked=self._asked,
-                asked_row=self._asked_row[: self._dim],
+                asked_row=self._reader.asked[: self._dim],
             )
 
     @classmethod
@@ -314,7 +318,7 @@ class SelfTuningRegression(RegressionLoop, Driven):
         estimator._set_up(_Settings(dim, low, high, key, scale, *map(bool, flags)))
         estimator._restore_rule(saved)
         saved.require(np.isfinite(row), "'asked_row' is not finite")
-        estimator._asked, estimator._asked_row[:dim] = bool(saved.integer("asked")), row
+        estimator._asked, estimator._reader.asked[:dim] = bool(saved.integer("asked")), row
         estimator._restore_line(saved)
         return estimator
 
@@ -350,7 +354,7 @@ class SelfTuningRegression(RegressionLoop, Driven):
         poles, self._line_cursor = saved.integer("line_poles"), saved.integer("line_cursor")
         fits = taps and min(*delay, poles, min(taps) - 1) >= 0 and sum(taps) + poles == self._dim
         saved.require(bool(fits), "the lags are out of range")
-        self._line = saved.array("line_samples", np.float64, (len(taps) + 1, -1))
+        self._reader.line = saved.array("line_samples", np.float64, (len(taps) + 1, -1))
         self._lags = (tuple(taps), tuple(delay), poles) if taps[1:] else (taps[0], delay[0], poles)
 
 
