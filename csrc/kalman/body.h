@@ -92,10 +92,10 @@ INLINE double choose_threshold(const kalman_bank *bank, const outlook *seen, uin
     if (UNLIKELY(error > 1)) return centre + (seen->median - centre) * (REACH * REACH / error);
     double z = least(most(PROBE_GAIN * sqrt(seen->doubt), LEAST_PROBE), MOST_PROBE);
     z *= side * seen->noise_share;
-    if (UNLIKELY(vitals->odds < WANTED_ODDS) && spare && seen->noise_share > 0.9)
-        z = side * FAR_PROBE;
-    if (vitals->streak >= FAR_STREAK * (vitals->rows > OPENING_ROUNDS * bank->dim ? 1 : 2))
-        z = (1 - 2 * vitals->last_bit) * FAR_PROBE;
+    int opened = vitals->rows > OPENING_ROUNDS * bank->dim;
+    double wanted = opened && drifts(*bank) ? UNSHAKEN_ODDS : WANTED_ODDS;
+    if (UNLIKELY(vitals->odds < wanted) && spare && seen->noise_share > 0.9) z = side * FAR_PROBE;
+    if (vitals->streak >= FAR_STREAK * (opened ? 1 : 2)) z = (1 - 2 * vitals->last_bit) * FAR_PROBE;
     return seen->median + z * seen->spread;
 }
 

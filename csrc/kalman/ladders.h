@@ -78,5 +78,8 @@ static const double REACHES[STEADY_RUNGS] = {2, 1.2, 0.75, 0.45, 0.28, 0.17, 0.1
  * channel die or revive. */
 #define LEAST_RESPONSE_ODDS 1e-2
 #define MOST_RESPONSE_ODDS 1e10
+/* One failed far probe takes the odds below this. Under drift, every fourth probe is then far until
+ * they are back, which tells a wild sample from noise that has grown or a channel that has died. */
+#define UNSHAKEN_ODDS (MOST_RESPONSE_ODDS / 100)
 /* What each row keeps of the sums that show a reversed channel. */
 #define FADING 0.997

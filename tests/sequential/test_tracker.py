@@ -106,6 +106,12 @@ def test_a_channel_that_dies_is_not_ok(dead, since):
     assert all(result.reason)
 
 
+def test_coin_flips_show_within_a_few_hundred_bits():
+    coins = np.random.default_rng(2).choice([-9, 9], (N, 200))
+    result = track(np.where(N - 300 > STEPS, noisy(0.4, 0.01, channels=200), coins))
+    assert np.mean(result.ok) < 0.12
+
+
 def test_a_reversed_channel():
     y = noisy(0.4, 0.01)
     assert track(y, inverted=True).has(Status.REVERSED).all()
