@@ -22,6 +22,8 @@ _COUNTS = ("thresholds", "ones", "trials")
 # A dispersion is taken to have this many degrees of freedom at least. With fewer, Student's t would
 # blow up the intervals of the short clean tables that are widened by chance.
 _LEAST_FREEDOM = 3
+# Of a posterior's rows, as a share of the scale: as fine as can be without rounding them together.
+_FINEST_SPACING = 1e-9
 
 
 def _ln(levels: Floats, log: bool) -> Floats:
@@ -446,11 +448,12 @@ class CurveFit(Result):
         found = under._posterior(z, z, deviates, np.ones(z.shape))
         (centre, scale, _), (own, shared, both) = found[1::3], (found[2::3] - found[::3]) / 2
         details = self._records.copy()
-        details["correlation"] = np.clip(
-            ((both / own) ** 2 - 1 - (shared / own) ** 2) * own / shared / 2, -1, 1
-        )
+        # A scale that is pressed to its bound has no error, but the next grid needs a spacing.
+        spacing = np.maximum(shared, _FINEST_SPACING * scale)
+        correlation = ((both / own) ** 2 - 1 - (shared / own) ** 2) * own / spacing / 2
+        details["correlation"] = np.where(shared < spacing, 0, np.clip(correlation, -1, 1))
         guesses = np.column_stack(
-            [centre, scale, own, shared, details["correlation"], guesses[:, 5:]]
+            [centre, scale, own, spacing, details["correlation"], guesses[:, 5:]]
         )
         return self._with(
             centre=centre,

@@ -93,6 +93,14 @@ def test_under_a_prior_from_any_guess(ones, guess):
     assert (fit.status, median) == (Status.OK, pytest.approx(0.5, abs=0.02))
 
 
+def test_a_scale_pressed_to_its_bound_keeps_its_intervals():
+    levels = np.linspace(-3, 3, 25)
+    fit = fit_curve(levels, np.round(1e5 * special.ndtr(levels)), 10**5, floor=0, lapse=0)
+    guesses = np.array([[0, 0.1, 0.1, 0.01, 0, -5, 5, 0.01, 0.1]])
+    point = fit._under_prior(guesses, np.zeros(1, int)).quantile(0.9)
+    assert (point.low, point.high) == pytest.approx([0.1 * special.ndtri(0.9)] * 2, abs=1e-3)
+
+
 def test_ends_that_the_data_leave_open():
     step = fit_curve([1, 2, 4, 7], [0, 0, 10, 10], 10).scale_interval()
     assert (step.low, step.status) == (0, Status.SEPARATED)
