@@ -1,6 +1,7 @@
 """Tests of a curve against its counts, from the residuals that the scan holds."""
 
-from libc.math cimport INFINITY, cbrt, fabs, sqrt
+from libc.math cimport INFINITY, cbrt, sqrt
+from libc.string cimport memset
 
 from binid.curves._maximum cimport Fit, evaluate
 from binid.curves._response cimport FLOOR, LAPSE, response_sums
@@ -15,18 +16,26 @@ SOFTENING = SOFT
 # Neighbouring levels are added up to this many trials, since single bits show no misfit.
 cdef double BIN_TRIALS = 8
 
-# No real curve has exactly its model's shape. A misfit must outlast a correlation this great among
-# the trials at a level, which moves a probability of ½ by 0.05 ...
-cdef double TOLERATED_CORRELATION = 0.01
-# ... and, unless the residuals show a pattern, overdispersion by this factor.
-cdef double TOLERATED_DISPERSION = 2
-# A plateau is level if it keeps within this of one probability.
+# No real curve has exactly its model's shape. Scatter about it must outlast a correlation this
+# great among the trials at a level, which moves a probability of ½ by 0.05; and, unless it shows
+# a pattern, overdispersion by this factor.
+cdef double TOLERATED_CORRELATION = 0.01, TOLERATED_DISPERSION = 2
+# A probability may be off by this much anywhere: in a heavy tail, or along a plateau.
 cdef double TOLERATED_SAG = 0.01
-# Normal deviates for one-sided p = 0.023 and 0.001.
-cdef double SUSPECT = 2, UNLIKELY = 3.09
+# A smooth flaw may move the log-odds by this much, RMS: more than noise as skewed as Gumbel's
+# does, and less than two steps five deviations apart.
+cdef double TOLERATED_BEND = 0.4
+# A flaw is held against the dispersion of the other residuals, and against this at least.
+cdef double LEAST_DISPERSION = 1.5
+# Normal deviates for one-sided p = 0.023, 0.001, and 0.001 at any of thirty places.
+cdef double SUSPECT = 2, UNLIKELY = 3.09, UNLIKELY_ANYWHERE = 4
 # Wrong answers more frequent than on the best of a plateau by this much mark a step; by less than
-# half as much, none.
+# half as much, none. A dip in the rise is as deep.
 cdef double STEP_HEIGHT = 0.1
+
+cdef enum:
+    # The terms of the polynomial that stands for a smooth flaw. Two steps need five.
+    BEND_TERMS = 6
 
 cdef struct Bin:
     double residual, variance, trials
@@ -102,41 +111,122 @@ cdef double surprise(Pearson test) noexcept nogil:
     return (cbrt(test.statistic / freedom) - 1 + variance) / sqrt(variance)
 
 
+cdef inline double tolerant_variance(Bin counts) noexcept nogil:
+    return counts.variance + SOFT + (TOLERATED_SAG * counts.trials) ** 2
+
+
 cdef bint is_refuted(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) noexcept nogil:
-    """Whether the residuals are too large for any curve of nearly the fitted shape."""
+    """Whether the residuals are too large for any curve of nearly the fitted shape.
+
+    About a `fitted` curve, a smooth or a local flaw shows sooner than in the scatter as a whole.
+    """
     cdef double size = BIN_TRIALS
-    cdef Pearson test = binned_pearson(scan, start, stop, fitted, size)
-    # A broad misfit is lost among the many degrees of freedom of small bins.
-    while not (
-        surprise(test) > UNLIKELY and outlasts_tolerance(scan, start, stop, size, test.freedom)
-    ):
+    cdef Pearson test
+    while True:
+        test = binned_pearson(scan, start, stop, fitted, size)
+        if surprise(test) > UNLIKELY and (
+            is_scattered(scan, start, stop, size, test)
+            or fitted and is_bent(scan, start, stop, size, test)
+            or fitted and has_dip(scan, start, stop, size, test)
+        ):
+            return True
         if not test.freedom > MANY_BINS:
             return False
+        # A broad misfit is lost among the many degrees of freedom of small bins.
         size = 4 * max(size, scan.data.trials / scan.data.count)
-        test = binned_pearson(scan, start, stop, fitted, size)
-    return True
 
 
-cdef bint outlasts_tolerance(
-    Scan scan, Py_ssize_t start, Py_ssize_t stop, double size, double freedom
+cdef bint is_scattered(
+    Scan scan, Py_ssize_t start, Py_ssize_t stop, double size, Pearson test
 ) noexcept nogil:
     cdef double shaped = 0, dispersed = 0, lagged = 0, spread = 0, last = 0, error, inflation
     cdef Bin counts
     while start < stop:
         counts = next_bin(scan, &start, stop, size)
         inflation = 1 + TOLERATED_CORRELATION * (counts.trials - 1)
-        error = counts.residual / sqrt(counts.variance * inflation + SOFT)
+        counts.variance *= inflation
+        error = counts.residual / sqrt(tolerant_variance(counts))
         shaped += error**2
         dispersed += error**2 * min(inflation / TOLERATED_DISPERSION, 1)
         lagged, spread, last = lagged + error * last, spread + (error * last) ** 2, error
     # Overdispersion gives neighbours signs that are unrelated.
-    if fabs(lagged) > SUSPECT * sqrt(spread) and surprise(Pearson(shaped, freedom)) > UNLIKELY:
-        return True
-    return surprise(Pearson(dispersed, freedom)) > UNLIKELY
+    cdef bint patterned = lagged**2 > SUSPECT**2 * spread
+    return surprise(Pearson(shaped if patterned else dispersed, test.freedom)) > UNLIKELY
 
 
-cdef inline double plateau_variance(Bin counts) noexcept nogil:
-    return counts.variance + SOFT + (TOLERATED_SAG * counts.trials) ** 2
+cdef inline double dispersion_beside(Pearson test, Pearson flaw) noexcept nogil:
+    return max(
+        (test.statistic - flaw.statistic) / max(test.freedom - flaw.freedom, 1), LEAST_DISPERSION
+    )
+
+
+cdef bint is_bent(
+    Scan scan, Py_ssize_t start, Py_ssize_t stop, double size, Pearson test
+) noexcept nogil:
+    """Neyman's smooth test: what a polynomial added to the log-odds explains of the residuals.
+
+    Its variable is the share of the variance that lies below a bin, so that tails count little.
+    """
+    cdef double[BEND_TERMS][BEND_TERMS] gram
+    cdef double[BEND_TERMS] score, powers
+    cdef double total = 0, below = 0, factor
+    cdef Py_ssize_t i, j, k
+    cdef Bin counts
+    cdef Pearson flaw = Pearson(0, -2)  # the fit has taken two of the terms
+    memset(gram, 0, sizeof(gram))
+    memset(score, 0, sizeof(score))
+    for i in range(start, stop):
+        total += scan.variances[i]
+    while start < stop and total:
+        counts = next_bin(scan, &start, stop, size)
+        for i in range(BEND_TERMS):
+            powers[i] = powers[i - 1] * ((2 * below + counts.variance) / total - 1) if i else 1
+            score[i] += powers[i] * counts.residual
+            for j in range(i + 1):
+                gram[i][j] += powers[i] * powers[j] * tolerant_variance(counts)
+        below += counts.variance
+    for k in range(BEND_TERMS):
+        if not gram[k][k] > 1e-9 * gram[0][0]:
+            break  # there are no more bins than terms
+        flaw = Pearson(flaw.statistic + score[k] ** 2 / gram[k][k], flaw.freedom + 1)
+        for i in range(k + 1, BEND_TERMS):
+            factor = gram[i][k] / gram[k][k]
+            score[i] -= factor * score[k]
+            for j in range(k + 1, i + 1):
+                gram[i][j] -= factor * gram[j][k]
+    cdef double dispersion = dispersion_beside(test, flaw)
+    return (
+        flaw.statistic - dispersion * flaw.freedom > TOLERATED_BEND**2 * total
+        and surprise(Pearson(flaw.statistic / dispersion, flaw.freedom)) > UNLIKELY
+    )
+
+
+cdef bint has_dip(
+    Scan scan, Py_ssize_t start, Py_ssize_t stop, double size, Pearson test
+) noexcept nogil:
+    """Whether a run of bins lies more than `STEP_HEIGHT` to one side of the curve.
+
+    Counts near 0 or 1 are skewed, so the bound is Bernstein's.
+    """
+    cdef Bin counts, run
+    cdef Pearson flaw
+    cdef Py_ssize_t level
+    cdef int sign
+    for sign in range(-1, 2, 2):
+        level, run, flaw = start, Bin(0, 0, 0), Pearson(0, 1)
+        while level < stop:
+            counts = next_bin(scan, &level, stop, size)
+            run.residual += sign * counts.residual
+            run.variance += tolerant_variance(counts)
+            run.trials += counts.trials
+            flaw.statistic += counts.residual**2 / (counts.variance + SOFT)
+            if run.residual <= STEP_HEIGHT * run.trials:
+                run, flaw = Bin(0, 0, 0), Pearson(0, 1)
+            elif run.residual**2 > UNLIKELY_ANYWHERE**2 * (
+                run.variance * dispersion_beside(test, flaw) + run.residual / 3
+            ):
+                return True
+    return False
 
 
 cdef bint is_uneven(Scan scan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -145,22 +235,23 @@ cdef bint is_uneven(Scan scan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     if test.statistic < UNLIKELY**2:
         return False
     cdef double middle = (start + stop) / 2.0, trend = 0, variance = 0, tolerated = 0, place
+    cdef double reach = (stop - start) / 2.0
     cdef Bin counts
     test.statistic = 0
     while start < stop:
         place = start
         counts = next_bin(scan, &start, stop, BIN_TRIALS)
         place = (place + start) / 2 - middle
-        test.statistic += counts.residual**2 / plateau_variance(counts)
+        test.statistic += counts.residual**2 / tolerant_variance(counts)
         trend += place * counts.residual
         variance += place**2 * (counts.variance + SOFT)
-        tolerated += fabs(place) * counts.trials * TOLERATED_SAG / 3
-    return surprise(test) > UNLIKELY or trend**2 > tolerated**2 + UNLIKELY**2 * variance
+        tolerated += place**2 * counts.trials * TOLERATED_SAG / reach
+    return surprise(test) > UNLIKELY or trend**2 > max(tolerated**2, UNLIKELY**2 * variance)
 
 
 cdef bint is_outlier(Scan scan, Py_ssize_t level) noexcept nogil:
     cdef Bin counts = next_bin(scan, &level, level + 1, BIN_TRIALS)
-    return counts.residual**2 > UNLIKELY**2 * plateau_variance(counts)
+    return counts.residual**2 > UNLIKELY**2 * tolerant_variance(counts)
 
 
 cdef bint refutes_controls(Scan scan) noexcept nogil:
@@ -168,7 +259,7 @@ cdef bint refutes_controls(Scan scan) noexcept nogil:
     cdef double floor = scan.data.rates[FLOOR], ones = scan.data.control_ones
     cdef double trials = ones + scan.data.control_zeros
     cdef Bin counts = Bin(ones - trials * floor, trials * floor * (1 - floor), trials)
-    return counts.residual**2 > UNLIKELY**2 * plateau_variance(counts)
+    return counts.residual**2 > UNLIKELY**2 * tolerant_variance(counts)
 
 
 cdef bint holds_a_step(Scan scan, int side, Py_ssize_t levels) noexcept nogil:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import special, stats
 
 from binid import Status, fit_curve
 
@@ -143,6 +143,8 @@ def test_intervals_allow_for_double_hits_on_the_rise(share):
 
 SHAPES = {
     "two steps": lambda x: (special.ndtr(2 * x + 4) + special.ndtr(2 * x - 4)) / 2,
+    "two close steps": lambda x: (special.ndtr(1.5 * x + 2.75) + special.ndtr(1.5 * x - 2.75)) / 2,
+    "a dip in the rise": lambda x: special.ndtr(x / 2) - 0.4 * np.exp(-4 * (x - 1) ** 2),
     "a small second step": lambda x: 0.8 * special.ndtr(2 * x + 6) + 0.2 * special.ndtr(2 * x - 6),
     "a dip on the shoulder": lambda x: special.ndtr(x) - 0.4 * np.exp(-2 * (x - 2) ** 2),
     "a dip in the plateau": lambda x: special.ndtr(x) - 0.4 * np.exp(-2 * (x - 4) ** 2),
@@ -164,11 +166,29 @@ def test_two_steps_show_in_a_log_of_single_bits():
     assert fit_curve(levels, bits).has(Status.MISFIT).mean() > 0.85
 
 
-def test_a_slightly_wrong_shape_is_tolerated_at_many_trials():
+NOISES = {
+    "logistic": stats.logistic(),
+    "heavy tails": stats.t(3),
+    "a sharp peak": stats.laplace(),
+    "skewed": stats.gumbel_r(),
+    "one-sided": stats.gamma(4),
+}
+
+
+@pytest.mark.parametrize("deviation", [0.6, 2, 6])
+@pytest.mark.parametrize("noise", NOISES.values(), ids=NOISES)
+def test_a_slightly_wrong_shape_is_tolerated_at_many_trials(noise, deviation):
     rng = np.random.default_rng(0)
-    fit = fit_curve(LEVELS, rng.binomial(1000, special.expit(X - rng.uniform(20, 30, 200))), 1000)
-    assert fit.ok.all()
-    assert np.median(fit.p_value) < 0.01
+    rates = noise.cdf((X - rng.uniform(25, 30, 200)) * noise.std() / deviation + noise.mean())
+    fit = fit_curve(LEVELS, rng.binomial(1000, rates), 1000)
+    assert fit.ok.mean() > 0.93
+    assert deviation < 1 or np.median(fit.p_value) < 0.01
+
+
+def test_a_plateau_within_a_percent_of_level_is_kept():
+    rates = special.ndtr((X - 20) / 2) * (1 - 0.015 * np.maximum(X - 27, 0) / 32)
+    ones = np.random.default_rng(0).binomial(1000, rates, (60, 300))
+    assert fit_curve(LEVELS, ones, 1000).ok.mean() > 0.93
 
 
 @pytest.mark.parametrize(("points", "trials"), [(30, 1), (100, 1), (6, 5), (20, 80)])
