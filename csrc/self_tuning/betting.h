@@ -28,6 +28,14 @@ INLINE int cell_count(const wealth_cells *bets)
 INLINE double proven_low(const wealth_cells *bets) { return bets->edge[0]; }
 INLINE double proven_high(const wealth_cells *bets) { return bets->edge[cell_count(bets)]; }
 
+/* The cell that holds `value`, or the nearest. */
+INLINE int cell_of(const wealth_cells *bets, double value)
+{
+    int cell = 0;
+    for (int j = 1, cells = cell_count(bets); j < cells; j++) cell += bets->edge[j] < value;
+    return cell;
+}
+
 /* Merges the two neighbours for which taking the smaller wealth costs least. Returns the index of
  * the edge that goes. */
 static int merge_cheapest(wealth_cells *bets, double near, double reach)
@@ -57,9 +65,9 @@ static int merge_cheapest(wealth_cells *bets, double near, double reach)
 /* Makes `threshold` an edge, so that bets there reach every candidate beyond it. */
 static void cut_at(wealth_cells *bets, double threshold, double near, double reach)
 {
-    int cells = cell_count(bets), cell = 0;
+    int cells = cell_count(bets);
     if (!(bets->edge[0] < threshold && threshold < bets->edge[cells])) return;
-    for (int j = 1; j < cells; j++) cell += bets->edge[j] < threshold;
+    int cell = cell_of(bets, threshold);
     /* An edge close by serves as well, whereas each merge that a new one forces loses wealth. */
     if (at_most(threshold - bets->edge[cell], bets->edge[cell + 1] - threshold) <=
         NEAR_EDGE * reach)

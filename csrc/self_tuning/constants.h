@@ -58,6 +58,8 @@ TUNED NEAR_EDGE = 0.02, MERGE_COST = 0.05;
 TUNED LINE_CALIBRATION = 0.95, BANK_CALIBRATION = 1.15;
 /* Scores that mean unsteady, and errors from the estimate to its bound: misses against alarms. */
 TUNED UNSTEADY_SCORE = 3.5, SURE_SCORE = 6, STRAY_ERRORS[] = {1.5, 0};
+/* The same for the score that a sharp edge may add, since the predictions misfit it. */
+TUNED SHARP_ALLOWANCE = 1;
 /* The same for the nats of evidence that the latest bits give, and that a whole streak gives. */
 TUNED RECENT_NATS = 10, STUCK_NATS = 25;
 /* The same for the variance that the first line's own error adds to its residuals, and for the

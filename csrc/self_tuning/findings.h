@@ -73,20 +73,30 @@ static double error_so_far(const tuner *c, double position)
     return c->block_start < YOUNG ? at_least(proven / 40, error) : error;
 }
 
+/* The distance between the levels around `value`. A rig that applies levels of its own may have a
+ * coarse converter, which shows as a wide cell. */
+static double level_spacing(const tuner *c, double value)
+{
+    const double *edge = c->bets.edge + cell_of(&c->bets, value);
+    double seen = c->rig.last_count > 0 && isfinite(edge[1] - edge[0]) ? edge[1] - edge[0] : 0;
+    return at_least(seen, c->given.resolution);
+}
+
 /* With smooth and steady noise the line's residuals sum to about 0, and the estimate lies some six
  * errors inside its interval. A slow drift keeps the line lagging, and leaves the estimate near the
  * bound that it has undone. In a gap of the noise the line lags too, but far from both bounds. */
 static int is_unsteady(const tuner *c, double position, double error)
 {
     double target = c->link.target, limit = score_limit(target);
+    /* Slow noise sends a channel back to the bank too, but there its scale settles again. */
+    if (c->at_rounding || (c->opened && !scale_has_settled(c))) limit += SHARP_ALLOWANCE;
     if (!c->bets.cells || c->revived || unsteadiness(&c->checks, target) > limit ||
         recent_evidence(&c->checks, target) > RECENT_NATS)
         return 1;
     double value = threshold_at(c, position), low = proven_low(&c->bets),
            high = proven_high(&c->bets);
     double margin = at_most(value - low, high - value) / width_of(c);
-    int smooth =
-        c->block_end && !c->opened && !c->at_rounding && c->scale > 8 * c->link.least_scale;
+    int smooth = c->block_end && !has_sharp_edge(c) && c->scale > 8 * c->link.least_scale;
     double lag = fabs(c->residual_sum) / sqrt(c->residual_variance + FIRST_LINE_VARIANCE);
     if (smooth && lag > limit && margin < GAP_ERRORS * c->error) return 1;
     if (smooth && 0 < position && position < 1 && isfinite(high - low))
@@ -118,11 +128,13 @@ static void report(const tuner *channel, findings *out)
     /* The search leaves a bias, which fades as the answers come to outnumber those that it took. */
     error *= sqrt(variance_inflation(&c.checks) *
                   (1 + answers_to_arrive(&c) / at_least(c.total.trials, 1)));
-    out->error = width_of(&c) * at_least(error, c.given.resolution ? 0 : c.link.least_scale);
+    /* At the rounding of the thresholds the value may be anywhere between the probes. */
+    if (!c.given.resolution) error = at_least(error, c.at_rounding ? c.reach : c.link.least_scale);
+    out->error = width_of(&c) * error;
     out->low = proven_low(&c.bets), out->high = proven_high(&c.bets);
     out->scale = width_of(&c) * c.scale;
     /* Between two codes the value is an interpolation, which more bits do not improve. */
-    out->error = at_least(out->error, (c.given.resolution - out->scale) / sqrt(12));
+    out->error = at_least(out->error, (level_spacing(&c, out->value) - out->scale) / sqrt(12));
     out->beyond = !(0 <= position && position <= 1);
     out->outside = evidence_outside(&c);
     out->reversed = evidence_reversed(c.ends[0], c.ends[1]);

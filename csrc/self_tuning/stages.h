@@ -16,12 +16,15 @@ INLINE int surely_unsteady(const tuner *c)
     return unsteadiness(&c->checks, c->link.target) > SURE_SCORE;
 }
 
-/* Noise that has sent a channel back to the bank has a sharp edge, which the probes may well miss.
- * A move of the value then shows by the estimate leaving its interval. */
+/* Noise that has sent a channel back to the bank, or down to the rounding, has a sharp edge. */
+INLINE int has_sharp_edge(const tuner *c) { return c->opened || c->at_rounding; }
+
+/* The probes may well miss a sharp edge. A move of the value then shows by the estimate leaving its
+ * interval. */
 INLINE slow_evidence evidence_at(const tuner *c, int64_t count)
 {
     if (count < YOUNG) return PREDICTIONS;
-    return c->opened ? NOTHING : c->block_end ? WRONG_SIDE : PREDICTIONS;
+    return has_sharp_edge(c) ? NOTHING : c->block_end ? WRONG_SIDE : PREDICTIONS;
 }
 
 INLINE void count_bits(tuner *c, double threshold, tally seen)
@@ -124,6 +127,11 @@ static void end_block(tuner *c, int64_t count)
         begin_opening(c, count, 8 * c->widest_scale, c->value, c->error);
 }
 
+INLINE int scale_has_settled(const tuner *c)
+{
+    return c->scale > BLEND(&c->link, SETTLED) * c->error;
+}
+
 /* While the error exceeds the noise, an answer that repeats the last at a `repeated` level is no
  * news, but the filters' normal posteriors would take it for some. */
 static void opening_step(tuner *c, int64_t count, double applied, int bit, int repeated)
@@ -141,8 +149,7 @@ static void opening_step(tuner *c, int64_t count, double applied, int bit, int r
     note_step(&c->checks, count, 0, bit, predicted, target, evidence_at(c, count));
     consult_bank(c, ++count);
 
-    int settled =
-        c->scale > BLEND(&c->link, SETTLED) * c->error || c->scale < 4 * c->link.least_scale;
+    int settled = scale_has_settled(c) || c->scale < 4 * c->link.least_scale;
     /* Noise that once defeated the line gets a longer look. */
     settled &= age >= at_most(2 * c->opened, LONGEST_OPENING / 2);
     if (age >= LEAST_OPENING &&

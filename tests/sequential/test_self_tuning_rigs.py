@@ -167,6 +167,30 @@ def test_answers_may_come_late(rng, values, outstanding, together, offset, scale
     assert result.ok.mean() >= 0.98
 
 
+@pytest.mark.parametrize("noise", [0, 0.05, 0.3])
+def test_a_coarse_converter_shows_in_the_levels_applied(rng, values, noise):
+    tuner, codes = binid.SelfTuning((0, 100), channels=CHANNELS, rng=0), 100 * values
+    for _ in range(1500):
+        level = tuner.ask().round()
+        tuner.tell(codes + noise * rng.normal(size=CHANNELS) <= level, threshold=level)
+    result = tuner.result()
+    assert result.ok.mean() >= 0.7
+    assert ok_but_off(result, codes) <= 0.01
+    assert np.nanmedian(result.stderr) <= 12**-0.5
+    for _ in range(500):  # a jump must show even if the rig rests on the code below the value
+        level = tuner.ask().round()
+        tuner.tell(codes + 5 + noise * rng.normal(size=CHANNELS) <= level, threshold=level)
+    assert tuner.result().ok.mean() <= 0.01
+
+
+@pytest.mark.parametrize(("mean", "n", "flagged"), [(0, 4000, 0.01), (0.2, 1000, 0.11)])
+def test_a_quantised_signal_is_found_at_its_step(rng, mean, n, flagged):
+    result = replay(rng.normal(mean, 0.3, (n, CHANNELS)).round(), (-50, 70))
+    assert np.mean(~result.ok) <= flagged
+    assert np.mean((result.low > 0) | (result.high < 0)) <= 0.05
+    assert mean or ok_but_off(result, 0) <= 0.01
+
+
 def test_a_gain_error_is_made_up_for_at_once(rng, values):
     tuner = binid.SelfTuning((0, 1), channels=CHANNELS, rng=0)
     for _ in range(100):
