@@ -231,19 +231,20 @@ def converse(estimator, samples):
 def jobs():
     normal = stats.norm()
 
-    def simulate():
+    def simulate(n):
         sensor = binid.SimulatedSensor(VALUE, normal, rng=0)
-        return binid.estimate(sensor, (LOW, HIGH), n=10_000, channels=4096, rng=0).value
+        return binid.estimate(sensor, (LOW, HIGH), n=n, channels=4096, rng=0).value
 
-    yield Job(
-        "`estimate`, 4,096 channels × 10,000 steps",
-        simulate,
-        {"numba, the plain rule": lambda: numba_simulate(sfc64(), 4096, 10_000)},
-        1,
-        both_near_value,
-        4096 * 10_000,
-        "step",
-    )
+    for n, target in (1000, 0.25), (10_000, 1):
+        yield Job(
+            f"`estimate`, 4,096 channels × {n:,} steps",
+            lambda n=n: simulate(n),
+            {"numba, the plain rule": lambda n=n: numba_simulate(sfc64(), 4096, n)},
+            target,
+            both_near_value,
+            4096 * n,
+            "step",
+        )
     samples = (VALUE + sfc64().standard_normal(10_000)).tolist()
     yield Job(
         "`SelfTuning`, scalar `ask` + `tell`, 10,000 steps",
