@@ -385,3 +385,60 @@ def test_a_slow_system_keeps_its_poles_and_a_drift_gets_none():
             y = v[:500] + v.std() * (0.01 * noise + drift * np.linspace(-0.3, 0.3, 500))
             predicted = fit_system(u[500:1000], y, **ranges).predict(u[500:])
             assert error(v[500:], predicted[500:]) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("bits", [False, True])
+def test_an_output_that_ignores_the_input_tells_no_poles(bits, seed):
+    u, noise = np.random.default_rng(seed).normal(size=(2, 2000))
+    seen = Between.from_bits(0, noise <= 0) if bits else noise
+    fit = fit_system(u, seen, **ORDERS, scale=1 if bits else None)
+    assert fit.has(Status.NOT_UNIQUE)
+    assert "too little to tell poles" in fit.reason
+    assert not np.isfinite(fit.stderr[2:]).any()
+
+
+@pytest.mark.parametrize("level", [0, 0.1, 7])
+@pytest.mark.parametrize("poles", [0, 2])
+def test_a_constant_input_leaves_the_others_alone(level, poles):
+    u, y = record()
+    both, orders = np.c_[u, np.full(len(u), level)], {"poles": poles, "delay": 1, "intercept": True}
+    fit, alone = fit_system(both, y, 2, **orders), fit_system(u, y, 2, **orders)
+    assert fit.has(Status.NOT_UNIQUE)
+    assert_array_equal(fit.coef[2:4], 0)
+    assert_allclose(fit.predict(both)[50:], alone.predict(u)[50:], atol=1e-2)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("code", [9.9e37, -1e300])
+def test_an_overload_code_among_the_thresholds_changes_nothing(code, intercept):
+    u, y = record()
+    threshold = np.random.default_rng(1).uniform(-2, 2, len(y))
+    threshold[1234] = code
+    bits = y <= threshold
+    fit, expected = (
+        fit_system(u, Between.from_bits(threshold, given), **ORDERS, intercept=intercept)
+        for given in (bits, np.ma.masked_where(threshold == code, bits))
+    )
+    assert fit.ok
+    assert np.all(abs(fit.coef - expected.coef) < 0.1 * expected.stderr)
+    assert_allclose([fit.scale, fit.intercept], [expected.scale, expected.intercept], atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_without_noise_the_smallest_exact_orders_are_chosen(seed):
+    u, y = record(1000, 0, seed)
+    fit = fit_system(u, y, range(1, 5), poles=range(5), delay=range(3))
+    assert (fit.ok, fit.taps, fit.poles, fit.delay) == (True, 2, 2, 1)
+
+
+def test_a_pole_that_may_be_an_integrator_is_at_the_bound():
+    rng, flagged = np.random.default_rng(0), 0
+    for _ in range(40):
+        u = rng.normal(size=300)
+        flagged += fit_system(u, u.cumsum() + rng.normal(0, 2, 300), 1, poles=1).has(
+            Status.AT_BOUND
+        )
+    assert flagged >= 36
+    slow = signal.lfilter([1], [1, -0.995], u) + rng.normal(0, 0.1, 300)
+    assert fit_system(u, slow, 1, poles=1).ok

@@ -106,8 +106,8 @@ def _unidentified(levels: int, request: Request, scale: float | None) -> Verdict
         )
     if scale is None and levels < 1 + request.intercept:
         return Status.UNIDENTIFIED, (
-            "one threshold, at zero or beside an intercept, does not identify the scale: pass "
-            "scale=, or vary it"
+            "one threshold or a constant output, at zero or beside an intercept, does not identify "
+            "the scale: pass scale=, or vary the threshold"
         )
     return None
 

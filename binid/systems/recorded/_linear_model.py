@@ -94,9 +94,8 @@ class LinearModel(Model):
         scale: float | None,
         workers: Workers,
     ) -> None:
-        self.X, self.seen, self.scale = X, seen, scale
-        self.signs, self.workers = seen.sides, workers
-        signs = seen.sides
+        self.X, self.seen, self.scale, self.workers = X, seen, scale, workers
+        self.signs = signs = seen.sides
         self.inputs = [Input(*signal) for signal in X.signals()]
         self.samples = _samples(X)
         self.whitening = WhiteRows(X, signs, self.samples[0])

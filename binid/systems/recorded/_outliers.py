@@ -35,8 +35,8 @@ def margins(
     X: Regressors, thresholds: RealArray, signs: NDArray[np.int8], rows: IntArray, coef: FloatArray
 ) -> FloatArray:
     """How far each of `rows` is predicted to lie on the side of its threshold that its bit says."""
-    pieces = blocks(0, len(rows), block_height(X))
-    predictions = np.concatenate([X.take(rows[start:stop]) @ coef for start, stop in pieces])
+    ranges = blocks(0, len(rows), block_height(X))
+    predictions = np.concatenate([X.take(rows[start:stop]) @ coef for start, stop in ranges])
     sides = np.where(signs[rows] == TWO_SIDED, 0, signs[rows])
     distances: FloatArray = sides * (thresholds[rows] - predictions)
     return distances

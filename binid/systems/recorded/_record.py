@@ -6,6 +6,7 @@ import math
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from binid._core.ranges import BLOCK, blocks
 from binid._core.types import FloatArray, Floats, RealArray
@@ -14,12 +15,33 @@ from binid._stats.factors import length
 
 # Thresholds that hardly vary say nothing of the signal's size. It is then taken as so many scales.
 _USUAL_RATIO = 10
+# A spread of less than this share of the mean is the rounding of that mean.
+_ROUNDING = 1e-15
+# A threshold is huge at this multiple of the range that four fifths of a sample of them lie in.
+_FARTHEST, _SAMPLED_THRESHOLDS = 1e4, 200
 
 
 def _standardise(values: FloatArray, centre: float, count: int) -> float:
     """Subtracts `centre` in place, and returns the RMS over `count` samples."""
     values -= centre
-    return length(values) / math.sqrt(count)
+    size = length(values) / math.sqrt(count)
+    if size < _ROUNDING * abs(centre):
+        values[:] = size = 0
+    return size
+
+
+def _clip_huge(thresholds: FloatArray, sides: NDArray[np.int8]) -> None:
+    """Draws in those that dwarf the others, such as a code for an overload, in place.
+
+    Their bits are as certain as before, and the others keep their digits.
+    """
+    skip = len(sides) // _SAMPLED_THRESHOLDS | 1
+    sample = np.sort(thresholds[::skip][sides[::skip] != 0])
+    if len(sample):
+        low, high = sample[len(sample) // 10], sample[-1 - len(sample) // 10]
+        reach = _FARTHEST * (high - low)
+        if reach and (thresholds.min() < low - reach or thresholds.max() > high + reach):
+            np.clip(thresholds, low - reach, high + reach, out=thresholds, where=sides != 0)
 
 
 def as_samples(link: int, low: FloatArray, high: FloatArray) -> tuple[Seen, FloatArray]:
@@ -75,6 +97,8 @@ class Record:
         inputs /= np.array(units)[:, None]
         answered = int(np.count_nonzero(seen.sides))
         levels[:first] = 0
+        if seen.half_widths is None:
+            _clip_huge(levels, seen.sides)
         centre = float(levels.sum()) / answered * intercept
         if centre:
             levels[seen.sides == 0] = centre

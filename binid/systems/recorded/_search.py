@@ -17,7 +17,7 @@ from binid.systems._spline import TAILS, Spline
 from binid.systems.recorded._ascent import Peak, climb, newton_step
 from binid.systems.recorded._record import Record
 from binid.systems.recorded._sums import add_gram
-from binid.systems.recorded._system_model import Orders, OutputSpline, SystemModel
+from binid.systems.recorded._system_model import NOISELESS, Orders, OutputSpline, SystemModel
 from binid.systems.recorded._transfer import margin_slope
 
 # The search reads so many samples, or so many for each weight. Each polish reads this much more.
@@ -211,6 +211,9 @@ def choose(fits: list[Fit]) -> Fit:
         return fits[0]
     stop = len(fits[0].model.record.levels)
     likelihoods = np.array([max(-math.inf, _without_state(fit)) for fit in fits])
+    if exact := fits[0].model.record.exact:
+        # Fits that leave only rounding are equally good, and the smallest wins.
+        likelihoods = np.minimum(likelihoods, exact * math.log(NOISELESS))
     penalties = np.array([_penalty(fit.model, stop) for fit in fits])
     inflation = _inflation(fits[np.argmax(likelihoods - penalties)])
     return fits[int(np.argmax(likelihoods - inflation * penalties))]

@@ -69,9 +69,7 @@ def _doubt(fit: Fit, n: int) -> Verdict | None:
 def _examine(fit: Fit) -> Examination:
     (model, peak), given = fit, fit.model.record.precision is not None
     # What is left of exact values without noise is rounding, which follows no model.
-    if peak.status == Status.SEPARATED or (
-        model.record.exact and peak.point[-1] > NOISELESS / 1000
-    ):
+    if peak.status == Status.SEPARATED or (model.record.exact and peak.point[-1] > NOISELESS):
         return Examination()
     return examine(model, peak, model.size - given)
 

@@ -27,8 +27,8 @@ _TOLERANCE, _ROUGH = 0.02, 0.5
 _RELUCTANCE = 0.05
 # A record of fewer time constants than this cannot tell a pole from a drift.
 _FORGETTING = 4
-# Noise below the inverse of this, in the record's unit, is rounding.
-NOISELESS = 1e12
+# The ascent ends at the first of these precisions. From the second on, the noise may be rounding.
+_MOST_PRECISION, NOISELESS = 1e12, 1e9
 
 
 class Orders(NamedTuple):
@@ -239,7 +239,7 @@ class SystemModel(Model):
     def measure(self, point: FloatArray, step: FloatArray, gain: float) -> tuple[float, float]:
         # Exact values without noise would double the precision for ever.
         size = abs(point[-1]) * math.sqrt(len(self.record.levels))
-        return math.sqrt(abs(gain)) * (point[-1] < NOISELESS), size
+        return math.sqrt(abs(gain)) * (point[-1] < _MOST_PRECISION), size
 
     def tolerance(self, count: int, final: bool) -> float:
         return _TOLERANCE if final else _ROUGH

@@ -21,6 +21,12 @@ _ROUNDING = 1e-13
 # A record rests at its mean input if that, or the response to it, is so many deviations from 0.
 _OFF_CENTRE = 0.5
 
+_NO_RESPONSE = "the output follows the input too little to tell poles: check the delay and the rig"
+_INTEGRATES = (
+    "a pole is on the unit circle, or too near to tell: an integrator, a drift, or a lack of "
+    "intercept=True"
+)
+
 
 def _lags(orders: Orders) -> dict[str, Any]:
     taps, delay, poles = orders
@@ -47,6 +53,23 @@ def undetermined(fit: Fit) -> BoolArray:
     variances = np.square(inverse_root(information, len(information))).sum(axis=1)
     kept: BoolArray = variances * information.diagonal() * _ROUNDING < 1
     return ~kept | (information.diagonal() < 1e-100)
+
+
+def _responds(fit: Fit, n: int) -> bool:
+    """Whether the taps explain more than a search among poles would find in noise alone."""
+    model, peak = fit
+    taps = peak.point[model.b] * peak.point[-1]
+    gain = taps @ peak.information[model.b, model.b] @ taps
+    return bool(gain > model.a.stop * math.log(n))
+
+
+def _may_integrate(fit: Fit, feedback_root: FloatArray, n: int) -> bool:
+    """Whether a pole is on the unit circle, or is slow and within its errors of 1."""
+    model, point = fit.model, fit.peak.point
+    if not model.never_settles(point):
+        return False
+    error = np.linalg.norm(feedback_root.sum(axis=0))
+    return model.outlasts(point, 100 * n) or bool(1 - point[model.a].sum() < 2 * error)
 
 
 def _curves(model: SystemModel, point: FloatArray, operating: float) -> dict[str, Any]:
@@ -89,11 +112,16 @@ def report(fit: Fit, found: Examination, n: int, calibrated: bool = True) -> Sys
             found = found._replace(freedom=min(found.freedom, n - model.size + 1))
         marked = undetermined(fit)
         loose[:dim], loose[dim] = marked[:dim], marked[model.constant].any()
+    deaf = model.poles and peak.status == Status.OK and not _responds(fit, n)
+    if deaf:
+        loose[model.a] = True
     fields = shared_fields(peak, found, np.append(coef, (intercept, scale)), root, loose)
-    if peak.status != Status.SEPARATED and model.outlasts(point, 100 * n):
-        cause = "a pole is on the unit circle: an integrator, a drift, or a lack of intercept=True"
+    causes = {Status.NOT_UNIQUE: _NO_RESPONSE} if deaf else {}
+    if peak.status != Status.SEPARATED and _may_integrate(fit, root[model.a], n):
         fields["status"] |= Status.AT_BOUND
-        fields["_causes"] = {**(fields["_causes"] or {}), Status.AT_BOUND: cause}
+        causes[Status.AT_BOUND] = _INTEGRATES
+    if causes:
+        fields["_causes"] = {**(fields["_causes"] or {}), **causes}
     rest = abs(record.input_centres) > _OFF_CENTRE * record.input_units
     rest |= abs(operating) > _OFF_CENTRE * record.unit
     return SystemEstimate(

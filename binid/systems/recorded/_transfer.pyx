@@ -16,12 +16,24 @@ cdef double TRICKLE = 1e-100
 cdef double NUDGE = 1e-10
 
 
+cdef bint is_silent(const double *x, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t t
+    for t in range(count):
+        if x[t]:
+            return False
+    return True
+
+
 cdef void feed_back(
     const double *feedback, Py_ssize_t poles, const double *x, Py_ssize_t count, double *y
 ) noexcept nogil:
     """y = x / A, where the past of y lies before it. x may be y."""
     cdef Py_ssize_t t, k
     cdef double older, last = (y - 1)[0], newest = feedback[0] if poles else 0
+    if is_silent(x, count) and is_silent(y - poles, poles):
+        # A trickle would pass for a faint input, whose weights would then be huge.
+        memset(y, 0, count * sizeof(double))
+        return
     for t in range(count):
         older = x[t] + TRICKLE
         for k in range(poles, 1, -1):
