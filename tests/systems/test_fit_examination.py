@@ -30,7 +30,7 @@ def fitted(
     rng = np.random.default_rng(seed)
     (b, a), u = SYSTEMS[kind], slow(rng, colour, n)
     v = signal.lfilter(b, a, u)
-    y = (v if output is None else output(u, v)) + 0.3 * NOISES[noise](rng, u)
+    y = (v if output is None else output(u, v)) + (0.3 * NOISES[noise](rng, u) if noise else 0)
     threshold = rng.uniform(-3, 3, n) * v.std() if level is None else level
     bits = y <= threshold
     if spoil:
@@ -98,6 +98,21 @@ def test_a_fault_is_named_and_the_weights_are_kept(kind, fault):
         assert fit.p_value < 0.05
         assert np.isfinite(fit.coef).all()
         assert np.isnan(fit.stderr).all()
+
+
+@pytest.mark.parametrize("kind", SYSTEMS)
+@pytest.mark.parametrize(("level", "scale"), [(0, 0.3), (0.5, None)])
+def test_noise_that_grows_with_the_signal_is_found_at_a_fixed_threshold(kind, level, scale):
+    rng = np.random.default_rng(0)
+
+    def louder(u, v):
+        return v + 0.3 * rng.normal(size=N) * (0.5 + abs(v) / v.std())
+
+    fits = [
+        fitted(kind, seed, noise=None, output=louder, level=level, scale=scale)
+        for seed in range(1, 21)
+    ]
+    assert sum(fit.has(Status.MISFIT) for fit in fits) >= 0.9 * len(fits)
 
 
 @pytest.mark.parametrize("kind", SYSTEMS)

@@ -27,6 +27,8 @@ _MOST_FOLLOWING = 0.4
 _PERSISTENT = 3
 # A probe that keeps less than this share of its information is one of the model's own lines.
 _ABSORBED = 1e-9
+# A batch's score for the noise's size is clipped at so many of the deviations that it should have.
+_CLIP = 2
 _VARIANCES = {link.code: link.deviation**2 for link in LINKS.values()}
 
 
@@ -70,7 +72,12 @@ class ProbeTests:
             information -= level * level[:, None]
         self.information, self.kept = information, information.diagonal() > least
         self.totals = scores.sum(axis=0) * self.kept
-        self.gains = self.totals**2 / np.where(self.kept, information.diagonal(), 1)
+        variances = np.where(self.kept, information.diagonal(), 1)
+        self.gains = self.totals**2 / variances
+        if model.censored:
+            # Loud noise leaves a few wrong bits far out, whose scatter would hide it from t.
+            limits = _CLIP * np.sqrt(variances[probes.uneven] / self.batches)
+            scores[:, probes.uneven] = scores[:, probes.uneven].clip(-limits, limits)
         # Batches that happen to scatter less than the information says are not believed.
         self.t = np.minimum(abs(t_values(scores)), np.sqrt(self.gains))
 
@@ -133,6 +140,8 @@ class ProbeTests:
             bias[self.weights] = moves[self.weights]
             # Weighing the rows anew moves the weights by chance too, the more the less even it is.
             matters = largest > _LEAST_BIAS * (1 + math.sqrt(gain / self.worth))
+            # Clipped batches can show no more. A bad stretch that gains more is the better cause.
+            gain = min(gain, _CLIP**2 * self.batches)
         cause = (
             "the noise is uneven, or far from the model's shape, and that biases the weights: "
             "dither the thresholds over the whole signal, or try model='logistic'"
