@@ -5,7 +5,6 @@ from libc.math cimport INFINITY, NAN, fabs, isnan, log, sqrt
 
 from binid._core.matrix cimport Matrix
 from binid._core.vectors cimport doubles
-from binid._stats.likelihood cimport PADDING, rate_likelihood
 from binid.curves._isotonic cimport examine_rise
 from binid.curves._maximum cimport (
     SURE, Fit, evaluate, evidence, has_curve, line_information, maximise, maximise_rates,
@@ -15,7 +14,7 @@ from binid.curves._residuals cimport (
     MANY_BINS, Check, Pearson, examine, holds_a_step, is_outlier, is_refuted, is_uneven, pearson,
     refutes_controls, surprise,
 )
-from binid.curves._response cimport FLOOR, LAPSE, response_line
+from binid.curves._response cimport FLOOR, LAPSE, PADDING, rate_likelihood, response_line
 from binid.curves._scan cimport Details, Scan, StepCurve, only
 
 import numpy as np

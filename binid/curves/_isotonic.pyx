@@ -3,10 +3,9 @@
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN
 
-from binid._stats.likelihood cimport rate_likelihood
 from binid._core.matrix cimport Matrix
 from binid._core.vectors cimport doubles
-from binid.curves._response cimport FLOOR, LAPSE
+from binid.curves._response cimport FLOOR, LAPSE, rate_likelihood
 from binid.curves._scan cimport Scan
 
 import numpy as np

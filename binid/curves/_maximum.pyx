@@ -3,9 +3,9 @@
 from libc.math cimport INFINITY, fabs, isfinite, isnan, log, sqrt
 from libc.string cimport memcpy
 
-from binid._stats.likelihood cimport rate_likelihood
 from binid.curves._response cimport (
-    FLOOR, LAPSE, LINE_SUMS, WITH_LIKELIHOOD, WITH_RATES, response_line, response_sums,
+    FLOOR, LAPSE, LINE_SUMS, WITH_LIKELIHOOD, WITH_RATES, rate_likelihood, response_line,
+    response_sums,
 )
 from binid.curves._scan cimport Scan, StepCurve, only
 

@@ -1,5 +1,9 @@
+from libc.math cimport log, log1p
+
+
 cdef extern from "response/kernels.h" nogil:
     enum:
+        PADDING
         FLOOR
         LAPSE
         LINE_SUMS
@@ -54,3 +58,8 @@ cdef extern from "response/kernels.h" nogil:
         double (*mass_beyond)(const posterior_cells *, double, double, double *) noexcept nogil
 
     const response_kernels *response_for(int)
+
+
+cdef inline double rate_likelihood(double ones, double zeros, double rate) noexcept nogil:
+    """The log-likelihood of bits that are each 1 with probability `rate`."""
+    return (ones * log(rate) if ones else 0) + (zeros * log1p(-rate) if zeros else 0)

@@ -9,7 +9,9 @@
 /* A floor and a lapse are "rates". These are their places in an array, and 1 << them in a set. */
 enum { FLOOR, LAPSE };
 
-/* The arrays are padded as likelihood/kernels.h says. */
+/* The arrays are padded to a multiple of this, with entries that count for nothing. */
+enum { PADDING = 8 };
+
 typedef struct {
     double *levels, *ones, *zeros;
     ptrdiff_t count;
