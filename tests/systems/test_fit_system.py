@@ -442,3 +442,22 @@ def test_a_pole_that_may_be_an_integrator_is_at_the_bound():
     assert flagged >= 36
     slow = signal.lfilter([1], [1, -0.995], u) + rng.normal(0, 0.1, 300)
     assert fit_system(u, slow, 1, poles=1).ok
+
+
+@pytest.mark.parametrize("sensor", [np.asarray, dithered])
+@pytest.mark.parametrize("lines", [1, 2])
+def test_each_steady_sine_tells_two_weights(sensor, lines):
+    u = np.sin(np.outer([0.3, 0.9][:lines], np.arange(3100))).sum(axis=0)
+    y = signal.lfilter(B, A, u)[100:] + np.random.default_rng(0).normal(0, 0.3, 3000)
+    fit = fit_system(u[100:], sensor(y), **ORDERS)
+    assert fit.has(Status.NOT_UNIQUE) == (lines == 1)
+    assert np.all(abs(fit.coef - COEF) < 4 * fit.stderr)
+
+
+@pytest.mark.parametrize("onset", [0, 100])
+def test_a_step_tells_the_poles_by_its_transient(onset):
+    u = np.arange(1000) >= onset
+    y = signal.lfilter([0.3], A, u) + np.random.default_rng(0).normal(0, 0.01, 1000)
+    fit = fit_system(u * 1.0, y, 1, poles=2)
+    assert fit.ok
+    assert np.all(abs(fit.coef - [0.3, 1.2, -0.5]) < 4 * fit.stderr)

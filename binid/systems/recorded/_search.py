@@ -63,7 +63,8 @@ def ascend(model: SystemModel, stop: int, point: FloatArray, final: bool = False
     return Fit(model, climb(model, [(model.record.first, stop)], point, free, final))
 
 
-def _without_poles(model: SystemModel, stop: int) -> Fit:
+def without_poles(model: SystemModel, stop: int) -> Fit:
+    """The maximum of a model that has none, and so needs no start."""
     start = np.zeros(model.size)
     start[-1] = model.record.precision or 1
     return ascend(model, stop, start)
@@ -98,7 +99,7 @@ def _long_response(record: Record, stop: int, delay: tuple[int, ...], least: int
     slow = np.vstack([scipy.signal.lfilter([rate], [1, rate - 1], inputs) for rate in rates])
     orders = Orders((taps,) * len(delay) + (1,) * len(slow), delay + (0,) * len(slow), 0)
     longer = SystemModel(dataclasses.replace(record, inputs=np.vstack([inputs, slow])), orders)
-    return longer.signal(stop, _without_poles(longer, stop).peak.point)
+    return longer.signal(stop, without_poles(longer, stop).peak.point)
 
 
 def _stabilised(feedback: FloatArray) -> FloatArray:
@@ -148,7 +149,7 @@ def fit_each_order(
 
     Each has two starts: the fit with one pole less, and Steiglitz and McBride's on the `guide`.
     """
-    fit, fits = _without_poles(base, stop), []
+    fit, fits = without_poles(base, stop), []
     for count in range(max(poles) + 1):
         if count:
             model = base.varied(base.orders._replace(poles=count))

@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 
 from binid._core.status import Status
-from binid._core.types import BoolArray, FloatArray
+from binid._core.types import FloatArray
 from binid.systems._spline import Curve
 from binid.systems._system_estimate import SystemEstimate
-from binid.systems.recorded._ascent import inverse_root
 from binid.systems.recorded._examination import Examination
+from binid.systems.recorded._excitation import responds, too_few_lines, undetermined
 from binid.systems.recorded._report import deviations, shared_fields
 from binid.systems.recorded._search import Fit
 from binid.systems.recorded._system_model import Orders, SystemModel
 from binid.systems.recorded._verdicts import Verdict
 
-# A weight is undetermined if the others leave less than this share of its information.
-_ROUNDING = 1e-13
 # A record rests at its mean input if that, or the response to it, is so many deviations from 0.
 _OFF_CENTRE = 0.5
 
@@ -45,22 +43,6 @@ def void(orders: Orders, intercept: bool, n: int, verdict: Verdict) -> SystemEst
         _causes=dict.fromkeys(verdict[0], verdict[1]),
         **_lags(orders),
     )
-
-
-def undetermined(fit: Fit) -> BoolArray:
-    """Marks the weights that the record cannot tell from a blend of the others."""
-    information = fit.peak.information[:-1, :-1]
-    variances = np.square(inverse_root(information, len(information))).sum(axis=1)
-    kept: BoolArray = variances * information.diagonal() * _ROUNDING < 1
-    return ~kept | (information.diagonal() < 1e-100)
-
-
-def _responds(fit: Fit, n: int) -> bool:
-    """Whether the taps explain more than a search among poles would find in noise alone."""
-    model, peak = fit
-    taps = peak.point[model.b] * peak.point[-1]
-    gain = taps @ peak.information[model.b, model.b] @ taps
-    return bool(gain > model.a.stop * math.log(n))
 
 
 def _may_integrate(fit: Fit, feedback_root: FloatArray, n: int) -> bool:
@@ -112,12 +94,14 @@ def report(fit: Fit, found: Examination, n: int, calibrated: bool = True) -> Sys
             found = found._replace(freedom=min(found.freedom, n - model.size + 1))
         marked = undetermined(fit)
         loose[:dim], loose[dim] = marked[:dim], marked[model.constant].any()
-    deaf = model.poles and peak.status == Status.OK and not _responds(fit, n)
-    if deaf:
+    recursive = model.poles and peak.status != Status.SEPARATED
+    if deaf := recursive and not responds(fit, n):
         loose[model.a] = True
+    elif recursive and too_few_lines(fit, n):
+        loose[:dim] = True
     fields = shared_fields(peak, found, np.append(coef, (intercept, scale)), root, loose)
     causes = {Status.NOT_UNIQUE: _NO_RESPONSE} if deaf else {}
-    if peak.status != Status.SEPARATED and _may_integrate(fit, root[model.a], n):
+    if recursive and _may_integrate(fit, root[model.a], n):
         fields["status"] |= Status.AT_BOUND
         causes[Status.AT_BOUND] = _INTEGRATES
     if causes:
