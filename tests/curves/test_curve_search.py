@@ -74,6 +74,20 @@ def test_two_choices_give_the_location_in_100_trials():
     assert covers(fit.quantile(0.5), location)[fit.ok].mean() > 0.91
 
 
+def test_a_known_scale_still_gets_a_verdict():
+    location, scale = curves(300)
+    fit = searched(lambda x, _: cdf((x - location) / scale), 300, 40, scale=(scale, scale))
+    assert fit.ok.mean() > 0.93
+    assert covers(fit.quantile(0.5), location)[fit.ok].mean() > 0.91
+    assert covers(fit.scale_interval(), scale)[fit.ok].all()
+
+
+def test_two_choices_get_a_verdict_when_told_the_range_of_scales():
+    location, scale = curves(600, (0.02, 0.2))
+    rate = lambda x, _: 0.5 + 0.48 * cdf((x - location) / scale)  # noqa: E731
+    assert searched(rate, 600, 100, floor=0.5, lapse=0.02, scale=(0.02, 0.2)).ok.mean() > 0.92
+
+
 def test_a_tail_from_60_trials():
     location, scale = curves(2000, (1e-4, 0.1), (0.1, 0.65))
     fit = searched(lambda x, _: cdf((x - location) / scale), 2000, 60, quantile=0.999)
@@ -168,11 +182,19 @@ def test_real_pixels_are_near_their_whole_scan_or_not_ok(data):
     with np.load(data / "thresholds" / "pybar_fei4.npz") as scan:
         levels, hits = scan["plsr_dac"], np.minimum(scan["hits"][:, ::13], 100)
     whole, pixels = fit_curve(levels, hits, 100), np.arange(hits.shape[1])
-    rate = lambda x, _: hits[np.searchsorted(levels, x), pixels] / 100  # noqa: E731
-    fit = searched(rate, len(pixels), 4, 100, levels=levels)
+    search, rng = CurveSearch(levels=levels, channels=len(pixels)), np.random.default_rng(0)
+    ones, zeros = hits.astype(int), 100 - hits.astype(int)
+    # Each injection serves once. Drawing anew from the observed rates would add their error.
+    for _ in range(4):
+        at = np.searchsorted(levels, search.ask(25)), pixels
+        search.tell(drawn := rng.hypergeometric(ones[at], zeros[at], 25), 25)
+        ones[at] -= drawn
+        zeros[at] -= 25 - drawn
+    fit = search.result()
     assert not fit.ok[~whole.ok].any()
     assert fit.ok[whole.ok].mean() > 0.85
-    assert np.max((abs(fit.location - whole.location) / whole.scale)[fit.ok]) < 0.6
+    assert covers(fit.quantile(0.5), whole.location)[fit.ok].mean() > 0.91
+    assert np.max((abs(fit.location - whole.location) / whole.scale)[fit.ok]) < 1.2
 
 
 # Verdicts.
@@ -203,6 +225,15 @@ def test_a_channel_without_a_curve_says_why(rates, share, flags, most_ok):
     assert fit.has(flags).mean() > 0.7
     assert np.isnan(fit.location[fit.has(flags)]).all()
     assert np.isinf(fit.quantile(0.5).high[fit.has(flags)]).all()
+
+
+def test_one_rate_halfway_up_a_task_of_two_choices_is_not_ok():
+    assert searched(lambda x, _: 0.75, 300, 100, floor=0.5, lapse=0.02).ok.mean() <= 0.1
+
+
+def test_a_floor_that_was_forgotten_is_not_ok():
+    location, scale = curves(300)
+    assert searched(lambda x, _: 0.5 + cdf((x - location) / scale) / 2, 300, 60).ok.mean() < 0.05
 
 
 def test_a_location_just_beyond_a_bound_is_not_ok():

@@ -59,6 +59,8 @@ cdef struct Channel:
     int64_t asked, steps
     # In the user's units, and infinite before there is one.
     double lowest_one, highest_zero
+    # The answers that were taken in, each weighed as the posterior trusts it.
+    double weighed_ones, weighed_zeros
     # The rows' ln scales lie at centre + width sinh(u), for even steps of u.
     double scale_centre, scale_width
     search_rows rows

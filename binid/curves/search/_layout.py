@@ -11,11 +11,12 @@ from binid.curves.search._posterior import GRID_SHAPE
 
 _OPTIONS = ("low", "high", "floor", "lapse", "z", "start", "max_step", "inverted")
 _PRIOR = ("origin", "span", "least_log_scale", "greatest_log_scale")
+_ANSWERS = ("lowest_one", "highest_zero", "weighed_ones", "weighed_zeros")
 _COUNTERS = ("trips", "absorbed", "due", "asked", "steps")
 CHANNEL = np.dtype(
     [(name, "f8") for name in _OPTIONS + _PRIOR]
     + [(name, "i8") for name in _COUNTERS]
-    + [(name, "f8") for name in ("lowest_one", "highest_zero", "scale_centre", "scale_width")]
+    + [(name, "f8") for name in (*_ANSWERS, "scale_centre", "scale_width")]
     + [(name, "f8", GRID_SHAPE[1]) for name in ("centres", "widths", "log_masses")]
     + [("shares", "f4", GRID_SHAPE)]
 )

@@ -62,13 +62,15 @@ def range_options(
         rule = "within {:g} to {:g} times the span of the bounds".format(*_SCALE_LIMITS)
         require("scale", ends[0], least >= _SCALE_LIMITS[0], rule)
         require("scale", ends[1], greatest <= _SCALE_LIMITS[1], rule)
+    ends = [np.log(least), np.log(greatest)]
+    lacking = np.maximum(_NARROWEST - (ends[1] - ends[0]), 0)
     return {
         "low": low,
         "high": high,
         "origin": origin,
         "span": span,
-        "least_log_scale": np.log(least),
-        "greatest_log_scale": np.maximum(np.log(greatest), np.log(least) + _NARROWEST),
+        "least_log_scale": ends[0] - lacking / 2,
+        "greatest_log_scale": ends[1] + lacking / 2,
     }
 
 

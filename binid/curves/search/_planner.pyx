@@ -6,11 +6,11 @@ probability of a one. The moments are over curves drawn evenly from the posterio
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, exp, fabs, isnan, sqrt
+from libc.math cimport INFINITY, NAN, exp, fabs, isnan, sqrt
 
 from binid._core.vectors cimport as_vector, doubles
 from binid.curves.search._channel cimport CANDIDATES, CELLS, DRAWS, ROWS, search_curve
-from binid.curves.search._posterior cimport TRUSTED, place_of
+from binid.curves.search._posterior cimport TRUSTED, flat_evidence, place_of
 
 import functools
 
@@ -23,6 +23,10 @@ cnp.import_array()
 cdef double SCALE_WORTH = 1.5, SCALE_WORTH_BESIDE_QUANTILE = 0.25
 # The candidates reach out to where a trip would hold this many of the rarer outcome.
 cdef double RAREST = 0.02
+# Answers near the middle of a curve look like coin flips. So once the location is known to within
+# so many scales, trips go to the two ends until the curve beats one constant rate by so many nats.
+# More of either gives a verdict sooner, and takes trials from the location.
+cdef double PINNED = 4, PROVEN = 2
 
 cdef enum:
     # One trip in so many seeks only the location. The others settle on two thresholds, which any
@@ -147,17 +151,36 @@ cdef void standardise(double *values, double worth) noexcept nogil:
 
 
 cdef void propose(Planner planner, const Channel *channel, double *places) noexcept nogil:
-    """Each candidate is a quantile of one of the curves drawn."""
+    """Each candidate is a quantile of one of the curves drawn, unless the trip is a check."""
     cdef const search_draws *draws = &planner.draws
-    cdef Py_ssize_t i, draw, sides = 0
-    if (channel.trips + 1) % LOOK_BACK == 0:
-        for draw in range(DRAWS):
-            sides += (draws.locations[draw] > 1) - (draws.locations[draw] < 0)
+    cdef Py_ssize_t i, draw
     for i in range(CANDIDATES):
         draw = (i * STRIDE + channel.trips) % DRAWS
         places[i] = draws.locations[draw] + planner.aims[i] / draws.slopes[draw]
+    cdef double check = place_of_check(planner, channel, places)
+    if not isnan(check):
+        clamp(places, check, check)
+
+
+cdef double place_of_check(
+    Planner planner, const Channel *channel, const double *places
+) noexcept nogil:
+    """Where this trip would tell the curve from a channel without one; NaN if it need not."""
+    cdef const search_draws *draws = &planner.draws
+    cdef Py_ssize_t i, sides = 0
+    if (channel.trips + 1) % LOOK_BACK == 0:
+        for i in range(DRAWS):
+            sides += (draws.locations[i] > 1) - (draws.locations[i] < 0)
         if sides == DRAWS or -sides == DRAWS:
-            places[i] = sides < 0
+            return sides < 0
+    if planner.posterior.log_total > flat_evidence(channel) + PROVEN:
+        return NAN
+    cdef double centre = mean_of(draws.locations), spread = 0, end = places[0]
+    for i in range(DRAWS):
+        spread += fabs(draws.locations[i] - centre) * draws.slopes[i] / DRAWS
+    for i in range(CANDIDATES):
+        end = max(end, places[i]) if channel.trips % 2 else min(end, places[i])
+    return end if spread < PINNED else NAN
 
 
 cdef inline void clamp(double *places, double lowest, double highest) noexcept nogil:

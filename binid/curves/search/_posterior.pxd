@@ -42,6 +42,9 @@ cdef class Posterior:
     cdef void summarise(self, Channel *channel, Summary *summary) noexcept nogil
 
 
+cdef double flat_evidence(const Channel *channel) noexcept nogil
+
+
 cdef inline double place_of(Posterior posterior, double threshold) noexcept nogil:
     cdef double level = log(threshold) if posterior.log else threshold
     return (level - posterior.channel.origin) / posterior.channel.span

@@ -30,7 +30,11 @@ cdef double STRAYS = 0.005
 # The same where only the options count, so that no probability is 0.
 cdef double NO_STRAYS = 1e-8
 # What may be missing from the floor and from the lapse, as shares of the rise; each is as likely.
-cdef double[4][2] MISSING_RATES = [[0.003, 0.003], [0.03, 0.03], [0.1, 0], [0, 0.1]]
+cdef enum:
+    RIVALS = 6
+cdef double[RIVALS][2] MISSING_RATES = [
+    [0.003, 0.003], [0.03, 0.03], [0.1, 0], [0, 0.1], [0.4, 0], [0, 0.4],
+]
 # The grid is not moved for rates that, where it lies, fit worse by so many nats.
 cdef double HOPELESS = 3
 
@@ -93,6 +97,8 @@ cdef class Posterior:
                 channel.lowest_one = min(channel.lowest_one, trip.threshold)
             if trip.ones < trip.trials:
                 channel.highest_zero = max(channel.highest_zero, trip.threshold)
+            channel.weighed_ones += weight_of(trip) * trip.ones
+            channel.weighed_zeros += weight_of(trip) * (trip.trials - trip.ones)
             self.kernels.begin(&channel.rows, &self.grid)
             weigh(self, trip)
             self.kernels.finish(&self.grid, &channel.rows)
@@ -118,14 +124,14 @@ cdef class Posterior:
         summary.given = summary.raised = locate(self)
         cdef double given = self.log_total, best = -INFINITY, odds = 0
         cdef Py_ssize_t i
-        for i in range(4):
+        for i in range(RIVALS):
             channel.rows, channel.scale_centre, channel.scale_width = rows, centre, width
             self.floor = channel.floor + rise * MISSING_RATES[i][0]
             self.lapse = channel.lapse + rise * MISSING_RATES[i][1]
             rebuild(self)
             if self.log_total > given - HOPELESS:
                 follow(self)
-            odds += exp(min(self.log_total - given, 100)) / 4
+            odds += exp(min(self.log_total - given, 100)) / RIVALS
             if self.log_total > best:
                 best, summary.raised = self.log_total, locate(self)
         summary.rise, summary.strays = max(given, steered) - flat_evidence(channel), log(odds)
@@ -298,16 +304,11 @@ cdef Guess locate(Posterior posterior) noexcept nogil:
 
 
 cdef double flat_evidence(const Channel *channel) noexcept nogil:
-    """The log-likelihood of one rate at every threshold: averaged over it, or of a fair coin.
+    """The log-likelihood of one rate at every threshold: averaged over it, or the curve's middle.
 
-    The coin is the harder to beat, since halving the range aims at answers as likely as not.
+    The latter is the harder to beat, since halving the range aims at just that rate.
     """
-    cdef double ones = 0, zeros = 0
-    cdef const Trip *trip
-    cdef Py_ssize_t i
-    for i in range(channel.trips):
-        trip = trips_of(channel) + i
-        ones += weight_of(trip) * trip.ones
-        zeros += weight_of(trip) * (trip.trials - trip.ones)
+    cdef double ones = channel.weighed_ones, zeros = channel.weighed_zeros
     cdef double averaged = lgamma(ones + 1) + lgamma(zeros + 1) - lgamma(ones + zeros + 2)
-    return max(averaged, (ones + zeros) * log(0.5))
+    cdef double middle = (1 + channel.floor - channel.lapse) / 2
+    return max(averaged, ones * log(middle) + zeros * log(1 - middle))

@@ -20,12 +20,12 @@ from binid.curves.search._residuals import Counts, Curves
 _NO_RISE, _RISE = -4, 1
 # In nats, for a greater floor or lapse. The first puts those given in doubt, as chance does in
 # about 1% of searches. From the second on, the greater ones are used.
-_STRAYS_LIKELY, _STRAYS_SURE = 1.3, 4
+_STRAYS_LIKELY, _STRAYS_SURE = 1, 4
 # In errors. A location this far beyond a bound is out of range, and one this near may be.
 _BEYOND, _NEAR = 1, 2.33
 # A posterior piles up at an end of its prior if its median is within so many errors of it (a flat
 # one has 1.47), and a scale beyond that end is believed if it fits better by so many nats.
-_PILED, _SCALE_GAIN = 1.6, 2
+_PILED, _SCALE_GAIN = 1.6, 3.5
 # Chance passes these deviates in 0.05%, 1% and 1% of long searches.
 _REFUTED, _CHANGED, _CORRELATED = 3.3, 3.0, 2.33
 
