@@ -15,7 +15,7 @@ from binid._core.estimator import Task
 from binid._core.memory import require_room
 from binid._core.state import SavedState, State, pack_state
 from binid._core.types import FloatArray, Floats
-from binid._core.workers import Workers
+from binid._core.workers import Workers, as_workers
 from binid._stats.links import LINKS, Link, as_link
 from binid.curves._curve_fit import CurveFit
 from binid.curves.search._layout import (
@@ -221,12 +221,14 @@ class CurveSearch(Trips, Driven):
 
             shared = {"trials": np.array([[trials]]), "room": np.array([[self._room]])}
             self._drive(source, steps, workers, progress, plan, None, **shared)
-            return self.result()
+            return self._result(as_workers(workers))
 
     def result(self) -> CurveFit:
         """The curve so far, with the posterior's medians as its estimates."""
-        rows = self._snapshot()[0]
-        return read_out(rows, self._summarise(rows), self._link, self._log, self._shape)
+        return self._result(1)
+
+    def _result(self, workers: Workers) -> CurveFit:
+        return read_out(self._snapshot()[0], self._link.name, self._log, self._shape, workers)
 
     def _begin(self, source: Any, schedules: Schedules) -> None:
         # A copy that was sent elsewhere has lost these two, which are no part of the state.

@@ -346,6 +346,27 @@ def test_neither_workers_nor_the_kind_of_sensor_matter(workers):
     assert_same(alone, shared)
 
 
+@pytest.mark.parametrize("workers", [2, "processes"])
+def test_a_result_read_in_tasks_is_that_of_each_channel(workers):
+    signal = np.random.default_rng(0).normal(np.linspace(0, 1.3, 1400), 0.03, (20, 1400))
+    signal[:, 1000:] = 9  # these ask for fewer distinct thresholds
+    with contextlib.ExitStack() as stack:
+        if workers == "processes":
+            spawn = multiprocessing.get_context("spawn")
+            workers = stack.enter_context(concurrent.futures.ProcessPoolExecutor(1, spawn))
+        sensor = RecordedSensor(signal.reshape(20, 70, 20))
+        fit = CurveSearch((0, 1), channels=(70, 20)).run(sensor, 20, workers=workers)
+    for index in range(0, 1400, 97):
+        one, ours = (
+            CurveSearch((0, 1)).run(RecordedSensor(signal[:, index]), 20),
+            fit.channel(index),
+        )
+        assert (ours.status, ours.reason) == (one.status, one.reason)
+        assert ours.location == pytest.approx(one.location, rel=1e-9, nan_ok=True)
+        assert ours.quantile(0.9).high == pytest.approx(one.quantile(0.9).high, rel=1e-9)
+        np.testing.assert_array_equal(ours.thresholds[ours.trials > 0], one.thresholds)
+
+
 def test_channels_are_independent_and_take_any_shape():
     signal = np.random.default_rng(0).normal(np.arange(1, 7) / 8, 0.01, (30, 6))
     high, flipped = np.arange(6) / 10 + 1, np.arange(6) == 4

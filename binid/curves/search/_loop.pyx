@@ -16,7 +16,6 @@ from binid._core.memory import require_room
 from binid._core.vectors cimport doubles, new_array, new_vector
 from binid.curves.search._channel cimport Channel, Trip, trips_of
 from binid.curves.search._planner cimport Planner
-from binid.curves.search._posterior cimport Summary
 from binid.sensors._source cimport NO_ANSWER, Source
 
 cnp.import_array()
@@ -151,21 +150,6 @@ cdef class Trips(Estimator):
         finally:
             self.holder = 0
         return 0
-
-    def _summarise(self, cnp.ndarray rows not None):
-        """A `Summary` of each channel of a snapshot, whose trips this ends."""
-        cdef Planner planner = self.planner_for(1)
-        cdef cnp.ndarray summaries = np.empty((self.count, sizeof(Summary) // sizeof(double)))
-        cdef Py_ssize_t index
-        cdef Channel *channel
-        for index in range(self.count):
-            channel = channel_at(rows, index)
-            if channel.steps:
-                end_trip(channel)
-            planner.posterior.summarise(channel, <Summary *>doubles(summaries) + index)
-            if (index + 1) % CHANNELS_PER_CHECK == 0:
-                let_others_in()
-        return summaries
 
     cdef int run_task(self, sensor, Task task, int64_t steps) except -1:
         cdef Source source = sensor

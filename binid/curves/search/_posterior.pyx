@@ -137,6 +137,18 @@ cdef class Posterior:
         summary.rise, summary.strays = max(given, steered) - flat_evidence(channel), log(odds)
 
 
+def summaries_of(cnp.ndarray rows not None, link, bint in_log):
+    """A `Summary` of each channel of a snapshot, whose grids this spoils."""
+    cdef Posterior posterior = Posterior(link, in_log)
+    cdef cnp.ndarray summaries = np.empty((len(rows), sizeof(Summary) // sizeof(double)))
+    cdef Summary *out = <Summary *>doubles(summaries)
+    cdef Py_ssize_t index
+    with nogil:
+        for index in range(rows.shape[0]):
+            posterior.summarise(<Channel *>(rows.data + index * rows.strides[0]), out + index)
+    return summaries
+
+
 cdef inline double weight_of(const Trip *trip) noexcept nogil:
     return 1 / (1 + min(trip.ones, trip.trials - trip.ones) / TRUSTED)
 

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from binid._core.ranges import blocks
 from binid._core.status import REASONS, VALUE, Status
 from binid._core.types import BoolArray, FloatArray, IntArray
-from binid._stats.links import Link
-from binid.curves._curve_fit import CurveFit
+from binid._core.workers import Workers, map_tasks
+from binid._stats.links import LINKS
+from binid.curves._curve_fit import _COUNTS, CurveFit
 from binid.curves._fit_curve import fit_curve
 from binid.curves.search._layout import SUMMARY, Rows, channels_in, trips_in
-from binid.curves.search._posterior import PRIOR_MARGIN
+from binid.curves.search._posterior import PRIOR_MARGIN, summaries_of
 from binid.curves.search._residuals import Counts, Curves
 
 # In nats, for a curve against one rate at every threshold. Below the first the bits do not follow
@@ -28,6 +30,8 @@ _BEYOND, _NEAR = 1, 2.33
 _PILED, _SCALE_GAIN = 1.6, 3.5
 # Chance passes these deviates in 0.05%, 1% and 1% of long searches.
 _REFUTED, _CHANGED, _CORRELATED = 3.3, 3.0, 2.33
+# A task reads so many trips, and a channel costs as much as so many more: some 40 ms in all.
+_TASK_TRIPS, _CHANNEL_TRIPS = 2**15, 50
 
 _MISFITS = (
     "the counts do not have the model's shape, or it has moved: look at them, or try another model",
@@ -87,23 +91,17 @@ def _under_prior(plain: CurveFit, summary: NDArray[Any], prior: list[FloatArray]
     guesses = np.where(sure, summary["raised"], summary["given"])
     floor, lapse = guesses[:, -2:].T.reshape(2, *plain._shape)
     fit = dataclasses.replace(plain, floor=floor, lapse=lapse)
-    with np.errstate(
-        divide="ignore", invalid="ignore"
-    ):  # a scale pressed to its bound has no error
-        return fit._under_prior(
-            np.column_stack([guesses[:, :-2], *prior]), np.zeros(len(sure), int)
-        )
+    return fit._under_prior(np.column_stack([guesses[:, :-2], *prior]), np.zeros(len(sure), int))
 
 
-def read_out(
-    rows: Rows, summaries: FloatArray, link: Link, log: bool, shape: tuple[int, ...]
-) -> CurveFit:
-    """The result for a snapshot, whose channels have these `summaries`."""
-    channels, summary = channels_in(rows), summaries.view(SUMMARY)[:, 0]
+def _read_block(rows: Rows, model: str, log: bool, shape: tuple[int, ...]) -> CurveFit:
+    channels, link = channels_in(rows), LINKS[model]
+    channels["trips"] += channels["steps"] > 0  # a trip that was cut short counts too
+    summary = summaries_of(rows, link, log).view(SUMMARY)[:, 0]
     thresholds, ones, trials = trips_in(rows)[:, : max(channels["trips"].max(), 1)]
     thresholds = np.where(trials > 0, thresholds, channels["low"])
     options: dict[str, Any] = {name: channels[name].reshape(shape) for name in ("floor", "lapse")}
-    options |= {"model": link.name, "log": log}
+    options |= {"model": model, "log": log}
     plain = fit_curve(*(x.reshape(-1, *shape) for x in (thresholds, ones, trials)), **options)
     fit = _under_prior(plain, summary, prior := _prior(channels))
 
@@ -130,3 +128,37 @@ def read_out(
     guesses = np.where(found[:, np.newaxis], np.asarray(fit._guesses), np.nan)
     status = (status | found * doubts).reshape(shape)
     return dataclasses.replace(fit, status=status, _causes=causes, _guesses=guesses)
+
+
+def _joined(fits: list[CurveFit], shape: tuple[int, ...]) -> CurveFit:
+    """Blocks of flat channels, as one result."""
+    depth = max(len(fit.ones) for fit in fits)
+
+    def filled(fit: CurveFit, name: str) -> NDArray[Any]:
+        counts = np.broadcast_to(getattr(fit, name).T, fit.ones.T.shape)
+        fill = [(0, 0), (0, depth - len(fit.ones))]
+        return np.pad(counts, fill, "edge" if name == "thresholds" else "constant")
+
+    fields: dict[str, Any] = {}
+    for name, first in vars(fits[0]).items():
+        if name in _COUNTS:
+            fields[name] = np.concatenate([filled(fit, name) for fit in fits]).T.reshape(-1, *shape)
+        elif isinstance(first, np.ndarray):
+            whole = np.concatenate([getattr(fit, name) for fit in fits])
+            fields[name] = whole if name[0] == "_" else whole.reshape(shape)
+    causes = [fit._causes or {} for fit in fits]
+    fields["_causes"] = {
+        flag: np.concatenate([x[flag] for x in causes]).reshape(shape) for flag in causes[0]
+    }
+    return dataclasses.replace(fits[0], **fields)
+
+
+def read_out(
+    rows: Rows, model: str, log: bool, shape: tuple[int, ...], workers: Workers
+) -> CurveFit:
+    """The result for a snapshot, which this spoils."""
+    size = max(_TASK_TRIPS // (_CHANNEL_TRIPS + int(channels_in(rows)["trips"].max())), 1)
+    if len(rows) <= size:
+        return _read_block(rows, model, log, shape)
+    tasks = [(rows[a:b], model, log, (b - a,)) for a, b in blocks(0, len(rows), size)]
+    return _joined(map_tasks(_read_block, tasks, workers), shape)
