@@ -26,7 +26,7 @@ cdef double RAREST = 0.02
 # Answers near the middle of a curve look like coin flips. So once the location is known to within
 # so many scales, trips go to the two ends until the curve beats one constant rate by so many nats.
 # More of either gives a verdict sooner, and takes trials from the location.
-cdef double PINNED = 4, PROVEN = 2
+cdef double PINNED = 2, PROVEN = 2
 
 cdef enum:
     # One trip in so many seeks only the location. The others settle on two thresholds, which any
@@ -35,6 +35,8 @@ cdef enum:
     # Once the location is beyond one bound, one trip in so many goes to the other, where a channel
     # that is reversed would show it.
     LOOK_BACK = 8
+    # The trips before this range widely anyway, and a search of so few has none to spare.
+    FIRST_CHECK = 8
     # A step through the draws that pairs neighbouring aims with curves far apart.
     STRIDE = 27
 
@@ -173,7 +175,7 @@ cdef double place_of_check(
             sides += (draws.locations[i] > 1) - (draws.locations[i] < 0)
         if sides == DRAWS or -sides == DRAWS:
             return sides < 0
-    if planner.posterior.log_total > flat_evidence(channel) + PROVEN:
+    if channel.trips < FIRST_CHECK or planner.posterior.log_total > flat_evidence(channel) + PROVEN:
         return NAN
     cdef double centre = mean_of(draws.locations), spread = 0, end = places[0]
     for i in range(DRAWS):
