@@ -73,16 +73,19 @@ def _status_of_location(
 
 
 def _outside_scales(
-    fit: CurveFit, plain: CurveFit, prior: list[FloatArray], log_likelihood: FloatArray
+    fit: CurveFit, plain: CurveFit, prior: list[FloatArray], gain: FloatArray, strays: BoolArray
 ) -> tuple[BoolArray, BoolArray]:
-    """Whether the counts call for a scale below its range, and for one above it."""
+    """Whether the counts call for a scale below its range, and for one above it.
+
+    `plain` has this `gain` in log-likelihood. A wider curve also explains `strays`, and then need
+    only fit as well as they do.
+    """
     scale, reach = np.ravel(fit.scale), _PILED * np.ravel(fit.scale_stderr)
     best = np.where(plain._status & int(Status.SEPARATED), 0, np.ravel(plain.scale))
-    likelier = np.ravel(plain.log_likelihood) > log_likelihood + _SCALE_GAIN
     least, greatest = prior[2:]
     return (
-        likelier & (best < least) & (scale - least <= reach),
-        likelier & (best > greatest) & (greatest - scale <= reach),
+        (gain > _SCALE_GAIN) & (best < least) & (scale - least <= reach),
+        (gain > _SCALE_GAIN * ~strays) & (best > greatest) & (greatest - scale <= reach),
     )
 
 
@@ -108,8 +111,9 @@ def _read_block(rows: Rows, model: str, log: bool, shape: tuple[int, ...]) -> Cu
     counts = Counts(link, np.log(thresholds) if log else thresholds, ones, trials)
     curves = Curves(fit._centre, *(np.ravel(x) for x in (fit.scale, fit.floor, fit.lapse)))
     checks = counts.checked(curves)
-    steep, noisy = _outside_scales(fit, plain, prior, checks.log_likelihood)
     strays = summary["strays"] > _STRAYS_LIKELY
+    gain = np.ravel(plain.log_likelihood) - checks.log_likelihood
+    steep, noisy = _outside_scales(fit, plain, prior, gain, strays)
     misshapen = (checks.shape > _REFUTED) | (plain._status & int(Status.MISFIT) != 0)
     # A curve held too wide leaves residuals with a pattern, which is no sign of change.
     unsteady = ((checks.change > _CHANGED) | (checks.correlation > _CORRELATED)) & ~steep
