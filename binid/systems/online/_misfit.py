@@ -81,7 +81,7 @@ def check_model(checks: Checks, model: Model) -> dict[Status, str]:
         return {Status.MISFIT: _CAUSES["loudness"]}
     if model.drift or model.settling:
         return {}
-    if checks.largest_change(model.dim) ** 2 > limit**2 + _SCAN:
+    if checks.largest_change(model.dim) > math.sqrt(limit**2 + _SCAN):
         return {Status.UNSTEADY: _CHANGED}
     # Far thresholds show a change as a few wild bits, which the bank soon puts down to more noise.
     if model.given and checks.largest_surprise() > limit:
