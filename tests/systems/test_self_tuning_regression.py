@@ -260,6 +260,7 @@ def test_cuts_of_a_lagged_run_equal_the_whole(called, tmp_path):
     np.testing.assert_allclose([b, a], [[0, 0, 0.5, 0.2], [1, -0.6, 0, 0]], atol=2e-3)
 
 
+@pytest.mark.skipif(not hasattr(signals, "setitimer"), reason="needs POSIX timers")
 @np.errstate()  # an interrupt can leave NumPy's own settings behind
 def test_a_run_goes_on_after_an_interrupt_at_any_moment():
     rng = np.random.default_rng(0)
