@@ -1,4 +1,4 @@
-/* Which instruction sets this processor can run, and each family's table of kernels for one. */
+/* The instruction sets, and each family's table of kernels for one. */
 #ifndef BINID_DISPATCH_H
 #define BINID_DISPATCH_H
 
@@ -6,21 +6,9 @@
 enum { BASELINE, AVX2, AVX512 };
 
 #ifdef __x86_64__
-#define CPU_HAS __builtin_cpu_supports
-
-/* VBMI2 leaves out the first processors with AVX-512, whose clocks it slows. */
-static inline int best_instruction_set(void)
-{
-    if (!(CPU_HAS("avx2") && CPU_HAS("fma") && CPU_HAS("bmi2"))) return BASELINE;
-    int wide = CPU_HAS("avx512dq") && CPU_HAS("avx512vl") && CPU_HAS("avx512bw");
-    return wide && CPU_HAS("avx512vbmi2") ? AVX512 : AVX2;
-}
-
 #define CHOOSE(family, set)                                                                        \
     (set == AVX512 ? &family##_avx512 : set == AVX2 ? &family##_avx2 : &family##_baseline)
 #else
-static inline int best_instruction_set(void) { return BASELINE; }
-
 #define CHOOSE(family, set) (&family##_baseline)
 #endif
 

@@ -1,5 +1,6 @@
 /* Compiles the file that BODY names for AVX2 with FMA or, if AVX512_WIDTH is set, for AVX-512 with
- * vectors of that many doubles. Other processors have no use for either. */
+ * vectors of that many doubles. Other processors have no use for either. processor.h must check
+ * every one of the FEATURES. */
 #include <math.h>
 #include <string.h>
 

@@ -12,6 +12,8 @@ import pytest
 
 import binid
 
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="would need Visual Studio")
+
 
 @pytest.fixture(scope="module")
 def downstream(tmp_path_factory):

@@ -1,6 +1,6 @@
 """The choice of instruction set, which every compiled module follows."""
 
-cdef extern from "dispatch.h":
+cdef extern from "processor.h":
     int best_instruction_set()
     const char *BASELINE_NAME
 

@@ -1,14 +1,22 @@
 """Refusing, before any work, what cannot fit in memory."""
 
-import os
+import numpy as np
 
-_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+# Less than this is not tried, so that small calls pay nothing.
+_LEAST_TRIED = 2**28
 
 
 def require_room(what: str, size: float, remedy: str) -> None:
-    """Raise if `size` bytes exceed the machine's memory, which lazy allocation would hide."""
-    if size > _MEMORY:
+    """Raise unless `size` bytes can be allocated.
+
+    They are tried as one block, since a system that allocates lazily would grant each of several.
+    No page is touched, so it takes microseconds.
+    """
+    if size < _LEAST_TRIED:
+        return
+    try:
+        np.empty(int(size), np.uint8)
+    except (MemoryError, OverflowError, ValueError):
         raise ValueError(
-            f"{what} needs {size / 1e9:.3g} GB and this machine's memory is "
-            f"{_MEMORY / 1e9:.3g} GB; {remedy}"
-        )
+            f"{what} needs {size / 1e9:.3g} GB, more memory than can be allocated; {remedy}"
+        ) from None

@@ -4,9 +4,10 @@ import concurrent.futures
 import os
 import queue
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, TypeAlias, TypeVar
 
 from binid._core.checks import as_count, as_flag
@@ -62,7 +63,7 @@ def _on_executor(
                 futures.append(executor.submit(_call, function, task, os.urandom(16)))
                 futures[-1].add_done_callback(finished.put)
         for count in range(len(tasks)):
-            if finished.get().exception():
+            if _next_of(finished).exception():
                 break
             report(count + 1)
         return [future.result() for future in futures]
@@ -70,6 +71,13 @@ def _on_executor(
         with _interrupt_deferred():
             for future in futures:
                 future.cancel()
+
+
+def _next_of(finished: queue.SimpleQueue[T]) -> T:
+    """Windows feels Ctrl-C only between two waits, so each is short."""
+    while True:
+        with suppress(queue.Empty):
+            return finished.get(timeout=0.1)
 
 
 def _call(function: Callable[..., T], task: tuple[Any, ...], _token: bytes) -> T:
@@ -102,5 +110,6 @@ def progress_bar(progress: bool, total: int | None) -> AbstractContextManager[Re
 def _shown_bar(total: int | None) -> Iterator[Report]:
     from tqdm.auto import tqdm
 
-    with tqdm(total=total, unit_scale=True) as bar:
+    # A program without a console, as under pythonw, has no stderr.
+    with tqdm(total=total, unit_scale=True, disable=sys.stderr is None) as bar:
         yield lambda done: bar.update(done - bar.n)

@@ -41,6 +41,8 @@ cdef class LowLevelSource(Source):
     def __init__(self, sensor, channels):
         self.begin()
         signature = sensor.signature
+        if sizeof(long) == sizeof(int):  # as on Windows, where ctypes calls both of them long
+            signature = re.sub(r"(?<!long )\blong\b(?! long)", "int", signature)
         forms = [form for pattern, form in FORMS.items() if re.fullmatch(pattern, signature)]
         if not forms or (forms[0] < WITH_CHANNEL and count_of(channels) > 1):
             raise ValueError(

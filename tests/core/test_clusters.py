@@ -39,6 +39,9 @@ SENSORS = {
 
 # Python warns of a fork beside any thread, such as those of BLAS or of pytest-xdist.
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+needs_fork = pytest.mark.skipif(
+    "fork" not in multiprocessing.get_all_start_methods(), reason="this system cannot fork"
+)
 
 
 def outcome(estimator_name, sensor_name, workers):
@@ -52,7 +55,7 @@ def outcome(estimator_name, sensor_name, workers):
     return dataclasses.asdict(result), estimator.state(), following
 
 
-@pytest.fixture(scope="module", params=["dask", "spawn", "fork"])
+@pytest.fixture(scope="module", params=["dask", "spawn", pytest.param("fork", marks=needs_fork)])
 def executor(request):
     if request.param == "dask":
         with distributed.Client(
@@ -108,6 +111,7 @@ def test_failed_run_on_an_executor_changes_nothing(executor):
     assert sensor.remaining == 100
 
 
+@needs_fork
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_threads_work_in_a_child_forked_after_threads_ran(estimator):
     expected = outcome(estimator, "simulated", 2)

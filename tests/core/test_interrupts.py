@@ -13,6 +13,8 @@ import scipy.stats
 
 from binid import Lagged, RobbinsMonro, SimulatedSensor, fit_binary, fit_curve
 
+pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+
 
 def long_curve_fit(rng):
     levels = np.linspace(-3, 3, 1000)

@@ -178,7 +178,7 @@ def test_workers_change_nothing(make):
     sensors = [simulated(np.linspace(-1, 2, 600)) for _ in range(3)]
     alone = finished(make(**options), sensors[0])
     assert_same(alone, finished(make(**options), sensors[1], workers=3, progress=True))
-    context = multiprocessing.get_context("forkserver")
+    context = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(1, mp_context=context) as pool:
         assert_same(alone, finished(make(**options), sensors[2], workers=pool))
     assert len({sensor.cursor for sensor in sensors}) == 1

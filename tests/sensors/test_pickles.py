@@ -22,6 +22,10 @@ MAKERS = {
     "subclass": lambda: Scaled(CODES),
     "simulated": lambda: binid.SimulatedSensor(0.1, stats.t(3), channels=20, rng=0),
     "discrete": lambda: binid.SimulatedSensor(-1, stats.poisson(1), channels=20, rng=0),
+    "new-style": lambda: binid.SimulatedSensor(0.1, stats.Normal(), channels=20, rng=0),
+    "transformed": lambda: binid.SimulatedSensor(
+        0.1, 2 * stats.truncate(stats.Normal(), -1, 2) - 1, channels=20, rng=0
+    ),
 }
 each_sensor = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
 
