@@ -12,18 +12,8 @@ enter_environment() {
 
 # install_editable [EXTRA]: into $VENV or .venv, unless nothing compiled has changed since last time.
 install_editable() {
-    local venv=${VENV:-$root/.venv}
-    local stamp=$venv/binid-${1:-core}.stamp
-    enter_environment "$venv"
-    if [ -e "$stamp" ] && [ -z "$(
-        find "$root"/{binid,csrc,setup.py,pyproject.toml} -newer "$stamp" \
-            \( -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]' -o -name setup.py -o -name '*.toml' \)
-    )" ]; then
-        return
-    fi
-    echo "Compiling binid and installing it into $venv; this takes a minute or two." >&2
-    pip install --quiet --no-compile --editable "$root${1:+[$1]}"
-    touch "$stamp"
+    "${PYTHON:-python3}" "$root/scripts/editable.py" "$@"
+    enter_environment "${VENV:-$root/.venv}"
 }
 
 # Sets $scratch to a folder that goes when the script ends.
@@ -37,4 +27,29 @@ copy_sources() {
     mkdir -p "$1"
     git -C "$root" ls-files -z --cached --others --exclude-standard |
         tar -C "$root" --null --files-from - -cf - | tar -C "$1" -xf -
+}
+
+# refresh_sources FOLDER: the same, but what was built there stays, so the next build is quick.
+refresh_sources() {
+    mkdir -p "$1"
+    find "$1" -mindepth 1 -maxdepth 1 ! -name build -exec rm -rf {} +
+    copy_sources "$1"
+}
+
+# read_project EXPRESSION: prints it, given the tables `project` and `build` of pyproject.toml.
+read_project() {
+    python -c "import sys, tomllib; tables = tomllib.load(sys.stdin.buffer)
+project, build = tables['project'], tables['build-system']
+print($1)" <"$root/pyproject.toml"
+}
+
+# The build requirements of every system, zig among them.
+install_build_tools() {
+    pip install --quiet --no-compile $(read_project "*(r.split(';')[0] for r in build['requires'])")
+}
+
+# fetch_python PLATFORM VERSION FOLDER: conda-forge's Python for another system.
+fetch_python() {
+    [ -d "$3/conda-meta" ] || CONDA_OVERRIDE_OSX=14.0 micromamba create --quiet --yes \
+        --override-channels --channel conda-forge --platform "$1" --prefix "$3" "python=$2"
 }
