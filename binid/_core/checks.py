@@ -45,7 +45,7 @@ def or_masked(rule: str, array: RealArray) -> str:
 
 def split_mask(name: str, value: Any) -> tuple[RealArray, BoolArray | None]:
     """`value` as a real array in its own type and layout, and its mask if any entry is masked."""
-    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+    if type(value) is np.ndarray and value.dtype.char in "dfe?bBhHiIlLqQ":
         return value, None
     if type(value) in (float, bool) or (type(value) is int and abs(value) < 2**63):
         return np.array(value), None
@@ -67,6 +67,9 @@ def split_mask(name: str, value: Any) -> tuple[RealArray, BoolArray | None]:
             raise TypeError(message) from None
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must be real numbers; got {reprlib.repr(value)}")
+    if array.dtype.char == "g" and array.itemsize == 8:
+        # Where a long double is a double, NumPy never converts it, and Cython refuses its name.
+        array = array.view(array.dtype.str)
     return array, (np.asarray(mask) if mask is not np.False_ and np.count_nonzero(mask) else None)
 
 
