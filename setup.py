@@ -50,7 +50,7 @@ class BuildWithZig(build_ext):
         for path in target, built:
             path.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu"]
-        command += ["-shared", "-s", "-fwrapv", "-DMS_WIN64", *module.extra_compile_args]
+        command += ["-shared", "-s", "-fwrapv", "-DMS_WIN64=", *module.extra_compile_args]
         command += [f"-D{name}={value}" for name, value in module.define_macros]
         command += [f"-I{folder}" for folder in self.include_dirs + module.include_dirs]
         command += [f"-L{folder}" for folder in self.library_dirs if os.path.isdir(folder)]
