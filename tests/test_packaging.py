@@ -35,3 +35,7 @@ def test_wheel_holds_the_types_and_of_the_sources_only_the_public_declarations()
     shipped = "*.py", "*.pyi", "py.typed"
     assert files(INSTALLED, *shipped) == files(CHECKOUT / "binid", *shipped)
     assert files(INSTALLED, "*.pxd", "*.pyx", "*.c", "*.h") == {"cython_api.pxd"}
+
+
+def test_the_include_folder_leads_to_the_public_declarations():
+    assert Path(binid.get_include(), "binid", "cython_api.pxd").is_file()
