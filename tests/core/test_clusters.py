@@ -5,7 +5,6 @@ import copy
 import dataclasses
 import multiprocessing
 
-import dask.base
 import distributed
 import numpy as np
 import pytest
@@ -55,13 +54,18 @@ def outcome(estimator_name, sensor_name, workers):
     return dataclasses.asdict(result), estimator.state(), following
 
 
+@pytest.fixture(scope="module")
+def client():
+    with distributed.Client(
+        n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as client:
+        yield client
+
+
 @pytest.fixture(scope="module", params=["dask", "spawn", pytest.param("fork", marks=needs_fork)])
 def executor(request):
     if request.param == "dask":
-        with distributed.Client(
-            n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-        ) as client:
-            yield client.get_executor()
+        yield request.getfixturevalue("client").get_executor()
     else:
         context = multiprocessing.get_context(request.param)
         with concurrent.futures.ProcessPoolExecutor(2, context) as pool:
@@ -125,10 +129,35 @@ def test_threads_work_in_a_child_forked_after_threads_ran(estimator):
     assert child.exitcode == 0
 
 
-def test_identical_runs_share_no_task_that_dask_could_cancel_for_both():
-    keys = []
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        for _ in range(2):
-            outcome("RobbinsMonro", "simulated", counted := Counted(pool))
-            keys += [dask.base.tokenize(*task) for task in counted.tasks]
-    assert len(set(keys)) == len(keys)
+class Gated(concurrent.futures.Executor):
+    """Calls `after_first` once it has passed on its first task."""
+
+    def __init__(self, executor, after_first):
+        self.executor, self.after_first, self.futures = executor, after_first, []
+
+    def submit(self, *task):
+        if len(self.futures) == 1:
+            self.after_first()
+        self.futures.append(self.executor.submit(*task))
+        return self.futures[-1]
+
+
+def test_cancelling_a_run_on_dask_spares_an_identical_one(client):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    def cancel_a_twin():
+        with pytest.raises(KeyboardInterrupt):
+            outcome("RobbinsMonro", "simulated", twin := Gated(client.get_executor(), interrupt))
+        assert twin.futures[0].cancelled()
+        gate.set()
+
+    # Every thread of the cluster waits, so that both runs' first tasks are still in its queue.
+    gate, waiting = distributed.Event(), distributed.Queue()
+    blockers = client.map(
+        lambda index: (waiting.put(index), gate.wait(60)), range(sum(client.nthreads().values()))
+    )
+    for _ in blockers:
+        waiting.get(timeout=60)
+    survivor = outcome("RobbinsMonro", "simulated", Gated(client.get_executor(), cancel_a_twin))
+    np.testing.assert_equal(survivor, outcome("RobbinsMonro", "simulated", 1))
