@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from binid._core.channels import count_of, share
@@ -95,9 +96,13 @@ class Driven(Estimator, Resumable):
     def _share_out(self, source: Answers, workers: Workers) -> list[Task]:
         channels = count_of(self.channels)
         count = workers if isinstance(workers, int) else _EXECUTOR_TASKS
+        backup = None
         if source._replayable:  # no other sensor's chunk can be dropped between two tasks
             count *= -(-channels // (self._task_channels * count))
-        return [Task(self, rows) for rows in split(len(self._state) if channels > 1 else 1, count)]
+            # One large block gets huge pages, which the tasks touch first and are quick to free.
+            backup = None if self._state is None else np.empty_like(self._state)
+        shares = split(len(self._state) if channels > 1 else 1, count)
+        return [Task(self, rows, backup) for rows in shares]
 
     def _run_chunk_elsewhere(
         self,

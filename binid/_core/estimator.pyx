@@ -21,19 +21,17 @@ cdef void *data(array) noexcept:
 
 
 cdef class Task:
-    """One worker's share of the channels."""
+    """One worker's share of the channels. With a `backup` like the state, it can be undone."""
 
-    def __cinit__(self, Estimator estimator not None, slice rows not None):
+    def __cinit__(self, Estimator estimator not None, slice rows not None, backup=None):
+        self.backup = None if backup is None else backup[rows]
         self.rows, self.first = rows, rows.start * estimator.group
         self.lanes = min(rows.stop * estimator.group, estimator.count) - self.first
 
-    def run(self, Estimator estimator not None, source, int64_t steps, bint undoable):
+    def run(self, Estimator estimator not None, source, int64_t steps):
         cdef double started = perf_counter()
-        if undoable:
-            if self.backup is None:
-                self.backup = estimator._state[self.rows].copy()
-            else:
-                self.backup[:] = estimator._state[self.rows]
+        if self.backup is not None:
+            self.backup[:] = estimator._state[self.rows]
             self.changed = True
         estimator.run_task(source, self, steps)
         self.seconds = perf_counter() - started
@@ -92,14 +90,13 @@ cdef class Estimator(Guarded):
         return 0
 
     def _run_chunk(self, source, list tasks not None, int64_t steps, Py_ssize_t threads):
-        """If a task fails or Ctrl-C comes, a chunk that can be read again is undone. Of any other,
-        what was observed is kept."""
-        cdef bint undoable = source._replayable and self._state is not None
+        """If a task fails or Ctrl-C comes, tasks with a backup are undone. Of any others, what was
+        observed is kept."""
         cdef Task task
         for task in tasks:
             task.taken, task.changed = 0, False
         try:
-            in_threads(Task.run, [(task, self, source, steps, undoable) for task in tasks], threads)
+            in_threads(Task.run, [(task, self, source, steps) for task in tasks], threads)
         except BaseException:
             for task in tasks:
                 if task.changed:
