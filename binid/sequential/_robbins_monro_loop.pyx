@@ -311,7 +311,7 @@ cdef class RobbinsMonroLoop(Stepper):
                 )
         return update(work, &plan)
 
-    cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
+    cdef void absorb_one(self, int64_t tick, int8_t bit, double applied) noexcept nogil:
         if self.given_steps is None and self.given_quantiles is None:
             move(self.memory, bit, own_step(self.memory), self.memory[QUANTILE * LANES])
         else:
@@ -328,13 +328,6 @@ cdef class RobbinsMonroLoop(Stepper):
                 or on_its_way(cell, marks[odd], marks[counts + odd])
             )
         return estimate(cell[THRESHOLD * LANES], -INFINITY, INFINITY, NAN, 1, status)
-
-    @cython.always_allow_keywords(False)
-    def ask(self):
-        """The threshold to apply next: a float, or one per channel."""
-        if self.single and not self.holder:
-            return self.memory[THRESHOLD * LANES]
-        return self.thresholds()
 
     def tell(self, bit, *, threshold=None, step=None, quantile=None):
         """Take the sensor's answer at the threshold from `ask`.

@@ -62,6 +62,7 @@ cdef class Stepper(Estimator):
         const double *applied,
     ) noexcept nogil
     # The same for an estimator with one channel and no history.
+    cdef void absorb_one(self, int64_t tick, int8_t bit, double applied) noexcept nogil
     cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil
     cdef estimate find(self, Py_ssize_t channel) noexcept
     cdef bint all_finished(self, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil

@@ -1,7 +1,8 @@
 """The loops of every estimator that moves one threshold per channel: ask, tell and run."""
 
+cimport cython
 from cpython.object cimport PyTypeObject
-from libc.math cimport NAN
+from libc.math cimport NAN, isfinite
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -83,6 +84,37 @@ cdef class Stepper(Estimator):
             count[row + channel] = found.status
         return numbers, counts, self._ticks
 
+    @cython.always_allow_keywords(False)
+    def ask(self):
+        """The threshold to apply next: a float, or one per channel."""
+        if self.single and not self.holder:
+            return self.memory[THRESHOLD * LANES]
+        return self.thresholds()
+
+    def tell(self, bit, *, threshold=None):
+        """Take the sensor's answer at the threshold from `ask`.
+
+        Parameters
+        ----------
+        bit
+            1 if the signal was at or below the threshold, one per channel. A masked bit is no
+            answer. A channel that has met a tolerance ignores further bits.
+        threshold
+            The level really applied, if it was not the latest one asked for. With it, `SelfTuning`
+            takes answers that come late, in the order of their asks.
+        """
+        cdef bint plain = threshold is None or isinstance(threshold, float) and isfinite(threshold)
+        if not (self.single and plain and not self.history.every):
+            with self:
+                self.take_answers(bit, threshold)
+            return
+        cdef int answer = as_answer("bit", bit)
+        if self.holder:
+            self.require_free()
+        applied = self.memory[THRESHOLD * LANES] if threshold is None else <double>threshold
+        self.absorb_one(self._ticks, answer, applied)
+        self._ticks += 1
+
     cdef object thresholds(self):
         self.require_free()
         if self.single:
@@ -133,6 +165,9 @@ cdef class Stepper(Estimator):
                 work.applied = applied + start
             self.advance(&work, &notes)
             start += PREPARED
+
+    cdef void absorb_one(self, int64_t tick, int8_t bit, double applied) noexcept nogil:
+        self.absorb(0, 1, tick, &bit, &applied)
 
     cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
         pass
@@ -211,7 +246,7 @@ cdef bint run_by_step(
         if answered == 0:
             return False
         if alone:
-            estimator.absorb_alone(start + step, bits[0])
+            estimator.absorb_one(start + step, bits[0], thresholds[0])
         else:
             memset(bits + answered, NO_ANSWER, lanes - answered)
             estimator.absorb(channel, lanes, start + step, bits, NULL)
