@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import binid
 from bench.harness import Job
+from tests.systems.random_systems import impulse_response, random_system
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "systems"
 SYSTEM, START = np.array([0.3, 0.2, 1.2, -0.5]), np.array([0.1, 0.1, 0.5, 0.0, 0.0])
@@ -151,20 +152,6 @@ def dithered(y, rng, reach=2.0):
 
 def miss(y, predicted):
     return np.linalg.norm(y - predicted) / np.linalg.norm(y - y.mean())
-
-
-def impulse_response(b, a):
-    return scipy.signal.lfilter(b, a, np.arange(800) == 0)
-
-
-def random_system(rng, order, sharp=False):
-    """Of unit gain for white input. A sharp one has two pairs of poles at a radius of 0.96–0.99."""
-    poles = [rng.uniform(-0.9, 0.95)] * (order % 2)
-    for pair in range(order // 2):
-        radius = rng.uniform(0.96, 0.99) if sharp and pair < 2 else rng.uniform(0.3, 0.95)
-        poles += list(radius * np.exp(np.array([1j, -1j]) * rng.uniform(0.05, 3)))
-    b, a = rng.normal(size=order), np.poly(poles).real
-    return b / np.linalg.norm(impulse_response(b, a)), a
 
 
 def rig_rows(name, samples, **orders):

@@ -1,4 +1,4 @@
-"""From data, a loss and a constraint set to the moment ρ, and from ρ to the truncated loss."""
+"""From data, a loss and a constraint set to the moment ρ."""
 
 import math
 
@@ -6,54 +6,13 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from binid._core.checks import as_float, as_signal, require
-from binid._core.types import FloatArray
-from binid.guarantees._operands import as_target
+from binid._core.checks import as_float, require
+from binid.guarantees._dominating_function import dominating_function
 from binid.linear._inputs import (
     RegressorsLike,
-    as_regressors,
-    require_aligned,
-    require_finite_data,
-    row_ranges,
 )
-from binid.linear._losses import Loss, PlainLoss, Truncated, as_loss, loss_values
-from binid.linear.solvers._constraints import Ball, Box, as_region
-
-
-def dominating_function(
-    X: RegressorsLike, y: ArrayLike, *, constraint: Ball | Box, loss: Loss = "squared"
-) -> FloatArray:
-    """M: the largest loss that any weights in `constraint` give each complete row, eq. (12).
-
-    Parameters
-    ----------
-    X, y
-        As in `empirical_risk`. For an intercept add a column of ones, so that it is bounded too.
-    constraint
-        The weights that the fit may choose from: a `Ball`, or a `Box` with finite ends.
-    loss
-        As in `empirical_risk`. Your own function must not fall as the residual leaves zero.
-    """
-    require_aligned(X, y=y)
-    rows, loss = as_regressors(X), as_loss(loss)
-    y = as_signal("y", y, rows.samples)
-    if isinstance(constraint, Box):
-        for end in (constraint.low, constraint.high):
-            require("constraint", end, np.isfinite(end), "a Box with finite ends")
-    elif not isinstance(constraint, Ball):
-        raise TypeError(
-            "constraint must be a Ball or a Box, since the loss has no bound over all weights;"
-            f" got {constraint!r}"
-        )
-    region = as_region(constraint, rows.dim, False)
-    require_finite_data(rows, y)
-    largest = np.zeros(rows.samples)
-    for start, stop in row_ranges(rows):
-        # A row's residuals fill an interval, and the loss peaks at one end.
-        lowest, highest = region.residual_range(rows.block(start, stop), y[start:stop])
-        np.maximum(loss_values(loss, lowest), loss_values(loss, highest), out=largest[start:stop])
-    require("loss", largest, np.isfinite(largest), "finite over the constraint set")
-    return largest[rows.first :]
+from binid.linear._losses import Loss
+from binid.linear.solvers._constraints import Ball, Box
 
 
 def moment(
@@ -89,23 +48,3 @@ def moment(
         variance = max(squares @ squares / n - mean_square**2, 0) / (n - 1)
         mean_square += scipy.special.stdtrit(n - 1, confidence) * math.sqrt(variance)
     return unit * math.sqrt(mean_square)
-
-
-def truncated_loss(
-    epsilon: float, rho: float, *, loss: PlainLoss = "squared", deficiency: float = 0.0
-) -> Truncated:
-    """The loss to minimise for `method="truncated"` to hold: λ = (ε − δ) / 2ρ².
-
-    The guarantee is about the risk under `loss` itself. It covers a fit whose `.gap` is at most
-    `deficiency`.
-
-    Parameters
-    ----------
-    epsilon, rho, deficiency
-        As in `failure_probability`, but one number each.
-    loss
-        The loss that ε and ρ refer to.
-    """
-    target = as_target(epsilon, rho, deficiency)
-    epsilon, rho, deficiency = (as_float(name, value) for name, value in target.items())
-    return Truncated(loss, (epsilon - deficiency) / rho / 2 / rho)

@@ -10,6 +10,8 @@ from scipy import optimize, signal, special, stats
 
 from binid import Between, Lagged, Status, fit_binary, fit_system
 
+from .random_systems import impulse_response, random_system
+
 B, A, COEF = [0, 0.3, 0.2], [1, -1.2, 0.5], np.array([0.3, 0.2, 1.2, -0.5])
 ORDERS = {"taps": 2, "poles": 2, "delay": 1}
 
@@ -42,19 +44,6 @@ def gapped(y):
 
 def error(y, predicted):
     return np.linalg.norm(y - predicted) / np.linalg.norm(y - y.mean())
-
-
-def random_system(rng, order, sharp=False):
-    poles = [rng.uniform(-0.9, 0.95)] * (order % 2)
-    for pair in range(order // 2):
-        radius = rng.uniform(0.96, 0.99) if sharp and pair < 2 else rng.uniform(0.3, 0.95)
-        poles += list(radius * np.exp(np.array([1j, -1j]) * rng.uniform(0.05, 3)))
-    b, a = rng.normal(size=order), np.poly(poles).real
-    return b / np.linalg.norm(impulse_response(b, a)), a
-
-
-def impulse_response(b, a):
-    return signal.lfilter(b, a, np.arange(800) == 0)
 
 
 @pytest.mark.parametrize("sensor", [np.asarray, gapped, dithered, quantised, clipped])

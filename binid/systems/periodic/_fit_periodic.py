@@ -15,7 +15,7 @@ from binid._core.types import FloatArray
 from binid.systems._system_estimate import SystemEstimate
 from binid.systems.periodic._levels import Levels
 from binid.systems.periodic._misfit import errors_refute, intervals_refute
-from binid.systems.periodic._periodic_input import as_period
+from binid.systems.periodic._periodic_sensor import as_period
 from binid.systems.periodic._rational import fit_rational, lags_of_period
 
 # A spectral line or a singular value below this share of the largest is rounding.
