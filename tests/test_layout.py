@@ -8,6 +8,7 @@ import pytest
 
 import binid
 import binid.guarantees
+import binid.plot
 
 SOURCE = Path(__file__).parents[1] / "binid"
 IMPORT = re.compile(r"^\s*from binid\.([\w.]+) c?import \(?\s*(\w+)", re.MULTILINE)
@@ -35,6 +36,6 @@ def test_topics_import_only_from_lower_ones():
     assert [(a, b) for a, b in pairs if a != b and RANKS.get(a, 3) <= RANKS.get(b, 3)] == []
 
 
-@pytest.mark.parametrize("module", [binid, binid.guarantees])
+@pytest.mark.parametrize("module", [binid, binid.guarantees, binid.plot])
 def test_public_names_belong_to_their_public_module(module):
     assert {getattr(module, name).__module__ for name in module.__all__} == {module.__name__}

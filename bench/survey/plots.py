@@ -1,5 +1,7 @@
 """Pictures, drawn and rendered."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -31,31 +33,55 @@ def fitted(taps):
     return binid.minimize_risk(binid.Lagged(u, taps), y)
 
 
-def scanned(pixels):
+def fitted_to_bits(taps):
+    u, thresholds, noise = normal(3, 40 * taps)
+    return binid.fit_binary(binid.Lagged(u, taps), thresholds, u + noise <= thresholds)
+
+
+def dosed(trials):
+    levels, noise = normal(2, trials)
+    return binid.fit_curve(np.exp(levels), noise <= levels, log=True)
+
+
+def scanned(pixels, shape=(10, -1)):
     levels = np.linspace(-4, 4, 17)
     hits = np.sum(normal(20, pixels)[:, None] <= levels[:, None], axis=0)
-    return binid.fit_curve(levels, hits.reshape(17, 10, -1), 20)
+    return binid.fit_curve(levels, hits.reshape(17, *shape), 20)
 
 
-def case(draw, make, unit, small, usual, place=lambda figure: {"ax": figure.subplots()}):
+def place(draw, figure):
+    if draw is plot.scan:
+        return {"figure": figure}
+    return {"axes": figure.subplots(2)} if draw is plot.bode else {"ax": figure.subplots()}
+
+
+def case(draw, make, unit, small, usual, variant="", **options):
     def prepare(size):
         result = make(size)
 
         def call():
             canvas = FigureCanvasAgg(Figure())
-            draw(result, **place(canvas.figure))
+            draw(result, **options, **place(draw, canvas.figure))
             canvas.draw()
 
         return call
 
-    return Case(draw.__name__, prepare, unit, small, usual)
+    return Case(f"{draw.__name__} {variant}".strip(), prepare, unit, small, usual)
 
 
 def cases():
     yield case(plot.trajectory, recorded, "step", 100, 170_000)
-    yield case(plot.ensemble, lambda steps: recorded(steps, 30), "step", 100, 17_000)
+    thirty = partial(recorded, channels=30)
+    yield case(plot.trajectory, thirty, "step", 100, 17_000, "of a channel", channel=7, truth=0.3)
+    yield case(plot.ensemble, thirty, "step", 100, 17_000)
+    yield case(plot.ensemble, thirty, "step", 100, 17_000, "of errors", truth=np.full(30, 0.3))
+    yield case(plot.ensemble, partial(recorded, 100), "channel", 10, 17_000, "of many channels")
     yield case(plot.elimination, eliminated, "threshold", 5, 170)
     yield case(plot.curve, logged, "trial", 50, 17_000)
+    yield case(plot.curve, dosed, "trial", 50, 17_000, "in log dose", bins=100, confidence=0.9)
     yield case(plot.taps, fitted, "tap", 5, 170)
-    yield case(plot.scan, scanned, "pixel", 50, 17_000, lambda figure: {"figure": figure})
-    yield case(plot.bode, fitted, "tap", 5, 170, lambda figure: {"axes": figure.subplots(2)})
+    yield case(plot.taps, fitted_to_bits, "tap", 5, 100, "with bars", confidence=0.9)
+    yield case(plot.scan, scanned, "pixel", 50, 17_000)
+    yield case(plot.scan, partial(scanned, shape=(-1,)), "pixel", 50, 17_000, "of one axis")
+    yield case(plot.bode, fitted, "tap", 5, 170)
+    yield case(plot.bode, fitted_to_bits, "tap", 5, 100, "with bands", fs=8000, confidence=0.9)
