@@ -1,7 +1,9 @@
-"""The examples of the README, of the manual and of the docstrings run as they are written."""
+"""The examples of the README, of the manual and of the docstrings run, and print what they show."""
 
 import doctest
+import inspect
 import re
+from decimal import Decimal
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -13,10 +15,46 @@ import binid.guarantees
 import binid.plot
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+README, DOCS = CHECKOUT / "README.md", CHECKOUT / "docs"
+PAGES = [README, *sorted(DOCS.rglob("*.md"))]
+RECIPES = sorted((DOCS / "recipes").glob("*.md"))
 CODE_BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 ANY_BLOCK = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#]+)")
+NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
+CLAIM = re.compile(rf"({NUMBER})(?: ± ({NUMBER}))?|\w+")
+
+
+def agrees(printed, comment):
+    """Whether a comment such as "OK, 4.85, 712 ± 3" gives the words and numbers that were printed.
+
+    A number without ± must be right to its last digit.
+    """
+    found, claims = list(CLAIM.finditer(printed)), list(CLAIM.finditer(comment))
+
+    def holds(value, claim):
+        if not (value[1] and claim[1]):
+            return value[0] == claim[0]
+        margin = claim[2] or 0.5 * 10.0 ** Decimal(claim[1]).as_tuple().exponent
+        return abs(float(value[1]) - float(claim[1])) <= float(margin)
+
+    return len(found) == len(claims) and all(map(holds, found, claims))
+
+
+def checking_print(lines):
+    """A `print` that holds its output against the comment on the line that calls it."""
+
+    def check(*values):
+        line = lines[inspect.currentframe().f_back.f_lineno - 1]
+        printed = " ".join(map(str, values))
+        assert agrees(printed, line.partition("  # ")[2]), f"{line}\nprinted {printed}"
+
+    return check
+
+
+def linked_from(page):
+    prose = ANY_BLOCK.sub("", page.read_text(encoding="utf-8"))
+    return {(page.parent / link).resolve() for link in LOCAL_LINK.findall(prose)}
 
 
 def docstrings_with_examples():
@@ -48,6 +86,8 @@ def test_code_blocks_run(page):
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     blocks = list(CODE_BLOCK.finditer(text))
     assert len(blocks) == text.count("```python")
+    if page in (README, *RECIPES):
+        namespace["print"] = checking_print(text.splitlines())
     for block in blocks:
         # Blank lines in front make a traceback point at the page's own line.
         padding = "\n" * text.count("\n", 0, block.start(2))
@@ -55,10 +95,20 @@ def test_code_blocks_run(page):
         exec(compile(padding + code, page, "exec"), namespace)
 
 
+@pytest.mark.parametrize("comment", ["", "MISFIT, 4.85, 712", "OK, 4.84, 712", "OK, 4.85, 714 ± 1"])
+def test_a_false_comment_is_caught(comment):
+    assert agrees("OK [4.8455 7.12e+02]", "OK, 4.85, 714 ± 3")
+    assert not agrees("OK [4.8455 7.12e+02]", comment)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
-    prose = ANY_BLOCK.sub("", page.read_text(encoding="utf-8"))
-    assert [link for link in LOCAL_LINK.findall(prose) if not (page.parent / link).exists()] == []
+    assert [target for target in linked_from(page) if not target.exists()] == []
+
+
+def test_the_readme_leads_to_every_page_and_every_picture_is_shown():
+    assert set(PAGES) - linked_from(README) == {README}
+    assert set((DOCS / "images").iterdir()) <= set().union(*map(linked_from, PAGES))
 
 
 @pytest.mark.parametrize(("module", "docstring"), list(docstrings_with_examples()))
