@@ -71,12 +71,9 @@ def scan(fit: CurveFit, *, figure: Figure | None = None) -> dict[str, Axes]:
 
 
 def _channel_map(ax: Axes, title: str, values: RealArray, **colors: Any) -> ScalarMappable:
-    ax.set_title(title)
+    ax.set(title=title, xlabel="channel" if values.ndim == 1 else "column")
     if values.ndim == 1:
-        return labelled_axes(ax, "channel", "").scatter(
-            range(len(values)), values, 6, values, **colors
-        )
+        # Outlines would double the time to draw the points.
+        return ax.scatter(range(len(values)), values, 12, values, linewidths=0, **colors)
     rows = values.reshape(-1, values.shape[-1])
-    return labelled_axes(ax, "column", "").imshow(
-        rows, aspect="auto", interpolation="nearest", **colors
-    )
+    return ax.imshow(rows, aspect="auto", interpolation="nearest", **colors)
