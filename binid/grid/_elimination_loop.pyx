@@ -74,6 +74,24 @@ cdef void check_block(
         progress.unsteadiness = certain
 
 
+cdef void check_top(
+    Progress *progress, const int64_t *balances, Py_ssize_t top, double margin
+) noexcept nogil:
+    """Ends the first round, whose last block shows whether the channel was still alive.
+
+    A later death shows in `check_block`, but a level that has only met a dead channel is steady.
+    """
+    progress.reversed = balances[0] - balances[top] > 2 * margin
+    if progress.reversed or progress.high >= top:
+        return
+    cdef Py_ssize_t level
+    for level in range(top):
+        if balances[level] - balances[top] > 2 * margin:
+            progress.unsteadiness = <int64_t>CERTAIN * NAT
+    if balances[top] <= margin:  # later rounds prove it again, if it is true
+        progress.high = top + 1
+
+
 cdef class EliminationLoop(Blocks):
     cdef object arrays
     cdef const int64_t *first_turns
@@ -110,16 +128,14 @@ cdef class EliminationLoop(Blocks):
         )
         if llabs(table.balances[progress.level]) > margin:
             prove_side(progress, progress.level, table.balances[progress.level] > 0)
-        progress.above_bottom = progress.low >= 0
-        progress.below_top = progress.high < self.level_count
         table.turn[0] += 1
         if table.turn[0] == self.first_turns[round + 1]:
             if round == 0:
-                progress.reversed = (
-                    table.balances[0] - table.balances[self.level_count - 1] > 2 * margin
-                )
+                check_top(progress, table.balances, self.level_count - 1, margin)
             progress.choice = self.eliminate(&table, round, pairs)
             round += 1
+        progress.above_bottom = progress.low >= 0
+        progress.below_top = progress.high < self.level_count
         progress.level = table.survivors[table.turn[0]]
         progress.lacking = 2 * repetitions[round] if round < self.rounds else 0
 

@@ -24,6 +24,7 @@ def from_format_1(kind: str, saved: SavedState) -> State:
             state[f"probe_{name}"] = table[:, place::4]
         for name in "probe_earlier_answers", "probe_earlier_ones":
             state[name] = np.zeros_like(state["probe_levels"])
+        state |= dict.fromkeys(("edge", "responded", "response"), np.zeros(len(rows)))
         ends = 2 * state["probe_ones"][:, :2] - state["probe_answers"][:, :2]
     else:
         turns = (table.shape[1] - size) // 2

@@ -2,8 +2,8 @@
 
 Each probe of a threshold has a confidence sequence, paid for from δ before its first bit. Only
 those sequences prove the promise, and only the bets of `bound_value` prove a side of the value.
-`check_end` and the batch means decide the status. Everything else steers, and so affects the cost
-alone.
+The batch means, and the tests of both ends that close the search, decide the status. Everything
+else steers, and so affects the cost alone.
 """
 
 from libc.math cimport ceil, fabs, fmax, fmin, log, log1p, log2, sqrt
@@ -13,9 +13,10 @@ from binid.grid._blocks cimport Blocks, Progress, prove_side
 from binid.grid._confidence cimport (
     Evidence, is_below, log_add, log_wealth, lower_limit, mirrored, upper_limit, weigh,
 )
-from binid.grid._steadiness cimport NAT, STEADY_ODDS, UNSTEADY_ODDS, batch_log_odds
+from binid.grid._steadiness cimport CERTAIN, NAT, STEADY_ODDS, UNSTEADY_ODDS, batch_log_odds
+from binid.grid._tally cimport tally
 
-PATH_ENTRIES = "depth", "active", "opened", "spent"
+PATH_ENTRIES = "depth", "active", "opened", "spent", "edge", "responded", "response"
 PROBE_ENTRIES = (
     "probe_levels", "probe_answers", "probe_ones", "probe_shares", "probe_earlier_answers",
     "probe_earlier_ones",
@@ -34,6 +35,9 @@ cdef struct Row:
     # How many probes the path holds, which of them is being observed, how many there have ever
     # been, and the share of δ that they have left.
     int64_t depth, active, opened, spent
+    # Of `check_response`: its edge in units of 1/NAT, or 0 until the choice is proven; whether it
+    # has been passed; and its log-likelihood ratio.
+    int64_t edge, responded, response
 
 cdef struct Search:
     Row *row
@@ -70,6 +74,12 @@ cdef double BATCH_GROWTH = 1.5
 # The most often that a value off the grid passes for one on it, whatever δ; and the most often that
 # one is given up whose end has a chance half a tolerance inside. Lower takes more bits at the ends.
 cdef double FALSELY_INSIDE = 0.05, FALSELY_AT_BOUND = 0.03
+# The share of the ends' earlier difference that the closing test expects of them, and the most
+# often that it gives up on a channel that shows so much. More of either takes fewer bits, and flags
+# more healthy channels.
+cdef double EXPECTED_RISE = 0.6, FALSELY_DEAF = 1e-4
+# A step that symmetric counts put midway between two levels must round alike with any C library.
+cdef double ROUNDING = 0.5 + 1e-6
 
 
 def path_room(int64_t levels):
@@ -154,22 +164,28 @@ cdef bint is_central(const Search *search, const Probe *probe) noexcept nogil:
 cdef void observe(const Search *search, const Probe *probe) noexcept nogil:
     """Begins the probe's next block."""
     cdef Progress *progress = &search.row.progress
-    cdef int64_t size = SHORTEST_BLOCK
+    cdef int64_t size = SHORTEST_BLOCK, fewest
     while BLOCKS_PER_PROBE * size <= probe.answers:
         size *= 2
     search.row.active, progress.level = probe - search.path, probe.level
     # Blocks end on multiples of their size, so that channels change thresholds together.
     progress.lacking = size - progress.answers % size
     if not probe.answers:
-        progress.lacking = size * min(max(<int>(0.5 / search.tolerance), FEWEST_FIRST), MOST_FIRST)
+        # The ends need less, since the close observes them again.
+        fewest = FEWEST_FIRST - (search.row.active < 2)
+        progress.lacking = size * min(max(<int>(0.5 / search.tolerance), fewest), MOST_FIRST)
 
 
 cdef void finish(const Search *search, const Probe *probe) noexcept nogil:
-    """Ends the search on a proven choice, unless the independence of the bits is still in doubt."""
+    """Goes on to the closing tests of a proven choice, once independence is no longer in doubt."""
     cdef Progress *progress = &search.row.progress
-    progress.level = probe.level
+    cdef double rise = offset(search.path + 1) - offset(search.path)
+    progress.choice = probe.level
     if STEADY_ODDS < progress.unsteadiness < UNSTEADY_ODDS and probe.answers < CONFIRMING_ANSWERS:
         observe(search, probe)
+    else:
+        search.row.edge = <int64_t>(NAT * fmax(EXPECTED_RISE * rise, search.tolerance))
+        observe(search, search.path)
 
 
 cdef inline int64_t last_batch(const Probe *probe) noexcept nogil:
@@ -208,7 +224,7 @@ cdef void split(
     """Probes where a logistic curve through the ends of the bracket crosses ½."""
     cdef int64_t gap = high.level - low.level, margin = least_step(gap)
     cdef double fraction = log_odds(low) / (log_odds(low) - log_odds(high))
-    cdef int64_t step = min(max(<int64_t>(fraction * gap + 0.5), margin), gap - margin)
+    cdef int64_t step = min(max(<int64_t>(fraction * gap + ROUNDING), margin), gap - margin)
     # The less the chance rises across the bracket, the likelier this probe is the last.
     cdef double rise = offset(high) - offset(low)
     cdef double last = fmin(3 * search.tolerance * (1 / rise - rise), LARGEST_SHARE)
@@ -241,8 +257,43 @@ cdef bint check_range(const Search *search, bint top) noexcept nogil:
     cdef Evidence evidence = sequence(search, end)
     if not is_below(evidence if top else mirrored(evidence), 0.5 + search.tolerance):
         return False
-    progress.level = end.level
+    progress.level = progress.choice = end.level
     return True
+
+
+cdef inline double log_ratio(double ones, double answers, bint top, double edge) noexcept nogil:
+    """Of the bits at an end, for a chance `edge`/2 from ½ on that end's side against ½."""
+    cdef double hits = ones if top else answers - ones
+    return hits * log1p(edge) + (answers - hits) * log1p(-edge)
+
+
+cdef inline bint is_shown(const Search *search, double log_ratio) noexcept nogil:
+    return log_ratio >= -fmin(search.log_delta, log(FALSELY_INSIDE))
+
+
+cdef bint check_response(const Search *search) noexcept nogil:
+    """Pursues Wald's sequential test that the channel is still alive. False once it has passed.
+
+    Any threshold looks central to a channel that has turned random. So fresh bits must show more
+    ones at the top than at the bottom. The ends get equal blocks, which makes the test hold against
+    every constant chance of a 1.
+    """
+    cdef Row *row = search.row
+    cdef const tally *block = &row.progress.block
+    if row.responded or not row.edge:
+        return False
+    cdef double gain = log_ratio(block.ones, block.answers, row.active, <double>row.edge / NAT)
+    row.response += <int64_t>(NAT * fmax(fmin(gain, CERTAIN), -CERTAIN))
+    if row.active == 0:
+        observe(search, search.path + 1)
+        row.progress.lacking = block.answers
+    elif is_shown(search, <double>row.response / NAT):
+        row.responded = True
+    elif row.response > NAT * log(FALSELY_DEAF):
+        observe(search, search.path)
+    else:
+        row.progress.above_bottom = row.progress.below_top = False
+    return not row.responded
 
 
 cdef bint check_end(const Search *search, bint top, int64_t *inside) noexcept nogil:
@@ -253,10 +304,12 @@ cdef bint check_end(const Search *search, bint top, int64_t *inside) noexcept no
     if inside[0]:
         return False
     cdef const Probe *end = search.path + top
-    cdef double hits = end.ones if top else end.answers - end.ones, misses = end.answers - hits
-    cdef double log_ratio = hits * log1p(search.tolerance) + misses * log1p(-search.tolerance)
-    inside[0] = log_ratio >= -fmin(search.log_delta, log(FALSELY_INSIDE))
-    if inside[0] or log_ratio <= log(FALSELY_AT_BOUND):
+    cdef double evidence = log_ratio(end.ones, end.answers, top, search.tolerance)
+    inside[0] = is_shown(search, evidence)
+    if inside[0] or evidence <= log(FALSELY_AT_BOUND):
+        return False
+    # What the blocks of `check_response` are likely to supply can wait for them.
+    if not search.row.edge and is_shown(search, evidence + 2 * SHORTEST_BLOCK * search.tolerance):
         return False
     observe(search, end)
     return True
@@ -349,14 +402,19 @@ cdef class OrderedLoop(Blocks):
             bound_value(&search, 1)
             bound_value(&search, -1)
         if not (
-            check_polarity(&search)
+            check_response(&search)
+            or check_polarity(&search)
             or check_range(&search, False)
             or check_range(&search, True)
             or check_end(&search, False, &progress.above_bottom)
             or check_end(&search, True, &progress.below_top)
+            or search.row.edge
         ):
             if is_central(&search, probe):
                 finish(&search, probe)
             else:
                 descend(&search)
-        progress.choice = progress.level
+        if not search.row.edge:
+            progress.choice = progress.level
+        elif not progress.lacking:
+            progress.level = max(progress.choice, 0)

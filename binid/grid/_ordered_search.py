@@ -15,7 +15,8 @@ class OrderedSearch(OrderedLoop, GridSearch):
     logarithm of the number of thresholds. With F the chance of a 1, and probability 1 − `delta`,
     `(F_chosen − ½)² ≤ (F_best − ½)² + epsilon / 2`. The noise must be independent and identically
     distributed, with median zero. The search stops once its bits prove the promise; it is `OK`
-    if they also look independent and show the value to lie within the grid.
+    if they also look independent, and show the value to lie within the grid and the channel to be
+    alive at the close.
 
     Parameters
     ----------
@@ -51,7 +52,8 @@ class OrderedSearch(OrderedLoop, GridSearch):
         depth, active = (self._entry(name, rows)[:, np.newaxis] for name in ("depth", "active"))
         level, answers, ones = (self._entry(name, rows) for name in PROBE_ENTRIES[:3])
         place = np.arange(level.shape[1])
-        saved.require(rows[:, len(PROGRESS_ENTRIES) :] >= 0, "a count is negative")
+        counts = np.delete(rows, self._columns["response"], axis=1)[:, len(PROGRESS_ENTRIES) :]
+        saved.require(counts >= 0, "a count is negative")
         saved.require((active < depth) & (depth <= len(place)), "the path is out of range")
         saved.require((level < size) & (size > 1), "a probe is off the grid")
         observed = (answers > 0) | (place == active) | (place >= depth)

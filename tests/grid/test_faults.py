@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import signal, stats
+from scipy import signal, special, stats
 from scipy.io import wavfile
 
 import binid
@@ -126,13 +126,43 @@ def test_a_value_just_off_the_grid(kind, epsilon, distance, delta):
 @pytest.mark.parametrize(("kind", "epsilon"), [(OrderedSearch, 0.01), (MedianElimination, 0.5)])
 @pytest.mark.parametrize("jump", [1, np.inf])
 def test_a_channel_that_moves_or_dies_is_not_ok_at_its_old_value(kind, epsilon, jump):
-    search = kind(np.linspace(-3, 3, 25), epsilon=epsilon, delta=0.05, channels=20)
+    channels = 200 if kind is OrderedSearch and jump == 1 else 20
+    search = kind(np.linspace(-3, 3, 25), epsilon=epsilon, delta=0.05, channels=channels)
     steps, midway = (50_000, 400) if kind is OrderedSearch else (search.plan.n, search.plan.n // 2)
-    samples = np.random.default_rng(0).standard_normal((steps, 20), np.float32)
+    samples = np.random.default_rng(0).standard_normal((steps, channels), np.float32)
     samples[midway:] += jump
     found = search.run(binid.RecordedSensor(samples))
     assert search.done
-    assert (found.threshold[found.ok] == jump).all()
+    # Bits from both sides of a small jump can add up to a chance of ½, which δ has to cover.
+    allowed = 0.05 if kind is OrderedSearch and jump == 1 else 0
+    assert np.mean(found.ok & (found.threshold != jump)) <= allowed
+
+
+@pytest.mark.parametrize("rate", [0, 0.2, 0.5, 0.7, 1])
+@pytest.mark.parametrize(
+    ("kind", "thresholds", "epsilon", "scale", "lifetime", "channels"),
+    [
+        (OrderedSearch, NARROW, 0.1, 0.05, 200, 300),
+        (OrderedSearch, WIDE, 0.1, 1, 150, 300),
+        (OrderedSearch, WIDE, 0.01, 1, 400, 300),
+        (MedianElimination, np.linspace(0, 4, 8), 0.4, 0.5, 30_000, 40),
+    ],
+)
+def test_a_channel_that_stops_following_its_threshold_at_any_time(
+    kind, thresholds, epsilon, scale, lifetime, channels, rate
+):
+    rng = np.random.default_rng(2)
+    values, deaths = rng.uniform(0.5, 1.5, channels), np.linspace(0, lifetime, channels)
+    search, time = kind(thresholds, epsilon=epsilon, delta=0.05, channels=channels), 0
+    while not search.done and time < (4000 if kind is OrderedSearch else np.inf):
+        levels, count = search.ask()
+        alive = np.arange(time, time := time + count)[:, None] < deaths
+        chances = np.where(alive, special.ndtr((levels - values) / scale), rate)
+        search.tell(rng.random(chances.shape) < chances)
+    found, above = search.result(), np.searchsorted(thresholds, values)
+    rivals = thresholds[[found.index, above - 1, above]]
+    losses = 2 * (special.ndtr((rivals - values) / scale) - 0.5) ** 2
+    assert np.mean(found.ok & (losses[0] > losses.min(axis=0) + epsilon)) <= 0.05
 
 
 def test_correlation_keeps_the_choice_and_voids_the_interval():
