@@ -1,6 +1,7 @@
 """Following a value that moves, with no settings and with an error bar."""
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
@@ -8,6 +9,7 @@ from binid._core.channels import Channels, as_bounds, as_channels
 from binid._core.checks import as_count
 from binid._core.results import Estimate
 from binid._core.seeds import Seed, draw_key
+from binid._core.state import SavedState
 from binid._core.status import Status
 from binid._core.workers import Workers
 from binid.sensors._sensor import AnySensor, as_source
@@ -107,3 +109,12 @@ class Tracker(TrackerLoop, Sequential):
     def result(self) -> Estimate:
         """The value at the last step, with its standard error and a 95% interval."""
         return self._estimate(_CAUSES)
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """Rebuild from `state()`, or from the file that `numpy.savez` made of it."""
+        saved = SavedState("Tracker", state)
+        for name in "stream", "bank_rows":
+            counts = saved.array(name, float, (-1,))
+            saved.require((counts >= 0) & (counts < 2**53), f"{name!r} is out of range")
+        return super().from_state(state)

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from binid import RecordedSensor, RobbinsMonro, SimulatedSensor, Status, Tracker
+from binid._core.state import pack_state
 
 N, CHANNELS = 3000, 24
 STEPS = np.arange(float(N))[:, None]
@@ -161,6 +162,15 @@ def test_every_route_sets_the_same_thresholds(instruction_set):
     np.testing.assert_array_equal(whole.value.reshape(2, 3), tracker.result().value)
     np.testing.assert_array_equal(whole.history.high[-1], whole.high)
     np.testing.assert_array_equal(whole.n, y.count(axis=0))
+
+
+@pytest.mark.parametrize("name", ["stream", "bank_rows"])
+@pytest.mark.parametrize("wild", [np.nan, -1, 1e300])
+def test_a_saved_count_that_is_no_integer_is_refused(name, wild):
+    state = Tracker((0, 1)).state() | {name: np.array([wild], float)}
+    del state["kind"], state["checksum"]
+    with pytest.raises(ValueError, match=f"damaged: '{name}' is out of range"):
+        Tracker.from_state(pack_state("Tracker", **state))
 
 
 def test_the_units_do_not_matter_and_the_state_does_not_grow():

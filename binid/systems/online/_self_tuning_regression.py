@@ -39,6 +39,8 @@ _SIGNED = {
     "recent_power",
     "usual_power",
 }
+# Those that the loops take as integers.
+_COUNTS = "answers", "used", "streak"
 _POSITIVE = "scale", "assumed_scale", "precision", "usual_loudness"
 # In seconds, at the slowest rate of rows.
 _LONGEST_CHUNK = 0.1
@@ -331,22 +333,22 @@ class SelfTuningRegression(RegressionLoop, Driven):
             name: saved.integer(name) if type(blank) is int else saved.number(name)
             for name, blank in rule.tallies.items()
         }
-        counts = saved.integer("block_rows"), saved.integer("checked_rows", 0)
+        batched, checked = saved.integer("block_rows"), saved.integer("checked_rows", 0)
+        counts = batched, checked, saved.number("bank_rows", 0), *(tallies[n] for n in _COUNTS)
         saved.require(
             all(map(math.isfinite, tallies.values()))
-            and tallies["rows"] <= tallies["answers"] < 2**53
+            and tallies["rows"] <= tallies["answers"]
             and all(0 <= count < 2**53 for count in counts)
             and all(value >= 0 or name in _SIGNED for name, value in tallies.items())
             and all(tallies[name] > 0 for name in _POSITIVE),
             "a tally is out of range",
         )
         rule.tallies = tallies
-        rule.posterior.batch_means.resume(counts[0])
-        rule.checks.blocks.resume(counts[1])
+        rule.posterior.batch_means.resume(batched)
+        rule.checks.blocks.resume(checked)
         for name, array in self._arrays().items():
             if name in saved:
                 array[...] = saved.array(name, np.float64, array.shape)
-        saved.require(0 <= saved.number("bank_rows", 0) < 2**53, "a tally is out of range")
 
     def _restore_line(self, saved: SavedState) -> None:
         taps = saved.array("line_taps", np.int64, (-1,)).tolist()
