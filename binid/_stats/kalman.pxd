@@ -51,7 +51,7 @@ cdef extern from "random.h" nogil:
 
 
 cdef const kalman_kernels *bank_kernels() noexcept nogil
-cdef int bank_status(const kalman_bank *bank) noexcept
+cdef int bank_status(const kalman_bank *bank) noexcept nogil
 
 
 cdef inline double *bank_line(const kalman_bank *bank, Py_ssize_t line) noexcept nogil:

@@ -42,7 +42,7 @@ def bank_layout(Py_ssize_t dim, Py_ssize_t rungs, Py_ssize_t start=0):
     return layout
 
 
-cdef int bank_status(const kalman_bank *bank) noexcept:
+cdef int bank_status(const kalman_bank *bank) noexcept nogil:
     cdef const bank_vitals *seen = bank.vitals
     if seen.streak >= LONGEST_STREAK and (
         seen.streak == seen.rows or seen.streak_chance < STUCK_CHANCE

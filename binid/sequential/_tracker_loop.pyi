@@ -1,7 +1,3 @@
-from typing import Any
-
-from numpy.typing import ArrayLike
-
 from binid.sequential._stepper import Stepper
 
 FIELD_COUNT: int
@@ -10,5 +6,3 @@ RECORD: dict[str, int | slice]
 
 class TrackerLoop(Stepper):
     def _start(self, key: int) -> None: ...
-    def ask(self) -> Any: ...
-    def tell(self, bit: ArrayLike, *, threshold: ArrayLike | None = None) -> None: ...

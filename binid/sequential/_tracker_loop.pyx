@@ -1,9 +1,8 @@
 """The per-sample loop of `Tracker`, and the status of each channel."""
 
-cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, fabs, isfinite
-from libc.stdint cimport int8_t, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from binid._core.estimator cimport history_rows
 from binid._stats.kalman cimport (
@@ -149,9 +148,6 @@ cdef class TrackerLoop(Stepper):
                 self.keep(&work.history, work.tick + step, channel + i, applied[i], bits[i])
         return 0
 
-    cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
-        self.absorb(0, 1, tick, &bit, NULL)
-
     cdef marginal locate(self, Py_ssize_t channel) noexcept nogil:
         cdef double work[WORK]
         cdef kalman_bank bank = self.bank_of(channel, work)
@@ -188,22 +184,3 @@ cdef class TrackerLoop(Stepper):
             return estimate(NAN, -INFINITY, INFINITY, NAN, 0.95, status)
         cdef double error = (found.high - found.low) / (2 * NORMAL_95)
         return estimate(found.value, found.low, found.high, error, 0.95, status)
-
-    @cython.always_allow_keywords(False)
-    def ask(self):
-        """The threshold to apply next: a float, or one per channel."""
-        return self.thresholds()
-
-    def tell(self, bit, *, threshold=None):
-        """Take the sensor's answer at the threshold from `ask`.
-
-        Parameters
-        ----------
-        bit
-            1 if the signal was at or below the threshold, one per channel. A masked bit is no
-            answer.
-        threshold
-            The level really applied, if it was not the one asked for.
-        """
-        with self:
-            self.take_answers(bit, threshold)
