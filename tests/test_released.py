@@ -59,7 +59,8 @@ def search_sequence(kind):
 
 def regression_sequence():
     estimator, asked = binid.SelfTuningRegression(3, (-3, 3), intercept=True, rng=0), []
-    for row, y in zip(np.asarray(X), Y, strict=True):
+    # Rounded, since the last bit of NumPy's normals depends on the system's logarithm.
+    for row, y in zip(np.asarray(X).astype(np.float32), Y, strict=True):
         asked.append(estimator.ask(row))
         estimator.tell(y <= asked[-1])
     return np.array(asked[:400] + asked[400::10])
