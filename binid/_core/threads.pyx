@@ -13,6 +13,7 @@ from cpython.pythread cimport (
 )
 
 from _thread import start_new_thread
+from contextvars import copy_context
 
 
 @cython.internal
@@ -66,8 +67,8 @@ cpdef list in_threads(function, list tasks, Py_ssize_t threads, report=None):
     """`function(*task)` for each task, on the calling thread and `threads - 1` new ones.
 
     An error or a signal drops the tasks that wait, but the first `threads` always run. Now and then
-    the calling thread gives `report` the number finished. No thread outlives the call: a cached one
-    would be missing in a forked child.
+    the calling thread gives `report` the number finished. Every thread has the caller's
+    `numpy.errstate`. None outlives the call: a cached one would be missing in a forked child.
     """
     cdef Queue queue = Queue(function, tasks)
     cdef Py_ssize_t index
@@ -75,7 +76,7 @@ cpdef list in_threads(function, list tasks, Py_ssize_t threads, report=None):
     queue.helpers = 1  # the calling thread
     try:
         for index in range(1, queue.started):
-            start_new_thread(queue.help, (index,))
+            start_new_thread(copy_context().run, (queue.help, index))
             queue.helpers += 1
     except BaseException as error:
         queue.fail(0, error)

@@ -1,6 +1,7 @@
 """Spreading tasks over threads or an executor, and showing progress."""
 
 import concurrent.futures
+import itertools
 import os
 import queue
 import signal
@@ -25,6 +26,25 @@ def as_workers(workers: Any) -> Workers:
     if type(workers) is not int and isinstance(workers, concurrent.futures.Executor):
         return workers
     return as_count("workers", workers, 1)
+
+
+def as_threads(workers: Any) -> int:
+    """A thread count, for work that reads its data too often to be sent away."""
+    if not isinstance(threads := as_workers(workers), int):
+        raise TypeError(f"workers must be a number of threads for this call; got {workers!r}")
+    return threads
+
+
+def map_in_waves(
+    function: Callable[..., T], tasks: Iterable[tuple[Any, ...]], threads: int, each: int
+) -> Iterator[T]:
+    """`function(*task)` for each task, in order, holding at most `each` results a thread."""
+    if threads == 1:
+        yield from itertools.starmap(function, tasks)
+        return
+    waiting = iter(tasks)
+    while wave := list(itertools.islice(waiting, threads * max(each, 1))):
+        yield from in_threads(function, wave, threads)
 
 
 def map_tasks(
