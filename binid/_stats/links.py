@@ -18,9 +18,7 @@ class Link(NamedTuple):
     code: int
     cdf: Callable[[Any], FloatArray]
     quantile: Callable[[Any], FloatArray]
-    mean: float
     deviation: float
-    symmetric: bool
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_link, (self.name,)
@@ -33,27 +31,21 @@ _TABLE = (
         code=0,
         cdf=lambda z: scipy.special.ndtr(z),
         quantile=lambda p: scipy.special.ndtri(p),
-        mean=0.0,
         deviation=1.0,
-        symmetric=True,
     ),
     Link(
         "logistic",
         code=1,
         cdf=lambda z: scipy.special.expit(z),
         quantile=lambda p: scipy.special.logit(p),
-        mean=0.0,
         deviation=math.pi / math.sqrt(3),
-        symmetric=True,
     ),
     Link(
         "gumbel",
         code=2,
         cdf=lambda z: -np.expm1(-np.exp(np.minimum(z, 700))),
         quantile=lambda p: np.log(-np.log1p(np.negative(p))),
-        mean=-np.euler_gamma,
         deviation=math.pi / math.sqrt(6),
-        symmetric=False,
     ),
 )
 LINKS = {link.name: link for link in _TABLE}
