@@ -129,9 +129,17 @@ class CurveSearch(Trips, Driven):
         self._bind(rows, channels, functools.partial(Planner, link, log, levels, on_axis))
         self._link, self._log, self._levels = link, log, levels
 
-    def ask(self, trials: int = 1) -> Floats:
-        """The threshold for the next trip, of so many `trials`; one per channel."""
-        return self._ask(_as_trials(trials))
+    def ask(self, trials: int = 1, *, workers: int = 1) -> Floats:
+        """The threshold for the next trip; one per channel.
+
+        Parameters
+        ----------
+        trials
+            How many the trip will have.
+        workers
+            A number of threads to share the channels. The thresholds are the same.
+        """
+        return self._ask(_as_trials(trials), as_count("workers", workers, 1))
 
     def tell(
         self, ones: ArrayLike, trials: ArrayLike = 1, *, threshold: ArrayLike | None = None
@@ -221,13 +229,17 @@ class CurveSearch(Trips, Driven):
 
             shared = {"trials": np.array([[trials]]), "room": np.array([[self._room]])}
             self._drive(source, steps, workers, progress, plan, None, **shared)
-            return self._result(as_workers(workers))
+            return self.result(workers=workers)
 
-    def result(self) -> CurveFit:
-        """The curve so far, with the posterior's medians as its estimates."""
-        return self._result(1)
+    def result(self, *, workers: Workers = 1) -> CurveFit:
+        """The curve so far, with the posterior's medians as its estimates.
 
-    def _result(self, workers: Workers) -> CurveFit:
+        Parameters
+        ----------
+        workers
+            A number of threads, or an executor, to share the channels. The result is the same.
+        """
+        workers = as_workers(workers)
         return read_out(self._snapshot()[0], self._link.name, self._log, self._shape, workers)
 
     def _begin(self, source: Any, schedules: Schedules) -> None:

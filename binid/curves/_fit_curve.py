@@ -8,18 +8,19 @@ from numpy.typing import ArrayLike
 
 from binid._core.channels import per_channel
 from binid._core.checks import as_choice, as_flag, as_floats, require, require_same_index
-from binid._core.status import Status
+from binid._core.status import REASONS, Status
 from binid._core.types import FloatArray, RealArray
 from binid._core.workers import Workers, as_workers, map_tasks
 from binid._stats.links import LINKS
-from binid.curves._channels import CAUSES, REPORTED, fit_channels
-from binid.curves._counts import Pooling
-from binid.curves._curve_fit import CurveFit, scan_of
-from binid.curves._points import Points, as_points, by_label, channel_blocks
+from binid.curves._curve_fit import CurveFit
+from binid.curves.fit._channels import CAUSES, REPORTED, fit_channels
+from binid.curves.fit._counts import Pooling
+from binid.curves.fit._curves import Curves, in_user_units, scan_of
+from binid.curves.fit._points import Points, as_points, by_label, channel_blocks
 
 # The counts in one task: milliseconds of work, so that Python's share of it is small.
 _TASK = 2**17
-_MISFITS = np.array([CAUSES.get(code, "") for code in range(max(CAUSES) + 1)], object)
+_CAUSES = np.array([REASONS[Status.UNFINISHED], *CAUSES.values()], object)
 _CLIPPED = "counts above the trials were clipped"
 _LEFT_OUT = "levels beyond the rise were left out, since their plateau is not level"
 _PARTIALS = np.array([_CLIPPED, _LEFT_OUT], object)
@@ -44,11 +45,15 @@ def _fit_block(
         return None
     scan = scan_of(thresholds.T, ones.T, trials.T, floor, lapse, model, log)
     status, reports, details = fit_channels(scan, extras, model == "isotonic")
+    if model == "isotonic":
+        curves = Curves._make(
+            (model, log, thresholds.T, ones.T, trials.T, *reports.T, status, details, None)
+        )
+        reports[:, 0], reports[:, 1], status = curves.made_isotonic()
     if log:
-        with np.errstate(over="ignore", invalid="ignore"):
-            for name in "location", "gap_low", "gap_high":
-                reports[:, REPORTED.index(name)] = np.exp(reports[:, REPORTED.index(name)])
-            reports[:, REPORTED.index("location_stderr")] *= reports[:, 0]
+        columns = dict(zip(REPORTED, reports.T, strict=True))
+        for name, column in in_user_units(columns).items():
+            columns[name][:] = column
     found = {"status": status, "reports": reports, "details": details}
     found |= {"thresholds": thresholds, "ones": ones, "trials": trials}
     for name, target in (out or {}).items():
@@ -103,8 +108,8 @@ def _as_rate(name: str, value: ArrayLike | None, shape: tuple[int, ...]) -> Floa
 
 def _causes(status: RealArray, details: RealArray, shape: tuple[int, ...]) -> dict[Status, Any]:
     raised, causes = np.bitwise_or.reduce(status), {}
-    if raised & int(Status.MISFIT):
-        causes[Status.MISFIT] = _MISFITS[details["cause"]].reshape(shape)
+    if raised & int(Status.MISFIT) or raised & int(Status.UNFINISHED):
+        causes[Status.MISFIT] = causes[Status.UNFINISHED] = _CAUSES[details["cause"]].reshape(shape)
     if raised & int(Status.PARTIAL):
         causes[Status.PARTIAL] = _PARTIALS[details["left_out"].any(axis=1) * 1].reshape(shape)
     return causes
@@ -192,7 +197,7 @@ def fit_curve(
     for name in "thresholds", "ones", "trials":
         array = found[name]
         fields[name] = array if array.ndim == 1 else array.T.reshape(-1, *shape)
-    fit = CurveFit(
+    return CurveFit(
         **fields,
         status=found["status"].reshape(shape),
         model=model,
@@ -201,4 +206,3 @@ def fit_curve(
         _details=found["details"],
         _causes=_causes(found["status"], found["details"], shape),
     )
-    return fit._made_isotonic() if model == "isotonic" else fit

@@ -54,6 +54,15 @@ def test_tasks_and_workers(executor, own_levels):
         assert_array_equal(getattr(fit, name)[..., 1, -99:], getattr(end, name))
 
 
+@pytest.mark.parametrize("model", ["normal", "isotonic"])
+def test_intervals_in_tasks_are_those_of_each_channel(model):
+    fit, shares = fit_curve(LEVELS, counts(2, 1000), 50, model=model), np.array([0.2, 0.8])
+    found, scales = fit.quantile(shares[:, None, None], workers=2), fit.scale_interval(workers=2)
+    for index in (0, 0), (0, 999), (1, 873):
+        assert_array_equal(found.high[:, *index], fit.channel(index).quantile(shares).high)
+        assert scales.low[index] == fit.channel(index).scale_interval().low
+
+
 def test_a_bad_count_is_named_by_its_place_in_the_whole():
     ones = counts(6000)
     ones[3, 5900] = -1

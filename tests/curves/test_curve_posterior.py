@@ -41,6 +41,10 @@ def assert_equal_tails(fit, mass, locations, scales, confidence=0.95):
         assert_allclose(tails, (1 - confidence) / 2, rtol=0.2)
 
 
+def under_prior(fit, guess):
+    return fit._with(fit._curves.under_prior(np.array(guess, float)[:, None])._asdict())
+
+
 def grid(fit, size):
     steps = np.linspace(-6, 6, size)
     error = fit.scale_stderr / fit.scale
@@ -83,8 +87,7 @@ def test_floor_and_lapse_that_trade_with_the_scale():
 @pytest.mark.parametrize("ones", [[0, 0, 1, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1, 1]])
 def test_under_a_prior_from_any_guess(ones, guess):
     levels, ones = np.array([-3, -1.5, -0.5, 0.3, 0.6, 1.5, 3]), np.array(ones)
-    guesses = np.array([[*guess, 0, -2, 4, 0.02, 3]])
-    fit = fit_curve(levels, ones, floor=0, lapse=0)._under_prior(guesses, np.zeros(1, int))
+    fit = under_prior(fit_curve(levels, ones, floor=0, lapse=0), [*guess, 0, -2, 4, 0.02, 3])
     cells = (np.arange(300) + 0.5) / 300
     locations, scales = -2 + 6 * cells, 0.02 * 150**cells
     mass = weights(levels, ones, 1, locations, scales)
@@ -96,8 +99,7 @@ def test_under_a_prior_from_any_guess(ones, guess):
 def test_a_scale_pressed_to_its_bound_keeps_its_intervals():
     levels = np.linspace(-3, 3, 25)
     fit = fit_curve(levels, np.round(1e5 * special.ndtr(levels)), 10**5, floor=0, lapse=0)
-    guesses = np.array([[0, 0.1, 0.1, 0.01, 0, -5, 5, 0.01, 0.1]])
-    point = fit._under_prior(guesses, np.zeros(1, int)).quantile(0.9)
+    point = under_prior(fit, [0, 0.1, 0.1, 0.01, 0, -5, 5, 0.01, 0.1]).quantile(0.9)
     assert (point.low, point.high) == pytest.approx([0.1 * special.ndtri(0.9)] * 2, abs=1e-3)
 
 

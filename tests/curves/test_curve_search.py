@@ -293,6 +293,28 @@ def test_a_location_that_moves_is_not_ok(shift):
     assert fit.has(Status.UNSTEADY).mean() > 0.9
 
 
+@pytest.mark.parametrize(
+    ("rate", "options", "most"),
+    [
+        (lambda z, trip: cdf(z - 2 * (trip / 99 - 1)), {}, 0.3),
+        (lambda z, _: 0.02 + 0.83 * cdf(z), {"floor": 0.02, "lapse": 0.02}, 0.16),
+        (lambda z, _: stats.expon.cdf(z + np.log(2)), {}, 0.26),
+    ],
+    ids=["a drift of two scales", "15% lapses", "exponential noise"],
+)
+def test_mild_faults_are_mostly_flagged_or_covered(rate, options, most):
+    location, scale = curves(400)
+    fit = searched(lambda x, trip: rate((x - location) / scale, trip), 400, 100, **options)
+    assert np.mean(fit.ok & ~covers(fit.quantile(0.5), location)) < most
+
+
+def test_single_bits_at_repeated_levels_have_no_dispersion():
+    search = CurveSearch(levels=np.arange(500, 1001, 2), start=900, max_step=20, channels=100)
+    fit = search.run(SimulatedSensor(np.full(100, 712), stats.norm(0, 3), rng=0), 60)
+    assert np.nanmax(fit.dispersion) == 1
+    assert fit.scale_interval(0.9).high[fit.ok].max() < 30
+
+
 def test_correlated_noise_is_unsteady():
     noise = np.random.default_rng(0).standard_normal((400, 100))
     for time in range(1, len(noise)):
@@ -365,6 +387,17 @@ def test_a_result_read_in_tasks_is_that_of_each_channel(workers):
         assert ours.location == pytest.approx(one.location, rel=1e-9, nan_ok=True)
         assert ours.quantile(0.9).high == pytest.approx(one.quantile(0.9).high, rel=1e-9)
         np.testing.assert_array_equal(ours.thresholds[ours.trials > 0], one.thresholds)
+
+
+def test_ask_and_result_do_not_depend_on_workers():
+    alone, shared = (CurveSearch((0, 1), channels=900) for _ in range(2))
+    sensor = simulated(900)
+    for _ in range(4):
+        np.testing.assert_array_equal(asked := alone.ask(20), shared.ask(20, workers=2))
+        ones = sensor.sample(asked, 20).sum(axis=0)
+        alone.tell(ones, 20)
+        shared.tell(ones, 20)
+    np.testing.assert_equal(alone.result().to_dict(), shared.result(workers=2).to_dict())
 
 
 def test_channels_are_independent_and_take_any_shape():

@@ -197,6 +197,31 @@ def test_coin_flips_are_seldom_ok(points, trials):
     assert fit_curve(range(points), ones, trials).ok.mean() < 0.08
 
 
+def staircases(trials, rate):
+    """Logs of unit steps, down after a one and up after a zero."""
+    rng = np.random.default_rng(0)
+    levels, bits = np.zeros((trials + 1, 3000)), np.zeros((trials, 3000), bool)
+    offsets = rng.uniform(-1, 1, 3000)
+    for i in range(trials):
+        bits[i] = rng.random(3000) < rate(levels[i] + offsets)
+        levels[i + 1] = levels[i] + 1 - 2 * bits[i]
+    return levels[:-1], bits
+
+
+@pytest.mark.parametrize("model", ["normal", "isotonic"])
+@pytest.mark.parametrize("trials", [60, 200])
+def test_a_staircase_on_coin_flips_is_seldom_ok(trials, model):
+    fit = fit_curve(*staircases(trials, lambda _: 0.5), model=model)
+    assert fit.ok.mean() < 0.095  # 8%, and three standard errors
+    assert "coin flips" in fit.reason[fit.status == Status.UNFINISHED][0]
+
+
+@pytest.mark.parametrize(("trials", "step"), [(30, 1), (100, 0.5)])
+def test_a_healthy_staircase_proves_its_rise(trials, step):
+    fit = fit_curve(*staircases(trials, lambda level: special.ndtr(step * level)))
+    assert fit.has(Status.UNFINISHED).mean() < 0.005
+
+
 def test_a_falling_curve_with_a_lost_level_is_reversed():
     ones = np.round(100 * special.ndtr((30 - LEVELS) / 2)) * (LEVELS > 0)
     assert fit_curve(LEVELS, ones, 100).status == Status.REVERSED

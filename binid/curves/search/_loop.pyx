@@ -5,7 +5,6 @@ trip of a run may be cut at any step. So nothing depends on chunks, tasks or int
 """
 
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int8_t, int64_t
 
@@ -13,6 +12,8 @@ import numpy as np
 
 from binid._core.estimator cimport Estimator, Task
 from binid._core.memory import require_room
+from binid._core.ranges import blocks
+from binid._core.threads cimport in_threads
 from binid._core.vectors cimport doubles, new_array, new_vector
 from binid.curves.search._channel cimport Channel, Trip, trips_of
 from binid.curves.search._planner cimport Planner
@@ -24,8 +25,8 @@ cdef enum:
     # In bits: what stays in the cache, and what a sensor in Python is asked for at once.
     CACHED = 1 << 15
     ASKED = 1 << 24
-    # The channels between two looks for Ctrl-C.
-    CHANNELS_PER_CHECK = 64
+    # The channels whose thresholds one task chooses, between two looks for Ctrl-C.
+    TASK_CHANNELS = 256
 
 MOST_ASKED = ASKED
 CHANNEL_BYTES, TRIP_BYTES = sizeof(Channel), sizeof(Trip)
@@ -90,27 +91,38 @@ cdef class Trips(Estimator):
         cdef const Channel *channel = channel_at(self._state, 0)
         return channel.steps if channel.asked == self._trials else 0
 
-    cdef int choose_all(self, int64_t trials, bint again) except -1:
+    cdef int choose_all(self, int64_t trials, bint again, Py_ssize_t threads) except -1:
         """Gives each channel a threshold; only `again` does that replace one for other trials."""
-        cdef Py_ssize_t index
-        cdef Channel *channel
+        if self.count > TASK_CHANNELS:
+            tasks = [(trials, again, *ends) for ends in blocks(0, self.count, TASK_CHANNELS)]
+            in_threads(self._choose_task, tasks, threads)
+            return 0
         if self.planner.trials != trials:
             self.planner = self.planner_for(trials)
-        for index in range(self.count):
-            channel = channel_at(self._state, index)
-            if again or not channel.asked:
-                choose(self.planner, channel, trials)
-            if (index + 1) % CHANNELS_PER_CHECK == 0:
-                let_others_in()
+        return self.choose_some(self.planner, again, 0, self.count)
+
+    def _choose_task(self, trials, again, start, stop):
+        self.choose_some(self.planner_for(trials), again, start, stop)
+
+    cdef int choose_some(
+        self, Planner planner, bint again, Py_ssize_t start, Py_ssize_t stop
+    ) except -1:
+        cdef Py_ssize_t index
+        cdef Channel *channel
+        with nogil:
+            for index in range(start, stop):
+                channel = channel_at(self._state, index)
+                if again or not channel.asked:
+                    choose(planner, channel, <int64_t>planner.trials)
         return 0
 
-    def _ask(self, int64_t trials):
+    def _ask(self, int64_t trials, Py_ssize_t threads):
         self.require_readable()
         if not self.holder:  # else a sensor looks at the threshold that it was given
             self.hold()
             try:
                 self.make_room(0)
-                self.choose_all(trials, True)
+                self.choose_all(trials, True, threads)
             finally:
                 self.holder = 0
         if self.channels is None:
@@ -137,7 +149,7 @@ cdef class Trips(Estimator):
         try:
             self.make_room(1)
             if isnan(told.threshold):
-                self.choose_all(most_trials, False)
+                self.choose_all(most_trials, False, 1)
             for index in range(self.count):
                 channel, trip = channel_at(self._state, index), told[index]
                 if isnan(trip.threshold):
@@ -179,13 +191,6 @@ cdef class Trips(Estimator):
                 if read < rows * lanes:
                     break
         return source.raise_error() if task.taken < steps else 0
-
-
-cdef int let_others_in() except -1:
-    """Other threads, and Ctrl-C."""
-    with nogil:
-        pass
-    return PyErr_CheckSignals()
 
 
 cdef inline Trip *next_trip(const Channel *channel) noexcept nogil:

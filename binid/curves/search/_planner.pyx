@@ -26,7 +26,11 @@ cdef double RAREST = 0.02
 # Answers near the middle of a curve look like coin flips. So once the location is known to within
 # so many scales, trips go to the two ends until the curve beats one constant rate by so many nats.
 # More of either gives a verdict sooner, and takes trials from the location.
-cdef double PINNED = 2, PROVEN = 2
+cdef double PINNED = 3, PROVEN = 2.5
+# More trials shrink the noise, but not the bias that skewed noise or lapses give to trips at the
+# flanks. So once ln scale is known to within this on average, the middle and the flanks swap their
+# shares of the trips. More gives a safer location and a worse scale.
+cdef double SCALE_KNOWN = 0.25
 
 cdef enum:
     # One trip in so many seeks only the location. The others settle on two thresholds, which any
@@ -118,8 +122,21 @@ cdef void draw_curves(Posterior posterior, search_draws *draws) noexcept nogil:
     standardise(draws.targets[0], 1)
     if aimed:
         standardise(draws.targets[1], SCALE_WORTH_BESIDE_QUANTILE)
+    elif channel.trips % MIDDLE > (scale_spread(posterior) < SCALE_KNOWN):
+        standardise(draws.targets[1], SCALE_WORTH)
     else:
-        standardise(draws.targets[1], SCALE_WORTH if channel.trips % MIDDLE else 0)
+        standardise(draws.targets[1], 0)
+
+
+cdef double scale_spread(Posterior posterior) noexcept nogil:
+    """The mean distance of ln scale from its mean."""
+    cdef double mean = 0, spread = 0
+    cdef Py_ssize_t row
+    for row in range(ROWS):
+        mean += posterior.masses[row] * posterior.log_scales[row]
+    for row in range(ROWS):
+        spread += posterior.masses[row] * fabs(posterior.log_scales[row] - mean)
+    return spread
 
 
 cdef inline double mean_of(const double *values) noexcept nogil:

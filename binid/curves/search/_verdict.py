@@ -1,6 +1,5 @@
 """From a search's trips to its curve, by the read-out of `fit_curve`, and to its status."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,13 @@ from binid._core.status import REASONS, VALUE, Status
 from binid._core.types import BoolArray, FloatArray, IntArray
 from binid._core.workers import Workers, map_tasks
 from binid._stats.links import LINKS
-from binid.curves._curve_fit import _COUNTS, CurveFit
+from binid.curves._curve_fit import CurveFit
 from binid.curves._fit_curve import fit_curve
+from binid.curves.fit._channels import REPORTED
+from binid.curves.fit._curves import Curves, on_axis
 from binid.curves.search._layout import SUMMARY, Rows, channels_in, trips_in
 from binid.curves.search._posterior import PRIOR_MARGIN, summaries_of
-from binid.curves.search._residuals import Counts, Curves
+from binid.curves.search._residuals import checked
 
 # In nats, for a curve against one rate at every threshold. Below the first the bits do not follow
 # the threshold, and below the second it is too early to say.
@@ -28,8 +29,8 @@ _BEYOND, _NEAR = 1, 2.33
 # A posterior piles up at an end of its prior if its median is within so many errors of it (a flat
 # one has 1.47), and a scale beyond that end is believed if it fits better by so many nats.
 _PILED, _SCALE_GAIN = 1.6, 3.5
-# Chance passes these deviates in 0.05%, 1% and 1% of long searches.
-_REFUTED, _CHANGED, _CORRELATED = 3.3, 3.0, 2.33
+# Chance passes these deviates in 0.05%, 1%, 2% and 1% of long searches.
+_REFUTED, _JUMPED, _DRIFTED, _CORRELATED = 3.3, 3.0, 2.33, 2.33
 # A task reads so many trips, and a channel costs as much as so many more: some 40 ms in all.
 _TASK_TRIPS, _CHANNEL_TRIPS = 2**15, 50
 
@@ -52,16 +53,16 @@ def _prior(channels: NDArray[Any]) -> list[FloatArray]:
 
 
 def _status_of_location(
-    fit: CurveFit, plain: CurveFit, channels: NDArray[Any], rise: FloatArray, noisy: BoolArray
+    fit: Curves, plain: Curves, channels: NDArray[Any], rise: FloatArray, noisy: BoolArray
 ) -> IntArray:
     """Whether there is a rise, and within the bounds. `plain` is the fit without a prior."""
-    place, error = fit._centre - channels["origin"], fit._centre_error
+    place, error = fit.location - channels["origin"], fit.location_stderr
     beyond = np.maximum(-place, place - channels["span"])
-    agree, falls = (plain._status & int(flag) != 0 for flag in (Status.STUCK, Status.REVERSED))
+    agree, falls = (plain.status & int(flag) != 0 for flag in (Status.STUCK, Status.REVERSED))
     # A range of scales that is too low can make a true rise fit worse than none.
     outside, flat = beyond > _BEYOND * error, (rise < _NO_RISE) & ~noisy
     verdicts = {
-        Status.UNIDENTIFIED | Status.UNFINISHED: np.ravel(fit.trials.max(axis=0) == 0),
+        Status.UNIDENTIFIED | Status.UNFINISHED: fit.trials.max(axis=0) == 0,
         Status.STUCK: outside & agree,
         Status.REVERSED: (outside | flat) & falls,
         Status.OUT_OF_RANGE: outside,
@@ -73,15 +74,15 @@ def _status_of_location(
 
 
 def _outside_scales(
-    fit: CurveFit, plain: CurveFit, prior: list[FloatArray], gain: FloatArray, strays: BoolArray
+    fit: Curves, plain: Curves, prior: list[FloatArray], gain: FloatArray, strays: BoolArray
 ) -> tuple[BoolArray, BoolArray]:
     """Whether the counts call for a scale below its range, and for one above it.
 
     `plain` has this `gain` in log-likelihood. A wider curve also explains `strays`, and then need
     only fit as well as they do.
     """
-    scale, reach = np.ravel(fit.scale), _PILED * np.ravel(fit.scale_stderr)
-    best = np.where(plain._status & int(Status.SEPARATED), 0, np.ravel(plain.scale))
+    scale, reach = fit.scale, _PILED * fit.scale_stderr
+    best = np.where(plain.status & int(Status.SEPARATED), 0, plain.scale)
     least, greatest = prior[2:]
     return (
         (gain > _SCALE_GAIN) & (best < least) & (scale - least <= reach),
@@ -89,80 +90,57 @@ def _outside_scales(
     )
 
 
-def _under_prior(plain: CurveFit, summary: NDArray[Any], prior: list[FloatArray]) -> CurveFit:
-    sure = summary["strays"][:, np.newaxis] > _STRAYS_SURE
-    guesses = np.where(sure, summary["raised"], summary["given"])
-    floor, lapse = guesses[:, -2:].T.reshape(2, *plain._shape)
-    fit = dataclasses.replace(plain, floor=floor, lapse=lapse)
-    return fit._under_prior(np.column_stack([guesses[:, :-2], *prior]), np.zeros(len(sure), int))
-
-
-def _read_block(rows: Rows, model: str, log: bool, shape: tuple[int, ...]) -> CurveFit:
-    channels, link = channels_in(rows), LINKS[model]
-    channels["trips"] += channels["steps"] > 0  # a trip that was cut short counts too
-    summary = summaries_of(rows, link, log).view(SUMMARY)[:, 0]
+def _read_block(rows: Rows, plain: Curves) -> dict[str, Any]:
+    """The fields of these channels' `Curves`, and the places of their causes in the tables."""
+    channels, prior = channels_in(rows), _prior(channels_in(rows))
+    summary = summaries_of(rows, LINKS[plain.model], plain.log).view(SUMMARY)[:, 0]
+    sure = summary["strays"] > _STRAYS_SURE
+    *guesses, floor, lapse = np.where(sure, summary["raised"].T, summary["given"].T)
+    fit = plain._replace(floor=floor, lapse=lapse).under_prior(np.array([*guesses, *prior]))
     thresholds, ones, trials = trips_in(rows)[:, : max(channels["trips"].max(), 1)]
-    thresholds = np.where(trials > 0, thresholds, channels["low"])
-    options: dict[str, Any] = {name: channels[name].reshape(shape) for name in ("floor", "lapse")}
-    options |= {"model": model, "log": log}
-    plain = fit_curve(*(x.reshape(-1, *shape) for x in (thresholds, ones, trials)), **options)
-    fit = _under_prior(plain, summary, prior := _prior(channels))
-
-    counts = Counts(link, np.log(thresholds) if log else thresholds, ones, trials)
-    curves = Curves(fit._centre, *(np.ravel(x) for x in (fit.scale, fit.floor, fit.lapse)))
-    checks = counts.checked(curves)
+    checks = checked(fit, np.asarray(on_axis(thresholds, plain.log)), ones, trials)
     strays = summary["strays"] > _STRAYS_LIKELY
-    gain = np.ravel(plain.log_likelihood) - checks.log_likelihood
+    gain = plain.log_likelihood - checks.log_likelihood
     steep, noisy = _outside_scales(fit, plain, prior, gain, strays)
-    misshapen = (checks.shape > _REFUTED) | (plain._status & int(Status.MISFIT) != 0)
+    misshapen = (checks.shape > _REFUTED) | (plain.status & int(Status.MISFIT) != 0)
+    moved = (checks.jump > _JUMPED) | (checks.drift > _DRIFTED) | (checks.correlation > _CORRELATED)
     # A curve held too wide leaves residuals with a pattern, which is no sign of change.
-    unsteady = ((checks.change > _CHANGED) | (checks.correlation > _CORRELATED)) & ~steep
     doubts = (
         (strays | noisy | misshapen) * int(Status.MISFIT)
-        | unsteady * int(Status.UNSTEADY)
+        | (moved & ~steep) * int(Status.UNSTEADY)
         | steep * int(Status.AT_BOUND)
     )
     status = _status_of_location(fit, plain, channels, summary["rise"], noisy)
     found = status & VALUE.voided_by == 0
-    causes = {
-        Status.MISFIT: np.array(_MISFITS, object)[np.where(noisy, 1, 2 * strays)].reshape(shape),
-        Status.AT_BOUND: np.array(_AT_BOUNDS, object)[steep * 1].reshape(shape),
+    return {name: getattr(fit, name) for name in (*REPORTED, "details")} | {
+        "status": status | found * doubts,
+        # Without a location, only the prior would close an interval.
+        "guesses": np.where(found, np.asarray(fit.guesses), np.nan),
+        "misfit": np.where(noisy, 1, 2 * strays),
+        "at_bound": steep * 1,
     }
-    # Without a location, only the prior would close an interval.
-    guesses = np.where(found[:, np.newaxis], np.asarray(fit._guesses), np.nan)
-    status = (status | found * doubts).reshape(shape)
-    return dataclasses.replace(fit, status=status, _causes=causes, _guesses=guesses)
-
-
-def _joined(fits: list[CurveFit], shape: tuple[int, ...]) -> CurveFit:
-    """Blocks of flat channels, as one result."""
-    depth = max(len(fit.ones) for fit in fits)
-
-    def filled(fit: CurveFit, name: str) -> NDArray[Any]:
-        counts = np.broadcast_to(getattr(fit, name).T, fit.ones.T.shape)
-        fill = [(0, 0), (0, depth - len(fit.ones))]
-        return np.pad(counts, fill, "edge" if name == "thresholds" else "constant")
-
-    fields: dict[str, Any] = {}
-    for name, first in vars(fits[0]).items():
-        if name in _COUNTS:
-            fields[name] = np.concatenate([filled(fit, name) for fit in fits]).T.reshape(-1, *shape)
-        elif isinstance(first, np.ndarray):
-            whole = np.concatenate([getattr(fit, name) for fit in fits])
-            fields[name] = whole if name[0] == "_" else whole.reshape(shape)
-    causes = [fit._causes or {} for fit in fits]
-    fields["_causes"] = {
-        flag: np.concatenate([x[flag] for x in causes]).reshape(shape) for flag in causes[0]
-    }
-    return dataclasses.replace(fits[0], **fields)
 
 
 def read_out(
     rows: Rows, model: str, log: bool, shape: tuple[int, ...], workers: Workers
 ) -> CurveFit:
     """The result for a snapshot, which this spoils."""
-    size = max(_TASK_TRIPS // (_CHANNEL_TRIPS + int(channels_in(rows)["trips"].max())), 1)
-    if len(rows) <= size:
-        return _read_block(rows, model, log, shape)
-    tasks = [(rows[a:b], model, log, (b - a,)) for a, b in blocks(0, len(rows), size)]
-    return _joined(map_tasks(_read_block, tasks, workers), shape)
+    channels = channels_in(rows)
+    channels["trips"] += channels["steps"] > 0  # a trip that was cut short counts too
+    thresholds, ones, trials = trips = trips_in(rows)[:, : max(channels["trips"].max(), 1)]
+    np.copyto(thresholds, channels["low"], where=trials == 0)
+    options: dict[str, Any] = {name: channels[name].reshape(shape) for name in ("floor", "lapse")}
+    options |= {"model": model, "log": log, "workers": workers}
+    plain = fit_curve(*trips.reshape(3, -1, *shape), **options)
+    # The single bits of a search cannot vary more than their probability lets them.
+    curves = plain._curves
+    curves = curves._replace(dispersion=np.minimum(curves.dispersion, trials.max(axis=0)))
+    size = _TASK_TRIPS // (_CHANNEL_TRIPS + len(ones))
+    tasks = [(rows[a:b], curves.take(slice(a, b))) for a, b in blocks(0, len(rows), size)]
+    parts = map_tasks(_read_block, tasks, workers)
+    fields = {name: np.concatenate([x[name] for x in parts], axis=-1) for name in parts[0]}
+    causes = {
+        Status.MISFIT: np.array(_MISFITS, object)[fields["misfit"]].reshape(shape),
+        Status.AT_BOUND: np.array(_AT_BOUNDS, object)[fields["at_bound"]].reshape(shape),
+    }
+    return plain._with(fields, causes)

@@ -6,8 +6,8 @@ import numpy as np
 
 from binid._core.ranges import tiles
 from binid._core.types import FloatArray, IntArray, RealArray
-from binid.curves._points import Points
-from binid.curves._residuals import SOFTENING
+from binid.curves.fit._points import Points
+from binid.curves.fit._residuals import SOFTENING
 
 
 class Totals(NamedTuple):

@@ -1,7 +1,7 @@
 cimport cython
 
 from binid._core.matrix cimport Matrix
-from binid.curves._response cimport response_data, response_kernels
+from binid.curves.fit._response cimport response_data, response_kernels
 
 
 # The limit of a curve whose scale shrinks to zero. It jumps between `low` and `high`: at `mixed`,
@@ -15,7 +15,7 @@ cdef packed struct Details:
     float statistic, freedom, correlation
     # How many levels with trials were left out at each end.
     unsigned int left_out[2]
-    # The set of rates that were fitted, and why the status is `MISFIT`.
+    # The set of rates that were fitted, and the `Cause` of the status.
     unsigned char free, cause
 
 

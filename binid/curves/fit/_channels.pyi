@@ -1,6 +1,6 @@
 from binid._core.types import FloatArray, IntArray, RealArray
-from binid.curves._scan import DETAILS as DETAILS
-from binid.curves._scan import Scan
+from binid.curves.fit._scan import DETAILS as DETAILS
+from binid.curves.fit._scan import Scan
 
 CAUSES: dict[int, str]
 REPORTED: tuple[str, ...]

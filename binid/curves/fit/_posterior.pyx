@@ -13,10 +13,10 @@ from libc.math cimport (
 
 from binid._core.matrix cimport Matrix
 from binid._core.vectors cimport doubles
-from binid.curves._response cimport (
+from binid.curves.fit._response cimport (
     FLOOR, LAPSE, WITH_LIKELIHOOD, posterior_cells, posterior_row, response_line, response_sums,
 )
-from binid.curves._scan cimport Details, Scan, StepCurve
+from binid.curves.fit._scan cimport Details, Scan, StepCurve
 
 import numpy as np
 
@@ -48,7 +48,7 @@ cdef double FINEST = 1.0 / 8
 # curves. Less shortens the intervals of adaptive logs, and lets their upper ends miss more often.
 cdef double WIDEST = 8
 
-# A row of `posterior_quantiles`' guesses: roughly where the posterior lies, and its prior's range.
+# A column of `posterior_quantiles`' guesses: about where the posterior lies, and its prior's range.
 cdef struct Guess:
     double location, scale, location_error, scale_error, correlation
     double lowest, highest, least_scale, greatest_scale
@@ -260,7 +260,10 @@ cdef class Posterior:
 
 
 cdef void set_default_prior(Scan scan, Posterior posterior, const StepCurve *step) noexcept nogil:
-    """Any location near the levels, and any scale up to their span; or as far as the fit lies."""
+    """Any location near the levels, and any scale up to their span; or as far as the fit lies.
+
+    For a step, the prior is flat in the scale itself.
+    """
     cdef Guess *guess = &posterior.guess
     cdef double gap, margin
     if step:
@@ -314,7 +317,7 @@ cdef inline double across_gap(const StepCurve *step, double side, double end) no
 def posterior_quantiles(Scan scan not None, guesses, records, shares, z, deviates, weights):
     """Quantiles of location + z scale, or of the scale where z is NaN; (m, channels).
 
-    `guesses` has a row for each channel: location, scale, their errors and correlation, and the
+    `guesses` has nine rows: location, scale, their errors and correlation, and the
     prior's two ranges. Without a location, the answers are NaN. Without a prior the data set one,
     and a guess without a scale then means a step. `records` are the `DETAILS`. The other arrays
     are (m, channels): F(z), z, the normal deviate of the quantile's probability, and the power to
@@ -336,7 +339,7 @@ def posterior_quantiles(Scan scan not None, guesses, records, shares, z, deviate
     cdef bint own_prior, fresh
     with nogil:
         for channel in range(scan.channels):
-            starts.read(channel, 1, 0, 9, <double *>guess, 9)
+            starts.read(0, 9, channel, 1, <double *>guess, 1)
             if isnan(guess.location):
                 continue
             scan.load(channel, details[channel].left_out[FLOOR], details[channel].left_out[LAPSE])

@@ -1,5 +1,5 @@
 from binid._core.types import FloatArray
-from binid.curves._scan import Scan
+from binid.curves.fit._scan import Scan
 
 def isotonic_levels(scan: Scan, rates: FloatArray) -> FloatArray: ...
 def isotonic_rates(scan: Scan, levels: FloatArray) -> FloatArray: ...

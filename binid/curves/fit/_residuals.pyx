@@ -3,9 +3,9 @@
 from libc.math cimport INFINITY, cbrt, sqrt
 from libc.string cimport memset
 
-from binid.curves._maximum cimport Fit, evaluate
-from binid.curves._response cimport FLOOR, LAPSE, response_sums
-from binid.curves._scan cimport Scan
+from binid.curves.fit._newton cimport Fit, evaluate
+from binid.curves.fit._response cimport FLOOR, LAPSE, response_sums
+from binid.curves.fit._scan cimport Scan
 
 # The rise is where F is more than 10^−this from 0 and 1.
 cdef int RISE_DIGITS = 4
@@ -29,6 +29,8 @@ cdef double TOLERATED_BEND = 0.4
 cdef double LEAST_DISPERSION = 1.5
 # Normal deviates for one-sided p = 0.023, 0.001, and 0.001 at any of thirty places.
 cdef double SUSPECT = 2, UNLIKELY = 3.09, UNLIKELY_ANYWHERE = 4
+# The normal deviate of p = 0.15, from which errors are widened by the dispersion.
+cdef double DISPERSED = 1.04
 # Wrong answers more frequent than on the best of a plateau by this much mark a step; by less than
 # half as much, none. A dip in the rise is as deep.
 cdef double STEP_HEIGHT = 0.1
@@ -109,6 +111,10 @@ cdef double surprise(Pearson test) noexcept nogil:
         return 0
     variance = 2 / (9 * freedom)
     return (cbrt(test.statistic / freedom) - 1 + variance) / sqrt(variance)
+
+
+cdef double dispersion_of(Pearson test) noexcept nogil:
+    return test.statistic / max(test.freedom, 1) if surprise(test) > DISPERSED else 1
 
 
 cdef inline double tolerant_variance(Bin counts) noexcept nogil:

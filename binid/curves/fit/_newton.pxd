@@ -1,5 +1,5 @@
-from binid.curves._response cimport response_line, response_sums
-from binid.curves._scan cimport Scan
+from binid.curves.fit._response cimport response_line, response_sums
+from binid.curves.fit._scan cimport Scan
 
 
 cdef enum:
@@ -15,12 +15,11 @@ cdef struct Fit:
     bint converged
 
 
-cdef int maximise(Scan scan, const double *rates, Fit *fit) except -1 nogil
-cdef int maximise_rates(Scan scan, Fit *fit) except -1 nogil
+cdef int climb(Scan scan, Fit *fit, bint guarded, const Fit *rival=*) except -1 nogil
+cdef bint nears_peak(const Fit *fit, const Fit *peak) noexcept nogil
 cdef int evaluate(Scan scan, Fit *fit, bint with_likelihood) except -1 nogil
 cdef void line_information(const Fit *fit, double *matrix) noexcept nogil
 cdef double evidence(const Fit *fit) noexcept nogil
-cdef bint has_curve(const Fit *fit) noexcept nogil
 
 
 cdef inline double slope_information(const double *matrix) noexcept nogil:

@@ -1,4 +1,4 @@
-from binid.curves._scan cimport Scan
+from binid.curves.fit._scan cimport Scan
 
 
 cdef void examine_rise(Scan scan, double *room) noexcept nogil

@@ -5,8 +5,8 @@ from libc.math cimport INFINITY, NAN
 
 from binid._core.matrix cimport Matrix
 from binid._core.vectors cimport doubles
-from binid.curves._response cimport FLOOR, LAPSE, rate_likelihood
-from binid.curves._scan cimport Scan
+from binid.curves.fit._response cimport FLOOR, LAPSE, rate_likelihood
+from binid.curves.fit._scan cimport Scan
 
 import numpy as np
 
@@ -42,7 +42,10 @@ cdef Py_ssize_t push(Pool *pools, Py_ssize_t count, Pool pool) noexcept nogil:
 
 
 cdef Py_ssize_t find_knots(Scan scan, Pool *knots) noexcept nogil:
-    """The curve joins these. Shrinking each rate offsets the bias of adaptive designs."""
+    """The curve joins these. A rate of several trials gets one more trial, of the half-way rate.
+
+    That offsets the bias of adaptive designs.
+    """
     cdef double half_way = (1 + scan.data.rates[FLOOR] - scan.data.rates[LAPSE]) / 2, ones, trials
     cdef Py_ssize_t i, count = 0
     for i in range(scan.data.count):

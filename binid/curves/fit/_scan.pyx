@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, NAN, fabs, frexp, isnan, ldexp, log, log1p
 from binid._core.cpu cimport chosen_set
 from binid._core.matrix cimport Matrix
 from binid._core.vectors cimport doubles
-from binid.curves._response cimport FLOOR, LAPSE, PADDING, rate_likelihood, response_for
+from binid.curves.fit._response cimport FLOOR, LAPSE, PADDING, rate_likelihood, response_for
 
 import numpy as np
 

@@ -1,5 +1,5 @@
 from binid._core.types import FloatArray, RealArray
-from binid.curves._scan import Scan
+from binid.curves.fit._scan import Scan
 
 def posterior_quantiles(
     scan: Scan,
