@@ -1,5 +1,6 @@
 """The regressors of FIR and ARX models."""
 
+import functools
 import math
 import reprlib
 from collections.abc import Sequence
@@ -161,6 +162,13 @@ class Lagged:
     def __repr__(self) -> str:
         taps, delay = reprlib.repr(self.taps), reprlib.repr(self.delay)
         return f"Lagged({self.shape[0]} samples, taps={taps}, delay={delay}, poles={self.poles})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The call that made it, so that a pickle names nothing private."""
+        output = self.output if self._gaps is None else np.ma.MaskedArray(self.output, self._gaps)
+        given = {"u": self.u, "output": output, **dict(self._labelled)}
+        lags: dict[str, Any] = {"taps": self.taps, "delay": self.delay, "poles": self.poles}
+        return functools.partial(type(self), **given, **lags), ()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> RealArray:
         """The matrix itself, for other libraries, with zeros before the record."""

@@ -5,7 +5,7 @@ import pytest
 import scipy.signal
 from numpy.testing import assert_allclose, assert_array_equal
 
-from binid import Lagged
+from binid import Lagged, minimize_risk
 from binid.linear._inputs import as_regressors, require_finite_rows
 from binid.linear._products import plain_gram
 
@@ -128,3 +128,15 @@ def test_only_samples_in_complete_rows_must_be_finite():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_pickle_names_nothing_private_and_keeps_gaps_and_labels():
+    pandas = pytest.importorskip("pandas")
+    u, y = pandas.Series(whole_numbers(20)), np.ma.masked_greater(np.arange(20.0) % 9, 7)
+    lagged = Lagged(u, 2, delay=1, output=y, poles=1)
+    stored = pickle.dumps(lagged)
+    assert b"binid." not in stored
+    assert_array_equal(pickle.loads(stored), lagged)
+    assert minimize_risk(pickle.loads(stored), y.data).n == 16
+    with pytest.raises(ValueError, match="index"):
+        minimize_risk(pickle.loads(stored), u[::-1])
