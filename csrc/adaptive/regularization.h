@@ -3,8 +3,10 @@
  *     delta = input_level^2 / |x|^2 * s / plausible_error.
  *
  * So the step shrinks when the input is quieter than its level, and when the error is larger than
- * wrong weights would plausibly make it. docs/filters.md has the whole rule. The constants are
- * round numbers; the report of bench/filters.py shows what a change of one does. */
+ * wrong weights would plausibly make it. The levels and the plausible error are reviewed every
+ * max(512, 2 taps) samples, and at first after 16, 32, 64, ... Delta is 0 for the first 32 samples.
+ * The constants are round numbers; the report of bench/filters.py shows what a change of one does.
+ */
 #ifndef BINID_REGULARIZATION_H
 #define BINID_REGULARIZATION_H
 
