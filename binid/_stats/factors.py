@@ -10,8 +10,10 @@ from binid._core.ranges import blocks
 from binid._core.types import FloatArray
 
 EPS = float(np.finfo(np.float64).eps)
-# One call of LAPACK for more rows than this would keep Ctrl-C waiting.
-_MOST_AT_ONCE = 1536
+# One call of LAPACK for more rows than this would keep Ctrl-C waiting, so those go in strips.
+_MOST_AT_ONCE, _STRIP = 1536, 128
+# The columns that a QR reflects together: LAPACK's usual number.
+_PANEL = 32
 
 
 def length(vector: FloatArray) -> float:
@@ -32,7 +34,7 @@ def upper_factor(matrix: FloatArray) -> FloatArray | None:
         whole, failed = scipy.linalg.lapack.dpotrf(matrix.T)
         return None if failed else whole
     factor = np.zeros(matrix.shape, order="F")
-    for start, stop in blocks(0, len(matrix), 128):
+    for start, stop in blocks(0, len(matrix), _STRIP):
         strip = matrix[start:stop, start:] - factor[:start, start:stop].T @ factor[:start, start:]
         if (corner := upper_factor(strip[:, : stop - start])) is None:
             return None
@@ -52,9 +54,17 @@ def cholesky(matrix: FloatArray, condition: float) -> tuple[FloatArray, float] |
     return (factor, reciprocal**-0.5) if reciprocal * condition**2 > 1 else None
 
 
+def block_triangle(block: FloatArray) -> FloatArray:
+    """The R of one block, by a routine that lets other threads run."""
+    packed: FloatArray = scipy.linalg.lapack.dgeqrt(min(_PANEL, *block.shape), block)[0]
+    return np.triu(packed[: block.shape[1]])
+
+
 def qr_triangle(blocks: Iterable[FloatArray], dim: int) -> FloatArray:
     """The R of the QR factorisation of the blocks, stacked."""
     triangle = np.zeros((dim, dim), order="F")
     for block in filter(len, blocks):
-        triangle = scipy.linalg.lapack.dtpqrt(0, min(dim, 32), triangle, block, overwrite_a=1)[0]
+        triangle = scipy.linalg.lapack.dtpqrt(0, min(dim, _PANEL), triangle, block, overwrite_a=1)[
+            0
+        ]
     return triangle

@@ -7,7 +7,7 @@ import numpy as np
 
 from binid._core.types import FloatArray
 from binid.linear._dataset import Dataset
-from binid.linear._precise import add_precise_sums, extend_diagonals
+from binid.linear._precise import extend_diagonals, precise_sums, precise_total
 from binid.linear._products import plain_gram
 from binid.linear._rows import Rows, summed
 
@@ -27,14 +27,12 @@ def gram_matrix(
     if not (X.taps and data.runs):
         return summed(each(lambda rows: summed(plain_gram(block) for _, block in rows.blocks())))
     edges = list(X.edges if X.intercept else X.edges[:-1])
-    first_rows = np.zeros((len(edges), 2, X.dim))
+    signals = range(len(edges))
     if precise:
-        for rows in each(lambda rows: rows):
-            for signal, sums in enumerate(first_rows):
-                add_precise_sums(rows.X, rows.column(signal), None, sums)
+        terms = each(lambda rows: [precise_sums(rows.X, rows.column(s), None)[1] for s in signals])
+        first_rows = np.array([precise_total(sums) for sums in zip(*terms, strict=True)])
     else:
-        first_rows[:, 0] = summed(
-            each(lambda rows: np.array([rows.correlation(signal) for signal in range(len(edges))]))
-        )
+        first_rows = np.zeros((len(edges), 2, X.dim))
+        first_rows[:, 0] = summed(each(lambda rows: np.array([*map(rows.correlation, signals)])))
     ends = X.take([row for start, stop in data.runs for row in (start, stop - 1)])
     return extend_diagonals(first_rows, ends if offsets is None else ends - offsets, edges, precise)

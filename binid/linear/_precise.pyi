@@ -1,9 +1,12 @@
+from collections.abc import Sequence
+
 from binid._core.types import FloatArray, RealArray
 from binid.linear._regressors import Regressors
 
-def add_precise_sums(
-    X: Regressors, y: RealArray, coef: FloatArray | None, sums: FloatArray
-) -> float: ...
+def precise_sums(
+    X: Regressors, y: RealArray, coef: FloatArray | None
+) -> tuple[float, FloatArray]: ...
+def precise_total(terms: Sequence[FloatArray]) -> FloatArray: ...
 def extend_diagonals(
     first_rows: FloatArray, run_ends: FloatArray, edges: list[int], precise: bool
 ) -> FloatArray: ...

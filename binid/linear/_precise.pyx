@@ -10,11 +10,11 @@ from libc.math cimport fma, sqrt
 from libc.string cimport memmove
 
 from binid._core.cpu cimport chosen_set
-from binid._core.vectors cimport (
-    as_vector, copy, doubles, new_matrix, new_vector, zero_matrix
-)
+from binid._core.vectors cimport as_vector, copy, doubles, new_matrix, new_vector, zero_matrix
 from binid.linear cimport _products
 from binid.linear._regressors cimport Regressors
+
+import numpy as np
 
 cnp.import_array()
 
@@ -37,30 +37,37 @@ cdef inline const precise_kernels *kernels() noexcept nogil:
     return precise_for(chosen_set())
 
 
-def add_precise_sums(Regressors X not None, y, coef, cnp.ndarray sums not None):
-    """Adds rᵀX to the precise `sums` and returns rᵀr, for r = y − X @ coef on the complete rows.
+def precise_sums(Regressors X not None, y, coef):
+    """rᵀr and the precise rᵀX, for r = y − X @ coef on the complete rows.
 
     `y` has one entry per complete row. A `coef` of None is zero.
     """
-    cdef Py_ssize_t dim = X.dim, count = X.samples - X.first, row = 0, rows
+    cdef Py_ssize_t dim = X.dim, count = X.samples - X.first, row = 0, rows, stop
     cdef Py_ssize_t height = max(2048 // dim, <Py_ssize_t>STRIP)
     cdef cnp.ndarray residuals = cnp.PyArray_Copy(as_vector(y, count))
     cdef cnp.ndarray weights = None if coef is None else as_vector(coef, dim)
-    cdef cnp.ndarray totals = as_vector(sums.ravel(), 2 * dim), tile = new_matrix(height, dim)
+    cdef cnp.ndarray sums = zero_matrix(2, dim), storage = new_matrix(height, dim)
+    cdef const double *weight = NULL if weights is None else doubles(weights)
     cdef double *r = doubles(residuals)
-    cdef double squares = 0
+    cdef double *tile = doubles(storage)
+    cdef double *total = doubles(sums)
     while row < count:
-        rows = min(height, count - row)
-        X.read(X.first + row, rows, doubles(tile), dim)
-        if weights is not None:
-            kernels().subtract(doubles(tile), rows, dim, doubles(weights), r + row)
-        kernels().combine(
-            doubles(tile), dim, rows, dim, r + row, doubles(totals), doubles(totals) + dim
-        )
-        _products.kernels().dot(r + row, 0, 1, rows, r + row, &squares)
+        stop = min(row + _products.WORK_PER_CHECK // dim + 1, count)
+        with nogil:
+            while row < stop:
+                rows = min(height, stop - row)
+                X.read(X.first + row, rows, tile, dim)
+                if weight:
+                    kernels().subtract(tile, rows, dim, weight, r + row)
+                kernels().combine(tile, dim, rows, dim, r + row, total, total + dim)
+                row += rows
         PyErr_CheckSignals()
-        row += rows
-    return squares
+    return float(residuals.dot(residuals)), sums
+
+
+def precise_total(terms):
+    """The sum of precise vectors."""
+    return precise_sums(Regressors(np.concatenate(terms)), np.ones(2 * len(terms)), None)[1]
 
 
 def extend_diagonals(first_rows, cnp.ndarray run_ends not None, list edges not None, bint precise):

@@ -4,12 +4,6 @@ cimport numpy as cnp
 from binid._core.matrix cimport Matrix
 
 
-# out[i] += X[i] · coef, for a C-ordered X
-cdef void add_row_products(
-    const double *X, Py_ssize_t rows, Py_ssize_t dim, const double *coef, double *out
-) noexcept nogil
-
-
 cdef struct input_lags:
     Py_ssize_t taps, delay
 

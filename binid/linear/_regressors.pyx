@@ -26,12 +26,6 @@ cdef inline void add_tile(
         kernels().combine(tile, stride, lines, length, vector + line, out + place)
 
 
-cdef void add_row_products(
-    const double *X, Py_ssize_t rows, Py_ssize_t dim, const double *coef, double *out
-) noexcept nogil:
-    add_tile(True, X, dim, 0, rows, 0, dim, coef, out)
-
-
 cdef void add_array_product(
     Matrix matrix, bint dot, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
     Py_ssize_t columns, const double *vector, double *out,

@@ -1,7 +1,10 @@
 """Blocks of the complete rows of X and y, small enough to work on in the cache."""
 
+import functools
 import itertools
+import operator
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,14 +20,13 @@ _MOST_UNEVEN, _MANY_TAPS, _MOST_UNEVEN_FOR_MANY = 1e4, 1024, 1e8
 
 
 def summed(terms: Iterable[FloatArray]) -> FloatArray:
-    """The sum of fresh arrays, made in the first of them. That of none is the number 0."""
-    terms = iter(terms)
-    total = next(terms, None)
-    if total is None:
-        return np.zeros(())
-    for term in terms:
-        total = np.add(total, term, out=total if total.ndim else None)
-    return total
+    """The sum of fresh arrays, made in the first of them."""
+    return functools.reduce(operator.iadd, terms)
+
+
+def summed_parts(terms: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """The same for each part of some tuples."""
+    return functools.reduce(lambda total, term: tuple(map(operator.iadd, total, term)), terms)
 
 
 def cut(X: Regressors, start: int, stop: int) -> Regressors:
@@ -109,10 +111,10 @@ class Rows:
         """X @ coef."""
         return self.X.times(coef, self.X.first, self.X.samples)
 
-    def residuals(self, coef: FloatArray) -> FloatArray:
+    def residuals(self, coef: FloatArray, out: FloatArray | None = None) -> FloatArray:
         """y − X @ coef."""
         predictions = self.times(coef)
-        return np.subtract(self._y, predictions, out=predictions, dtype=np.float64)
+        return np.subtract(self._y, predictions, predictions if out is None else out, dtype=float)
 
     def weighted_sum(self, weights: RealArray) -> FloatArray:
         """weights @ X."""
@@ -151,10 +153,6 @@ class Rows:
                 yield slice(start, stop), X.block(X.first + start, X.first + stop)
             else:
                 yield slice(start, stop), self.take(index[start:stop])
-
-    def weighted(self, weights: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
-        """The `blocks` of X, each with its share of the `weights` of these rows."""
-        return ((block, weights[within]) for within, block in self.blocks())
 
 
 class SpectralRows(Rows):

@@ -9,7 +9,8 @@ from libc.string cimport memset
 from binid._core.cpu cimport chosen_set
 from binid._core.matrix cimport Matrix
 from binid._core.vectors cimport aligned, as_matrix, as_vector, doubles, new_vector, zero_vector
-from binid.linear._regressors cimport Regressors, add_row_products
+from binid.linear cimport _products
+from binid.linear._regressors cimport Regressors
 
 cnp.import_array()
 
@@ -63,7 +64,7 @@ cdef double loss_sum(
     while row < rows:
         count = min(ROWS, rows - row)
         memset(predictions, 0, count * sizeof(double))
-        add_row_products(X + row * dim, count, dim, coef, predictions)
+        _products.kernels().dot(X + row * dim, dim, count, dim, coef, predictions)
         add_compensated(&total, &excess, kernels().sum(&loss, y + row, predictions, count))
         row += count
     return total
@@ -108,7 +109,10 @@ cdef class LossSums:
     def values(self, residuals):
         """The loss of each residual."""
         cdef cnp.ndarray given = as_vector(residuals, -1), values = new_vector(given.shape[0])
-        kernels().values(&self.loss, doubles(given), given.shape[0], doubles(values))
+        cdef const double *r = doubles(given)
+        cdef double *out = doubles(values)
+        with nogil:
+            kernels().values(&self.loss, r, given.shape[0], out)
         return values
 
     def of_predictions(self, y, predictions):

@@ -23,14 +23,32 @@ IN_RUNS = np.ma.masked_where(np.arange(len(X)) % 20_000 == 5, Y)
     [
         (X, Y, {"constraint": Ball(3)}),
         (X + 1e6, SCATTERED, {"intercept": True}),
+        (X[:, :1] + 1e-8 * X, Y, {}),
         (Lagged(X[:, :2], 2, output=IN_RUNS, poles=1), IN_RUNS, {}),
     ],
-    ids=["array", "offset and scattered gaps", "lags and few gaps"],
+    ids=["array", "offset and scattered gaps", "nearly dependent", "lags and few gaps"],
 )
 def test_threads_change_no_bit(X, y, options, loss):
     one, three = (minimize_risk(X, y, loss=loss, workers=count, **options) for count in (1, 3))
     assert_array_equal(one.coef, three.coef)
     assert (one.intercept, one.risk, one.gap) == (three.intercept, three.risk, three.gap)
+
+
+@pytest.mark.parametrize("constraint", [None, Ball(3)], ids=str)
+def test_the_interior_point_method_in_many_blocks(constraint, monkeypatch):
+    def fit(**options):
+        return minimize_risk(
+            X[:30_000], Y[:30_000], loss="absolute", constraint=constraint, **options
+        )
+
+    whole = fit()
+    monkeypatch.setattr("binid.linear.solvers._problem._ARRAY_BLOCK", 0)
+    monkeypatch.setattr("binid.linear._rows.BLOCK", 1000)
+    monkeypatch.setattr("binid.linear.solvers._design._HELD_BLOCK", 2000)
+    one, three = fit(), fit(workers=3)
+    assert one.ok
+    assert (one.coef.tolist(), one.gap) == (three.coef.tolist(), three.gap)
+    assert one.risk == pytest.approx(whole.risk, rel=1e-13)
 
 
 def test_a_long_filter_on_threads():

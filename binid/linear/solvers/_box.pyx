@@ -193,10 +193,13 @@ def box_support(directions, low, high):
         ends[3 * j] = 0 if free else doubles(lows)[j]
         ends[3 * j + 1] = 0
         ends[3 * j + 2] = 0 if free else doubles(highs)[j]
-    for i in range(rows.shape[0]):
-        reach = 0
-        for j in range(dim):
-            direction = doubles(rows)[i * dim + j]
-            reach += direction * ends[3 * j + (direction >= 0) + (direction > 0)]
-        doubles(reaches)[i] = reach
+    cdef const double *entries = doubles(rows)
+    cdef double *out = doubles(reaches)
+    with nogil:
+        for i in range(rows.shape[0]):
+            reach = 0
+            for j in range(dim):
+                direction = entries[i * dim + j]
+                reach += direction * ends[3 * j + (direction >= 0) + (direction > 0)]
+            out[i] = reach
     return reaches

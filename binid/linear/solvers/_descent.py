@@ -1,7 +1,6 @@
 """Local minima of losses that need not be convex: truncated ones, and the user's own."""
 
 import dataclasses
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +8,8 @@ from binid._core.types import FloatArray
 from binid._stats.factors import EPS, cholesky
 from binid.linear._empirical_risk import total_loss
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, plain_loss
-from binid.linear._rows import Rows, summed
+from binid.linear._rows import Rows
+from binid.linear.solvers._design import Design
 from binid.linear.solvers._region import Step
 from binid.linear.solvers._task import Task, typical_size
 
@@ -64,20 +64,18 @@ class Descent:
         self, coef: FloatArray, newton: bool = False, weights: FloatArray | None = None
     ) -> Step | None:
         """One step for the sum of weights × loss, or None if its model has no minimum."""
-        whitening, scores = self.task.whitening, {}
+        whitening = self.task.whitening
 
-        def weigh(rows: Rows) -> Iterator[tuple[FloatArray, FloatArray]]:
+        def model(rows: Rows) -> tuple[FloatArray, FloatArray]:
             slope, curvature, bound = derivatives(self.loss, rows.residuals(coef))
             share = 1.0 if weights is None else weights[rows.place]
-            scores[rows.place.start] = rows.weighted_sum(slope * share)
-            return rows.weighted((curvature if newton else bound) * share)
+            return slope * share, (curvature if newton else bound) * share
 
-        hessian = self.task.gram(weigh)
+        score, hessian = Design(self.task).system(model)
         if not newton:
             hessian += _DAMPING * hessian.trace() * np.eye(whitening.rank)
         if not (found := cholesky(hessian, _WORST_CONDITION)):
             return None
-        score = whitening.whiten(summed(scores[start] for start in sorted(scores)))
         return self.task.region.step(whitening, coef, score, found[0])
 
     def run(self, coef: FloatArray) -> FloatArray:

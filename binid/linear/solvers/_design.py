@@ -1,86 +1,108 @@
 """The rows of a fit in orthonormal coordinates."""
 
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from binid._core.ranges import blocks
+from binid._core.ranges import split
 from binid._core.types import FloatArray
 from binid.linear._products import plain_gram
 from binid.linear._regressors import Regressors
-from binid.linear._rows import Rows, built_length, summed
+from binid.linear._rows import Rows, summed, summed_parts
 from binid.linear.solvers._task import Task
 
-# Rows are held in memory up to this many numbers.
-HELD_NUMBERS = 2**23
+# Rows are held in memory up to this many numbers, in blocks of so many. Smaller blocks stay in the
+# cache and are shared more evenly, but make threads wait for the GIL.
+HELD_NUMBERS, _HELD_BLOCK = 2**23, 2**19
+# Up to this condition number a Gram matrix is whitened after its sum: cheaper, but it squares that.
+_WHITENED_LATE = 100
+
+T = TypeVar("T")
+# Some rows of X, and their residuals.
+Piece: TypeAlias = tuple[FloatArray, FloatArray]
 
 
-class Design(Protocol):
-    """Some rows of Z, the orthonormal form of X."""
-
-    def residuals(self, coef: FloatArray) -> FloatArray:
-        """y − X @ coef."""
-
-    def times(self, z: FloatArray) -> FloatArray:
-        """Z @ z."""
-
-    def weighted_sum(self, weights: FloatArray) -> FloatArray:
-        """weights @ Z."""
-
-    def gram(self, weights: FloatArray) -> FloatArray:
-        """Zᵀ diag(weights) Z."""
-
-
-class HeldDesign:
-    """Rows in memory. Their `residuals` at `coef` stand for y."""
-
-    def __init__(self, task: Task, X: FloatArray, residuals: FloatArray, coef: FloatArray) -> None:
-        self._residuals, self._coef, self._factor = residuals, coef, task.whitening.factor
-        self._rows, self._passes = X.dot(task.whitening.inverse), task.problem.passes
-        self._products = Regressors(self._rows)
-        self._blocks = [slice(*ends) for ends in blocks(0, len(X), built_length(self._products))]
-
-    def residuals(self, coef: FloatArray) -> FloatArray:
-        return self._residuals - self.times(self._factor.dot(coef - self._coef))
-
-    def times(self, z: FloatArray) -> FloatArray:
-        return self._products.times(z, 0, len(self._rows))
-
-    def weighted_sum(self, weights: FloatArray) -> FloatArray:
-        return self._products.weighted_sum(weights, 0, len(self._rows))
-
-    def gram(self, weights: FloatArray) -> FloatArray:
-        rows = self._rows
-        return summed(self._passes.map(lambda at: plain_gram(rows[at], weights[at]), self._blocks))
-
-
-class StreamedDesign:
-    """All rows, read anew for each product."""
+class Design:
+    """Z, the orthonormal form of X. Its blocks hold X, so their sums are whitened afterwards."""
 
     def __init__(self, task: Task) -> None:
-        self._task, self._problem, self._whitening = task, task.problem, task.whitening
+        self.task, self.count = task, task.problem.count
+        self._early = task.whitening.condition >= _WHITENED_LATE
 
-    def residuals(self, coef: FloatArray) -> FloatArray:
-        return self._problem.per_row(lambda rows: rows.residuals(coef))
+    def map(self, function: Callable[[Rows], T]) -> Iterator[T]:
+        """One pass: `function` of each block."""
+        return self.task.problem.map(function)
 
-    def times(self, z: FloatArray) -> FloatArray:
-        coef = self._whitening.weights(z)
-        return self._problem.per_row(lambda rows: rows.times(coef))
+    def at(self, coef: FloatArray) -> FloatArray:
+        """The weights that give the blocks the residuals of `coef`."""
+        return coef
 
-    def weighted_sum(self, weights: FloatArray) -> FloatArray:
-        return self._whitening.whiten(self._problem.weighted_sum(weights))
+    def along(self, z: FloatArray) -> FloatArray:
+        """The weights that make the blocks predict Z @ z."""
+        return self.task.whitening.weights(z)
 
-    def gram(self, weights: FloatArray) -> FloatArray:
-        return self._task.gram(lambda rows: rows.weighted(weights[rows.place]))
+    def whiten(self, sums: FloatArray) -> FloatArray:
+        """From a sum of the blocks' rows, or of their `gram`, to that of Z."""
+        whitening = self.task.whitening
+        if sums.ndim == 1:
+            return whitening.whiten(sums)
+        return sums if self._early else whitening.inverse.T.dot(sums).dot(whitening.inverse)
+
+    def gram(self, block: FloatArray, weights: FloatArray | None = None) -> FloatArray:
+        """The term of some rows in Zᵀ diag(weights) Z."""
+        return plain_gram(block @ self.task.whitening.inverse if self._early else block, weights)
+
+    def score(self, slopes_of: Callable[[Rows], FloatArray]) -> FloatArray:
+        """Zᵀ slopes."""
+        return self.whiten(summed(self.map(lambda rows: rows.weighted_sum(slopes_of(rows)))))
+
+    def system(self, model: Callable[[Rows], Sequence[FloatArray]]) -> Sequence[FloatArray]:
+        """Zᵀ slopes and Zᵀ diag(weights) Z, of the slopes and weights that `model` gives."""
+
+        def of_block(rows: Rows) -> tuple[FloatArray, FloatArray]:
+            slopes, weights = model(rows)
+            grams = (self.gram(block, weights[within]) for within, block in rows.blocks())
+            return rows.weighted_sum(slopes), summed(grams)
+
+        return [self.whiten(sums) for sums in summed_parts(self.map(of_block))]
+
+
+class HeldDesign(Design):
+    """Rows that are whitened once and kept. Their residuals at `coef` stand for y."""
+
+    def __init__(self, task: Task, pieces: Sequence[Piece], coef: FloatArray) -> None:
+        starts = np.cumsum([0, *(len(residuals) for _, residuals in pieces)]).tolist()
+        self.task, self.count, self._coef, self._early = task, starts[-1], coef, False
+        inverse = task.whitening.inverse
+
+        def join(some: slice) -> Rows:
+            X, residuals = map(np.concatenate, zip(*pieces[some], strict=True))
+            return Rows(Regressors(X.dot(inverse)), residuals, starts[some.start])
+
+        groups = split(len(pieces), self.count * len(coef) // _HELD_BLOCK + 1)
+        self._blocks = [rows for rows in task.problem.passes.map(join, groups) if rows.count]
+
+    def map(self, function: Callable[[Rows], T]) -> Iterator[T]:
+        return self.task.problem.passes.map(function, self._blocks)
+
+    def at(self, coef: FloatArray) -> FloatArray:
+        return self.task.whitening.factor @ (coef - self._coef)
+
+    def along(self, z: FloatArray) -> FloatArray:
+        return z
+
+    def whiten(self, sums: FloatArray) -> FloatArray:
+        return sums
 
 
 def whole_design(task: Task, coef: FloatArray) -> Design:
-    """All rows: in memory if they are few, and else streamed."""
-    problem, streamed = task.problem, StreamedDesign(task)
-    if problem.count * problem.dim > HELD_NUMBERS // 4:
-        return streamed
-    return HeldDesign(task, np.concatenate(list(problem.blocks())), streamed.residuals(coef), coef)
+    """All rows: in memory if they are few, and else read anew for each pass."""
+    if task.problem.count * task.problem.dim > HELD_NUMBERS // 4:
+        return Design(task)
+    pieces = [(rows.take(np.arange(rows.count)), rows.residuals(coef)) for rows in task.problem]
+    return HeldDesign(task, pieces, coef)
 
 
 def row_lengths(task: Task) -> NDArray[np.float32]:

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from binid._core.types import FloatArray
 from binid._stats.factors import EPS, cholesky
-from binid._stats.whitening import GRAM_CONDITION
 from binid.linear._losses import Huber, compiled
 from binid.linear._rows import Rows, summed
-from binid.linear.solvers._design import whole_design
+from binid.linear.solvers._descent import Descent
+from binid.linear.solvers._design import Design, whole_design
 from binid.linear.solvers._interior import interior_point
 from binid.linear.solvers._task import Solution, Task
 
@@ -71,12 +71,11 @@ def fit_huber(task: Task, coef: FloatArray, loss: Huber) -> Solution:
                 continue
         # Newton's step is of no use here. That of reweighted least squares always descends.
         detours += 1
-        found = cholesky(_reweighted(task, loss.k, point.coef), GRAM_CONDITION)
-        if detours > _MOST_DETOURS or not found:
+        if detours > _MOST_DETOURS or not (detour := Descent(task, loss).step(point.coef)):
             break
-        point = _visit(task, loss, region.step(whitening, point.coef, point.score, found[0]).coef)
-    design = whole_design(task, point.coef)
-    return interior_point(task, design, point.coef, -loss.k, loss.k, curvature=1.0)
+        point = _visit(task, loss, detour.coef)
+    design, shares = whole_design(task, point.coef), np.broadcast_to(1.0, count)
+    return interior_point(design, point.coef, -loss.k, loss.k, shares, curvature=1.0)
 
 
 def _search(
@@ -131,20 +130,18 @@ def _hessian(
     changes = np.count_nonzero(inside != was_inside)
     if not changes:
         return last
-    terms = [(inside > was_inside, 1.0), (inside < was_inside, -1.0)]
     if not inside.any():
         return np.zeros_like(last)
     if changes > np.count_nonzero(inside) or task.whitening.error > _UPDATED_UP_TO:
-        terms, last = [(inside, 1.0)], np.zeros_like(last)
-    return last + task.gram(
-        lambda rows: (
-            (block, sign)
-            for chosen, sign in terms
-            for _, block in rows.blocks(chosen[rows.place].nonzero()[0])
+        last, was_inside = np.zeros_like(last), np.zeros_like(inside)
+    design = Design(task)
+
+    def of_block(rows: Rows) -> FloatArray | float:
+        now, before = inside[rows.place], was_inside[rows.place]
+        joined, left = (
+            sum(design.gram(block) for _, block in rows.blocks(chosen.nonzero()[0]))
+            for chosen in (now > before, now < before)
         )
-    )
+        return joined - left
 
-
-def _reweighted(task: Task, k: float, coef: FloatArray) -> FloatArray:
-    """The Hessian of the parabolas that bound the losses from above."""
-    return task.gram(lambda rows: rows.weighted(k / np.maximum(abs(rows.residuals(coef)), k)))
+    return last + design.whiten(np.asarray(sum(design.map(of_block))))

@@ -8,8 +8,8 @@ from binid._core.types import FloatArray
 from binid._stats.factors import EPS, length
 from binid._stats.whitening import GRAM_CONDITION, LARGEST, SMALLEST
 from binid.linear._empirical_risk import total_loss
-from binid.linear._precise import add_precise_sums
-from binid.linear._rows import summed
+from binid.linear._precise import precise_sums, precise_total
+from binid.linear._rows import summed_parts
 from binid.linear.solvers._problem import Problem, require_usable_size
 from binid.linear.solvers._task import Solution, Task
 
@@ -67,11 +67,10 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
 
 def _sweep(problem: Problem, coef: FloatArray) -> tuple[float, FloatArray]:
     """rᵀr and Xᵀr."""
-    squares, sums = zip(*problem.map(lambda rows: rows.sweep(coef)), strict=True)
-    return sum(squares), summed(sums)
+    return summed_parts(problem.map(lambda rows: rows.sweep(coef)))
 
 
 def _precise_sweep(problem: Problem, coef: FloatArray) -> tuple[float, FloatArray]:
-    sums = np.zeros((2, problem.dim))
-    squares = sum(add_precise_sums(rows.X, rows.y, coef, sums) for rows in problem)
-    return squares, sums[0]
+    terms = problem.map(lambda rows: precise_sums(rows.X, rows.y, coef))
+    squares, sums = zip(*terms, strict=True)
+    return sum(squares), precise_total(sums)[0]

@@ -8,12 +8,12 @@ from typing import TypeVar
 import numpy as np
 
 from binid._core.types import BoolArray, FloatArray
-from binid._stats.factors import EPS
+from binid._stats.factors import EPS, block_triangle, qr_triangle
 from binid._stats.whitening import LARGEST, SMALLEST, TallMatrix, shared_scales
 from binid.linear._dataset import Dataset, Range
 from binid.linear._gram import gram_matrix
 from binid.linear._precise import precise_factor
-from binid.linear._rows import Rows, block_length, rows_of, summed
+from binid.linear._rows import Rows, block_length, rows_of
 from binid.linear._spectra import is_long_filter
 from binid.linear.solvers._passes import Passes
 
@@ -24,6 +24,8 @@ _LARGE_OFFSET = 30
 # An array is read in blocks of so many numbers, with its y. They leave the second-level cache for
 # the third, but take fewer calls, and threads wait less often for the GIL.
 _ARRAY_BLOCK = 2**20
+# Threads factorise blocks apart. Beyond so many columns a block's triangle is hardly the smaller.
+_MOST_SHARED_QR = 512
 
 T = TypeVar("T")
 
@@ -55,13 +57,13 @@ class Problem(TallMatrix):
         self.count, self.dim, self.edges = data.count, data.X.dim, data.X.edges
         self._offsets: FloatArray | None = None
         self._anchor, self._anchor_value, self._level = 0, 1.0, 0.0
+        self._kept: list[Rows] | None = None
         if _may_hold_a_constant(data):
             self._centre(free)
         if data.runs is None or self.centred:
             per_row = 2 * len(self.edges) if self.edges and data.runs else self.dim + 1
         else:
             per_row = is_long_filter(self.X) * (len(self.edges) - 1)
-        self._kept: list[Rows] | None = None
         if self.count * per_row <= _KEPT_NUMBERS:
             self._kept = list(self)
 
@@ -91,7 +93,7 @@ class Problem(TallMatrix):
         for start, stop in itertools.pairwise(self.edges):
             offsets[start:stop] = offsets[start]
         # Of y the least in size, since most may be wild.
-        self._level = min((rows.y[abs(rows.y).argmin()] for rows in self.data), key=abs)
+        self._level = min(self.map(lambda rows: rows.y[abs(rows.y).argmin()]), key=abs)
         self._offsets = offsets[:-1]
         self._anchor, self._anchor_value = anchor, value
 
@@ -138,10 +140,6 @@ class Problem(TallMatrix):
         list(self.map(lambda rows: np.copyto(values[rows.place], function(rows))))
         return values
 
-    def weighted_sum(self, weights: FloatArray) -> FloatArray:
-        """weights @ X."""
-        return summed(self.map(lambda rows: rows.weighted_sum(weights[rows.place])))
-
     def blocks(self) -> Iterator[FloatArray]:
         """All of X, in arrays that must not be written to."""
         return (block for rows in self for _, block in rows.blocks())
@@ -165,4 +163,7 @@ class Problem(TallMatrix):
             triangle = precise_factor(self.gram(precise=True), EPS * tolerance)
             if triangle is not None:
                 return triangle
-        return super().triangle(norms, tolerance)
+        if (self.X.taps and self.data.runs) or self.dim > _MOST_SHARED_QR:
+            return super().triangle(norms, tolerance)
+        triangles = self.map(lambda rows: block_triangle(rows.X.block(0, rows.count)))
+        return qr_triangle(triangles, self.dim)

@@ -11,16 +11,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from binid._core.types import FloatArray
+from binid._core.types import FloatArray, IntArray
 from binid._stats.factors import EPS
 from binid.linear._rows import Rows, summed
-from binid.linear.solvers._design import (
-    HELD_NUMBERS,
-    HeldDesign,
-    StreamedDesign,
-    row_lengths,
-    whole_design,
-)
+from binid.linear.solvers._design import HELD_NUMBERS, HeldDesign, Piece, row_lengths, whole_design
 from binid.linear.solvers._interior import interior_point
 from binid.linear.solvers._task import Solution, Task, typical_size
 
@@ -30,6 +24,8 @@ _BAND = 4.0
 _SAMPLED_FROM = 3000
 # Rows that changed sides join the band up to so many times, before it is made so much wider.
 _REPAIRS, _WIDENING = 4, 3
+# One row in so many tells how wide the band is. A prime seldom meets a period of the data.
+_THINNING = 17
 
 
 def fit_quantile(
@@ -44,17 +40,16 @@ def fit_quantile(
     # The rows set apart are built, so they must be few beside what the input itself takes.
     stored = count * (8 if problem.X.taps else problem.dim / 8)
     most = min(count / 2, max(HELD_NUMBERS, stored) / problem.dim)
+    shares = np.broadcast_to(1.0, count) if weights is None else weights
     if count > _SAMPLED_FROM and max(sample_size, band_size) < most:
         lengths = row_lengths(task)
-        shares = np.broadcast_to(1.0, count) if weights is None else weights
         coef = _fit_sample(task, coef, low, high, shares, lengths, sample_size)
         while band_size < most:
             solution = _fit_band(task, coef, low, high, shares, lengths, int(band_size))
             if solution is not None:
                 return solution
             band_size *= _WIDENING
-    share = 1.0 if weights is None else weights
-    return interior_point(task, whole_design(task, coef), coef, low * share, high * share)
+    return interior_point(whole_design(task, coef), coef, low, high, shares)
 
 
 def _fit_sample(
@@ -67,21 +62,19 @@ def _fit_sample(
     size: float,
 ) -> FloatArray:
     """A rough fit to rows drawn by leverage, so that the sample misses no rare feature."""
-    rng = np.random.default_rng(0)
-    blocks, targets, shares = [], [], []
-    for rows in task.problem:
-        leverages = np.square(lengths[rows.place])
+
+    def draw(rows: Rows) -> tuple[Piece, FloatArray]:
+        leverages, rng = np.square(lengths[rows.place]), np.random.default_rng(rows.place.start)
         chances = (leverages / task.whitening.rank + 1 / task.problem.count) * (size / 2)
         index = np.flatnonzero(rng.random(rows.count, np.float32) < chances)
-        blocks.append(rows.take(index))
-        targets.append(rows.y[index])
-        shares.append(weights[rows.place][index] / np.minimum(chances[index], 1))
-    X, y, share = np.vstack(blocks), np.concatenate(targets), np.concatenate(shares)
-    design = HeldDesign(task, X, y - X @ coef, coef)
+        X, shares = rows.take(index), weights[rows.place][index] / np.minimum(chances[index], 1)
+        return (X, rows.y[index] - X @ coef), shares
+
+    pieces, shares = zip(*task.problem.map(draw), strict=True)
+    design = HeldDesign(dataclasses.replace(task, deficiency=0.0), pieces, coef)
     # Sampling alone costs about rank / size of the risk, so more precision would be wasted.
     precision = 0.2 * task.whitening.rank / size * min(-low, high) / (high - low)
-    rough = dataclasses.replace(task, deficiency=0.0)
-    return interior_point(rough, design, coef, low * share, high * share, precision=precision).coef
+    return interior_point(design, coef, low, high, np.concatenate(shares), precision=precision).coef
 
 
 def _fit_band(
@@ -94,49 +87,58 @@ def _fit_band(
     size: int,
 ) -> Solution | None:
     """Solves with the `size` rows nearest to the fit apart. None if too many change sides."""
-    problem, whole = task.problem, StreamedDesign(task)
-    residuals = whole.residuals(coef)
-    distances = abs(residuals) / lengths
-    sides = np.where(residuals > 0, np.int8(1), np.int8(-1))
-    sides[np.argpartition(distances, size)[:size]] = 0
-    half = dataclasses.replace(task, deficiency=task.deficiency / 2)
+    problem, half = task.problem, dataclasses.replace(task, deficiency=task.deficiency / 2)
+    (residuals, distances), sides = np.empty((2, problem.count)), np.empty(problem.count, np.int8)
+
+    def measure(rows: Rows) -> None:
+        r = rows.residuals(coef, residuals[rows.place])
+        np.divide(abs(r), lengths[rows.place], out=distances[rows.place])
+        sides[rows.place] = 2 * (r > 0).view(np.int8) - 1
+
+    def repair(rows: Rows) -> tuple[int, float, float]:
+        """Sets apart the rows that crossed. Gives their count, their excess, and a typical size."""
+        r, side = rows.residuals(found.coef), sides[rows.place]
+        crossed = np.flatnonzero(r * side < 0)
+        side[crossed] = 0
+        return len(crossed), float(abs(r[crossed]) @ weights[rows.place][crossed]), typical_size(r)
+
+    list(problem.map(measure))
+    sides[_smallest(distances, size)] = 0
     for _ in range(_REPAIRS):
-        X, kept, share = _merge(task, sides, residuals, weights)
-        design = HeldDesign(task, X, kept, coef)
-        solution = interior_point(half, design, coef, low * share, high * share)
-        found = whole.residuals(solution.coef)
-        crossed = np.flatnonzero(found * sides < 0)
-        excess = (high - low) * float(abs(found[crossed]) @ weights[crossed]) / problem.count
-        noise = (high - low) * (
-            EPS * task.tame(typical_size(found), solution.coef) + task.rounding(solution.coef)
-        )
-        if excess <= max(half.deficiency, noise):
-            return dataclasses.replace(solution, gap=solution.gap + excess)
-        if len(crossed) > size / 2:
+        pieces, shares = _merge(task, sides, residuals, weights)
+        found = interior_point(HeldDesign(half, pieces, coef), coef, low, high, shares)
+        crossed, excesses, sizes = np.array(list(problem.map(repair))).T
+        excess = (high - low) * float(excesses.sum()) / problem.count
+        noise = EPS * task.tame(typical_size(sizes), found.coef) + task.rounding(found.coef)
+        if excess <= max(half.deficiency, (high - low) * noise):
+            return dataclasses.replace(found, gap=found.gap + excess)
+        if crossed.sum() > size / 2:
             break
-        sides[crossed] = 0
     return None
+
+
+def _smallest(values: FloatArray, count: int) -> IntArray:
+    """The places of about `count` of the smallest values, and of no more however many are tied."""
+    limit = np.partition(values[::_THINNING], count // _THINNING)[count // _THINNING]
+    near = np.flatnonzero(~(values > limit))
+    return near if len(near) <= count else near[np.argpartition(values[near], count)[:count]]
 
 
 def _merge(
     task: Task, sides: NDArray[np.int8], residuals: FloatArray, weights: FloatArray
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The rows, residuals and weights of side 0, then the means of each other side."""
+) -> tuple[list[Piece], FloatArray]:
+    """The rows of side 0, then the means of each other side; and the weights of them all."""
 
-    def of_block(rows: Rows) -> tuple[FloatArray, FloatArray]:
-        place, sums = rows.place, np.empty((2, task.problem.dim + 2))
-        for total, side in zip(sums, (-1, 1), strict=True):
-            members = weights[place] * (sides[place] == side)
-            total[:-2] = rows.weighted_sum(members)
-            total[-2:] = members @ residuals[place], members.sum()
-        return rows.take(np.flatnonzero(sides[place] == 0)), sums
+    def of_block(rows: Rows) -> tuple[Piece, FloatArray, FloatArray]:
+        side, r, shares = sides[rows.place], residuals[rows.place], weights[rows.place]
+        sums, apart = np.empty((2, task.problem.dim + 2)), np.flatnonzero(side == 0)
+        for total, sign in zip(sums, (-1, 1), strict=True):
+            members = shares * (side == sign)
+            total[:-2], total[-2:] = rows.weighted_sum(members), (members @ r, members.sum())
+        return (rows.take(apart), r[apart]), shares[apart], sums
 
-    blocks, terms = zip(*task.problem.map(of_block), strict=True)
+    pieces, shares, terms = zip(*task.problem.map(of_block), strict=True)
     sums = summed(terms)
-    sums, apart = sums[sums[:, -1] > 0], np.flatnonzero(sides == 0)
+    sums = sums[sums[:, -1] > 0]
     means = sums[:, :-1] / sums[:, -1:]
-    return (
-        np.vstack([*blocks, means[:, :-1]]),
-        np.concatenate([residuals[apart], means[:, -1]]),
-        np.concatenate([weights[apart], sums[:, -1]]),
-    )
+    return [*pieces, (means[:, :-1], means[:, -1])], np.concatenate([*shares, sums[:, -1]])

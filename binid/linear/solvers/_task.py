@@ -2,15 +2,12 @@
 
 import dataclasses
 import functools
-import itertools
 import math
-from collections.abc import Callable, Iterable
 
-from binid._core.types import FloatArray, Floats
+from binid._core.types import FloatArray, RealArray
 from binid._stats.factors import EPS
 from binid._stats.whitening import Whitening, shared_scales
-from binid.linear._products import plain_gram
-from binid.linear._rows import Rows, summed
+from binid.linear._rows import Rows
 from binid.linear._spectra import is_long_filter
 from binid.linear.solvers._problem import Problem
 from binid.linear.solvers._region import Region
@@ -19,11 +16,9 @@ from binid.linear.solvers._region import Region
 STALL = 1e-9
 # What is this many times its like is wild, and must not set the scale to which a fit is exact.
 WILD = 1e3
-# Up to this condition number a Gram matrix is whitened after its sum: cheaper, but it squares that.
-_WHITENED_LATE = 100
 
 
-def typical_size(values: FloatArray) -> float:
+def typical_size(values: RealArray) -> float:
     """The median size of a few evenly spaced values, or 0 if there are none."""
     sizes = abs(values[:: len(values) // 64 + 1])
     sizes.sort()
@@ -67,19 +62,6 @@ class Task:
             # In an FFT every weight meets every sample, even one at the record's very edge.
             norms = shared_scales(norms, problem.edges)
         return EPS * float(abs(coef).dot(norms)) / math.sqrt(problem.count)
-
-    def gram(self, weigh: Callable[[Rows], Iterable[tuple[FloatArray, Floats]]]) -> FloatArray:
-        """Zᵀ diag(w) Z, over the blocks of X and their w that `weigh` gives. There must be one."""
-        inverse, afterwards = self.whitening.inverse, self.whitening.condition < _WHITENED_LATE
-
-        def term(block: FloatArray, weights: Floats) -> FloatArray:
-            columns = block if afterwards else block @ inverse
-            if isinstance(weights, float):
-                return weights * plain_gram(columns)
-            return plain_gram(columns, weights)
-
-        total = summed(self.problem.map(lambda rows: summed(itertools.starmap(term, weigh(rows)))))
-        return inverse.T.dot(total).dot(inverse) if afterwards else total
 
 
 @dataclasses.dataclass(slots=True)

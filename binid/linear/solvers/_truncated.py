@@ -10,9 +10,9 @@ import numpy as np
 from binid._core.types import FloatArray
 from binid._stats.factors import EPS, length
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, slope_range
-from binid.linear._rows import Rows
+from binid.linear._rows import Rows, summed
 from binid.linear.solvers._descent import Descent, derivatives, truncation_weights
-from binid.linear.solvers._design import StreamedDesign, row_lengths
+from binid.linear.solvers._design import row_lengths
 from binid.linear.solvers._quantile import fit_quantile
 from binid.linear.solvers._task import Solution, Task, typical_size
 
@@ -40,11 +40,11 @@ def _robust_starts(
 ) -> Iterator[FloatArray]:
     """Wild entries of y or rows of X can hold the `first` start in a poor minimum."""
     if loss.loss == "squared" or callable(loss.loss):
-        typical = typical_size(StreamedDesign(task).residuals(first))
+        typical = typical_size(task.problem.per_row(lambda rows: rows.residuals(first)))
         if truncation_weights(loss, np.array([typical]))[0] < _FLAT:
             yield minimiser("absolute")
     lengths = row_lengths(task)
-    usual = _OUTLYING * float(np.median(lengths[lengths > 0]))
+    usual = _OUTLYING * typical_size(lengths[lengths > 0])
     if lengths.max() > usual:
         origin = task.region.project(np.zeros(len(first)))
         if step := Descent(task, "squared").step(origin, weights=(lengths <= usual).astype(float)):
@@ -56,11 +56,13 @@ def _descend(task: Task, coef: FloatArray, loss: Truncated) -> FloatArray:
     if (slopes := slope_range(loss.loss)) is None:
         return descent.run(coef)
     # The truncation is concave, so its tangents are weighted losses that bound it from above.
-    total, design = descent.total(coef), StreamedDesign(task)
-    exact = dataclasses.replace(task, deficiency=task.deficiency / 10)
+    total, exact = descent.total(coef), dataclasses.replace(task, deficiency=task.deficiency / 10)
+
+    def tangents(rows: Rows) -> FloatArray:
+        return np.maximum(truncation_weights(loss, rows.residuals(coef)), 1e-100)
+
     for _ in range(_MOST_REWEIGHTINGS):
-        weights = np.maximum(truncation_weights(loss, design.residuals(coef)), 1e-100)
-        trial = fit_quantile(exact, coef, *slopes, weights).coef
+        trial = fit_quantile(exact, coef, *slopes, task.problem.per_row(tangents)).coef
         gain = total - descent.total(trial)
         if gain > 0:
             coef, total = trial, total - gain
@@ -76,68 +78,69 @@ def _certify(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
         return Solution(coef, math.inf, risk)
     if task.region.free[: X.dim - X.intercept].any():
         return Solution(coef, risk, risk)
-    lowest, highest = np.concatenate(list(_residual_ranges(task)), axis=1)
+    # The lowest and the highest residual of each row over the region.
+    ranges = np.empty((2, count))
+
+    def measure(rows: Rows) -> tuple[float, float]:
+        ends = ranges[:, rows.place]
+        for within, block in rows.blocks():
+            ends[:, within] = task.region.residual_range(block, rows.y[within])
+        return ends[0].min(), ends[1].max()
+
+    extremes = np.array(list(task.problem.map(measure)))
+    extremes = np.array([extremes.min(), extremes.max()])
     # The best intercept leaves residuals of both signs, which bounds it too.
-    levels = (lowest.min(), highest.max()) if X.intercept else (0.0, 0.0)
-    lowest, highest = lowest - levels[1], highest - levels[0]
-    if not np.isfinite(loss_values(loss, np.array([lowest.min(), highest.max()]))).all():
+    levels = extremes * X.intercept
+    if not np.isfinite(loss_values(loss, extremes - levels[::-1])).all():
         return Solution(coef, risk, risk)
+    ranges -= levels[::-1, None]
     if slopes := slope_range(loss.loss):
-        bound = _chord_bound(task, coef, loss, slopes, lowest, highest)
+        bound = _chord_bound(task, coef, loss, slopes, ranges)
     else:
-        bound = _tangent_bound(task, coef, loss, levels, lowest, highest)
+        bound = _tangent_bound(task, coef, loss, levels, ranges)
     return Solution(coef, min(max(risk - bound, 0.0), risk), risk)
 
 
-def _residual_ranges(task: Task) -> Iterator[FloatArray]:
-    """The lowest and highest residual of each row over the region, without an intercept."""
-    for rows in task.problem:
-        for within, block in rows.blocks():
-            yield task.region.residual_range(block, rows.y[within])
-
-
 def _chord_bound(
-    task: Task,
-    coef: FloatArray,
-    loss: Truncated,
-    slopes: tuple[float, float],
-    lowest: FloatArray,
-    highest: FloatArray,
+    task: Task, coef: FloatArray, loss: Truncated, slopes: tuple[float, float], ranges: FloatArray
 ) -> float:
     """Up to a row's largest loss, the truncation lies above its chord: a weighted plain loss."""
-    ends = np.where(loss_values(loss, lowest) > loss_values(loss, highest), lowest, highest)
-    plain = loss_values(loss.loss, ends)
-    weights = np.where(plain > 0, loss_values(loss, ends) / plain, 1)
+
+    def chords(rows: Rows) -> FloatArray:
+        plain = np.maximum(*(loss_values(loss.loss, ends) for ends in ranges[:, rows.place]))
+        return np.where(loss.lam * plain > 0, np.log1p(loss.lam * plain) / (loss.lam * plain), 1)
+
+    def total(rows: Rows) -> float:
+        return float(weights[rows.place] @ loss_values(loss.loss, rows.residuals(relaxed.coef)))
+
+    weights = task.problem.per_row(chords)
     relaxed = fit_quantile(dataclasses.replace(task, deficiency=0.0), coef, *slopes, weights)
-    losses = loss_values(loss.loss, StreamedDesign(task).residuals(relaxed.coef))
-    doubt = relaxed.imbalance * length(highest - lowest)
-    return (float(weights @ losses) - doubt) / task.problem.count - relaxed.gap
+    doubt = relaxed.imbalance * length(ranges[1] - ranges[0])
+    return (sum(task.problem.map(total)) - doubt) / task.problem.count - relaxed.gap
 
 
 def _tangent_bound(
-    task: Task,
-    coef: FloatArray,
-    loss: Truncated,
-    levels: tuple[float, float],
-    lowest: FloatArray,
-    highest: FloatArray,
+    task: Task, coef: FloatArray, loss: Truncated, levels: FloatArray, ranges: FloatArray
 ) -> float:
     """Lagrange's dual at the slopes of the loss, and at fractions of them.
 
     The loss is convex around zero and concave beyond. So over a row's range, loss − slope·r is
     lowest at an end, or where the convex part has that slope.
     """
-    residuals = StreamedDesign(task).residuals(coef)
-    slopes = derivatives(loss, residuals)[0]
-    score = task.problem.weighted_sum(slopes)
+    residuals, slopes = np.empty_like(ranges)
+
+    def measure(rows: Rows) -> FloatArray:
+        slopes[rows.place] = derivatives(loss, rows.residuals(coef, residuals[rows.place]))[0]
+        return rows.weighted_sum(slopes[rows.place])
+
+    score = summed(task.problem.map(measure))
     reach = task.region.support(score[None])[0] - score @ coef
-    if task.problem.X.intercept:
-        reach += max(score[-1] * level for level in levels)
+    reach += max(score[-1] * levels)
     factor = 0.5 if isinstance(loss.loss, Huber) else 1.0
 
     def lowest_lines(share: float, rows: Rows) -> float:
         place = rows.place
-        slope, low, high = share * slopes[place], lowest[place], highest[place]
+        slope, (low, high) = share * slopes[place], ranges[:, place]
         root = np.sqrt(np.maximum(1 - loss.lam / factor * slope**2, 0))
         inner = np.clip(slope / (factor * (1 + root)), low, high)
         lines = [loss_values(loss, r) + slope * (residuals[place] - r) for r in (low, inner, high)]
