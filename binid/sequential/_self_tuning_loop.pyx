@@ -1,7 +1,6 @@
 # distutils: sources = csrc/self_tuning/baseline.c csrc/bank/baseline.c
 """The per-sample loop of the self-tuning estimator, and the status of each channel."""
 
-cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int8_t, int64_t, uint64_t
@@ -9,7 +8,6 @@ from libc.stdint cimport int8_t, int64_t, uint64_t
 from binid._core.cpu cimport chosen_set
 from binid._core.status import Status
 from binid._core.vectors cimport doubles
-from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport LANES, NO_ANSWER, SENSOR_ERROR, brackets, observe_one
 from binid.sequential._stepper cimport (
     COMMON_FIELDS, COUNT, FINISHED, INVERTED, THRESHOLD, Stepper, estimate, prepared_steps, tile
@@ -65,7 +63,9 @@ cdef const self_tuning_kernels *kernels() noexcept nogil:
     return self_tuning_for(chosen_set())
 
 
-cdef int64_t diagnose(const findings *found, const tuner_options *given, double count) noexcept:
+cdef int64_t diagnose(
+    const findings *found, const tuner_options *given, double count
+) noexcept nogil:
     """Each limit lets through about one healthy channel in a thousand, or fewer."""
     if count == 0:
         return UNIDENTIFIED
@@ -157,10 +157,10 @@ cdef class SelfTuningLoop(Stepper):
                 return 1
         return 0
 
-    cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
-        learn(kernels(), self.tuner_of(0), self.memory, bit, self.memory[THRESHOLD * LANES])
+    cdef void absorb_one(self, int64_t tick, int8_t bit, double applied) noexcept nogil:
+        learn(kernels(), self.tuner_of(0), self.memory, bit, applied)
 
-    cdef double still_needs(self, Py_ssize_t channel) noexcept:
+    cdef double still_needs(self, Py_ssize_t channel) noexcept nogil:
         """The answers that a result needs in all, or 0 if the channel has them or has stopped."""
         cdef double needed = kernels().answers_needed(self.tuner_of(channel))
         cdef const double *cell = self.cell(channel, 0)
@@ -178,7 +178,7 @@ cdef class SelfTuningLoop(Stepper):
                 doubles(needed)[channel] = self.still_needs(channel)
         return needed
 
-    cdef estimate find(self, Py_ssize_t channel) noexcept:
+    cdef estimate find(self, Py_ssize_t channel) noexcept nogil:
         cdef const tuner_options *given = &self.tuner_of(channel).given
         cdef findings found
         kernels().report(self.tuner_of(channel), &found)
@@ -202,36 +202,3 @@ cdef class SelfTuningLoop(Stepper):
         """Whether every channel has stopped, which happens only with a `tolerance`."""
         self.require_readable()
         return self.all_finished(0, self.count)
-
-    @cython.always_allow_keywords(False)
-    def ask(self):
-        """The threshold to apply next: a float, or one per channel."""
-        if self.single and not self.holder:
-            return self.memory[THRESHOLD * LANES]
-        return self.thresholds()
-
-    def tell(self, bit, *, threshold=None):
-        """Take the sensor's answer at the threshold from `ask`.
-
-        Parameters
-        ----------
-        bit
-            1 if the signal was at or below the threshold, one per channel. A masked bit is no
-            answer. A channel that has met its tolerance ignores further bits.
-        threshold
-            The level really applied, if it was not the latest one asked for. With it, answers may
-            come late, in the order of their asks.
-        """
-        cdef int answer
-        cdef double *cell = self.memory
-        cdef bint plain = threshold is None or isinstance(threshold, float) and isfinite(threshold)
-        if not (self.single and plain and not self.history.every):
-            with self:
-                self.take_answers(bit, threshold)
-            return
-        answer = as_answer("bit", bit)
-        if self.holder:
-            self.require_free()
-        self._ticks += 1
-        applied = cell[THRESHOLD * LANES] if threshold is None else <double>threshold
-        learn(kernels(), self.tuner_of(0), cell, answer, applied)
