@@ -76,7 +76,7 @@ class SelfTuning(SelfTuningLoop, Sequential):
     _format_1 = FORMAT_1
     _defaults = DEFAULTS
     _has_intervals = True
-    _step_seconds = 300e-9
+    _step_seconds = 100e-9
 
     def __init__(
         self,

@@ -57,6 +57,8 @@ FIELD_COUNT = COMMON_FIELDS + sizeof(tuner) // sizeof(double)
 cdef int64_t STUCK = Status.STUCK, OUT_OF_RANGE = Status.OUT_OF_RANGE, REVERSED = Status.REVERSED
 cdef int64_t UNIDENTIFIED = Status.UNIDENTIFIED, UNSTEADY = Status.UNSTEADY
 cdef int64_t AT_BOUND = Status.AT_BOUND, UNFINISHED = Status.UNFINISHED
+# Each limit flags about one healthy channel in a thousand, or fewer.
+cdef double REVERSED_SCORE = 3.3, OUTSIDE_NATS = 6
 
 
 cdef const self_tuning_kernels *kernels() noexcept nogil:
@@ -66,14 +68,13 @@ cdef const self_tuning_kernels *kernels() noexcept nogil:
 cdef int64_t diagnose(
     const findings *found, const tuner_options *given, double count
 ) noexcept nogil:
-    """Each limit lets through about one healthy channel in a thousand, or fewer."""
     if count == 0:
         return UNIDENTIFIED
-    if found.reversed > 3.3:
+    if found.reversed > REVERSED_SCORE:
         return REVERSED
     if found.stuck:
         return STUCK
-    if found.outside > 6:
+    if found.outside > OUTSIDE_NATS:
         return OUT_OF_RANGE
     if found.scale > given.high - given.low and not isfinite(found.high - found.low):
         return UNIDENTIFIED
@@ -134,7 +135,7 @@ cdef inline int advance_channel(
 
 cdef class SelfTuningLoop(Stepper):
     def __cinit__(self):
-        self.tile_lanes = LANES
+        self.tile_lanes = 2 * LANES
 
     cdef tuner *tuner_of(self, Py_ssize_t channel) noexcept nogil:
         return <tuner *>self.cell(channel - channel % LANES, COMMON_FIELDS) + channel % LANES
@@ -178,7 +179,10 @@ cdef class SelfTuningLoop(Stepper):
                 doubles(needed)[channel] = self.still_needs(channel)
         return needed
 
-    cdef estimate find(self, Py_ssize_t channel) noexcept nogil:
+    cdef estimate find(self, Py_ssize_t channel) noexcept:
+        return self.estimate_of(channel)
+
+    cdef estimate estimate_of(self, Py_ssize_t channel) noexcept nogil:
         cdef const tuner_options *given = &self.tuner_of(channel).given
         cdef findings found
         kernels().report(self.tuner_of(channel), &found)

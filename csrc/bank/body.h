@@ -7,6 +7,9 @@ static const double HALVINGS[FILTERS] = {0x1p0,   0x1p-1,  0x1p-2,  0x1p-3, 0x1p
                                          0x1p-6,  0x1p-7,  0x1p-8,  0x1p-9, 0x1p-10, 0x1p-11,
                                          0x1p-12, 0x1p-13, 0x1p-14, 0x1p-15};
 
+/* Floors that keep every filter alive, and clear of subnormal numbers. */
+static const double UNRESOLVED_WEIGHT = 1e-9, LEAST_WEIGHT = 1e-30, LEAST_VARIANCE = 1e-40;
+
 /* A sum over filters in four lanes, which rounds alike at every vector width. */
 typedef struct {
     double lanes __attribute__((vector_size(32)));
@@ -46,39 +49,66 @@ static void open_bank(filter_bank *bank, const response *link, double top_scale,
         double scale = top_scale * HALVINGS[j], fineness = BLEND(link, USUAL_SCALE) / scale;
         bank->weight[j] =
             (j < 2 ? WIDE_PRIOR : 1) * (1 + BLEND(link, USUAL_PRIOR) / (1 + fineness * fineness));
-        if (j > 2 && scale < link->least_scale) bank->weight[j] = 1e-9;
+        if (j > 2 && scale < link->least_scale) bank->weight[j] = UNRESOLVED_WEIGHT;
         bank->mean[j] = value;
         bank->variance[j] = error * error;
     }
 }
 
-/* Moment matching of each posterior after a bit at `position`. Returns the chance that the bank
- * gave to a 1, and the `total` of the new weights. */
-INLINE double weigh_bit(filter_bank *bank, const response *link, double position, int bit,
-                        double *total)
+/* By repeated squaring, with no branch on a count that cannot be foreseen. */
+INLINE vdouble power(vdouble x, double count)
 {
-    const double wild = BLEND(link, WILD), sign = bit ? 1 : -1, rise = link->rise * (1 - wild);
-    const double base = (1 - wild) * (bit ? link->floor : 1 - link->floor - link->rise) +
-                        wild * (bit ? link->target : 1 - link->target);
+    int64_t whole = (int64_t)between(count, 0, MOST_HELD);
+    vdouble product = vsplat(1);
+    for (int digit = 0; 1 << digit <= MOST_HELD; digit++, x *= x)
+        product *= vselect((vmask){0} - (whole >> digit & 1), x, vsplat(1));
+    return product;
+}
+
+/* Moment matching of each posterior after one bit, or after the bits of a block at its two
+ * positions. Returns the chance that the bank gave to the bits, and the `total` of the new weights.
+ */
+INLINE double weigh_bits(filter_bank *bank, const response *link, int places,
+                         const double *position, const tally *seen, double bits, double *total)
+{
+    const double wild = BLEND(link, WILD), rise = link->rise * (1 - wild);
+    const double base = (1 - wild) * link->floor + wild * link->target;
     filter_sum before = {0}, after = {0};
     EACH_FILTER(j) {
         vdouble scale = bank->top_scale * vload(HALVINGS + j), mean = vload(bank->mean + j);
         vdouble variance = vload(bank->variance + j), weight = vload(bank->weight + j);
-        vdouble precision = 1 / vsqrt(variance + scale * scale);
-        vdouble z = sign * (position - mean + link->shift * scale) * precision;
-        curve_point point = curve_at(z, BLEND(link, CUBIC));
-        vdouble chance = base + rise * point.height, scaled = rise / chance;
-        vdouble ratio = scaled * point.slope, gain = variance * precision;
-        vdouble curvature = vmin(ratio * ratio - scaled * point.bend, vsplat(MOST_CURVATURE));
-        vstore(bank->mean + j, mean - sign * gain * ratio);
+        vdouble precision = 1 / vsqrt(variance + scale * scale), gain = variance * precision;
+        vdouble score = {0}, curvature = {0}, chance = vsplat(1), most = vsplat(MOST_CURVATURE);
+#pragma GCC unroll 2
+        for (int i = 0; i < places; i++) {
+            double ones = seen[i].ones, zeros = seen[i].trials - ones;
+            vdouble z = (position[i] - mean + link->shift * scale) * precision;
+            curve_point point = curve_at(z, BLEND(link, CUBIC));
+            vdouble one = base + rise * point.height, zero = 1 - one, scaled = rise / (one * zero);
+            vdouble up = scaled * (zero * point.slope), down = scaled * (one * point.slope);
+            score += ones * up - zeros * down;
+            curvature += ones * vmin(up * up - scaled * (zero * point.bend), most) +
+                         zeros * vmin(down * down + scaled * (one * point.bend), most);
+            chance *=
+                places == 1 ? ones * one + zeros * zero : power(one, ones) * power(zero, zeros);
+        }
+        if (places > 1) {
+            /* The bits share the doubt about the value. Each acts on a posterior that the others
+             * have narrowed, and they are likelier to agree than independent ones. */
+            vdouble shared = gain * precision * (1 - 1 / bits);
+            vdouble damping = 1 / (1 + shared * vmax(curvature, vsplat(0)));
+            vdouble agreement = 0.5 * shared * score * score * damping;
+            chance *= vsqrt(damping) * (1 + agreement * (1 + 0.5 * agreement));
+            score *= damping, curvature *= damping;
+        }
+        vstore(bank->mean + j, mean - gain * score);
         vstore(bank->variance + j, variance - gain * gain * curvature);
         vstore(bank->weight + j, weight * chance);
         add_at(&before, j, weight);
         add_at(&after, j, weight * chance);
     }
-    double chance = TOTAL(after) / TOTAL(before);
     *total = TOTAL(after);
-    return bit ? chance : 1 - chance;
+    return TOTAL(after) / TOTAL(before);
 }
 
 /* The vector of filters next to those at j; a filter at the end is its own neighbour. */
@@ -96,7 +126,7 @@ INLINE vdouble narrower(const double *x, int j)
 
 /* Each filter takes a little weight and posterior from its neighbours. That revives one that an
  * outlier led astray, and lets the scale follow the noise's slope near the value. */
-INLINE void mix_neighbours(filter_bank *bank, const response *link, double total)
+INLINE void mix_neighbours(filter_bank *bank, const response *link, double bits, double total)
 {
     filter_bank old;
     EACH_FILTER(j) {
@@ -106,9 +136,9 @@ INLINE void mix_neighbours(filter_bank *bank, const response *link, double total
     }
 #pragma GCC unroll 8
     EACH_FILTER(j) {
-        vdouble own = vload(old.weight + j) + 1e-30, mean = vload(old.mean + j);
-        vdouble up = BLEND(link, FROM_WIDER) * wider(old.weight, j);
-        vdouble down = BLEND(link, FROM_NARROWER) * narrower(old.weight, j);
+        vdouble own = vload(old.weight + j) + LEAST_WEIGHT * total, mean = vload(old.mean + j);
+        vdouble up = bits * BLEND(link, FROM_WIDER) * wider(old.weight, j);
+        vdouble down = bits * BLEND(link, FROM_NARROWER) * narrower(old.weight, j);
         vdouble weight = own + up + down, share = 1 / weight;
         vdouble to_up = wider(old.mean, j) - mean, to_down = narrower(old.mean, j) - mean;
         vdouble move = (up * to_up + down * to_down) * share;
@@ -117,7 +147,8 @@ INLINE void mix_neighbours(filter_bank *bank, const response *link, double total
                          down * (narrower(old.variance, j) + to_down * to_down);
         vstore(bank->weight + j, weight * (1 / total));
         vstore(bank->mean + j, mean + move);
-        vstore(bank->variance + j, vclamp(second * share - move * move, vsplat(1e-40), vsplat(16)));
+        vstore(bank->variance + j, vclamp(second * share - move * move, vsplat(LEAST_VARIANCE),
+                                          vsplat(WIDEST_SCALE * WIDEST_SCALE)));
     }
 }
 
@@ -132,18 +163,31 @@ static void slide(filter_bank *bank, const response *link)
         bank->variance[0] *= 4;
         bank->weight[0] /= 4;
     } else if (bank->variance[LAST] < RESOLVED * least * least && least > link->least_scale &&
-               bank->weight[LAST] > SLIDE_DOWN + 10 * bank->weight[0]) {
+               bank->weight[LAST] > SLIDE_DOWN + SLIDE_LEAD * bank->weight[0]) {
         for (int i = 0; i < 3; i++) memmove(columns[i], columns[i] + 1, LAST * sizeof(double));
         bank->top_scale /= 2;
     }
 }
 
+INLINE double take_in(filter_bank *bank, const response *link, int places, const double *position,
+                      const tally *seen, double bits)
+{
+    double total, chance = weigh_bits(bank, link, places, position, seen, bits, &total);
+    mix_neighbours(bank, link, bits, total);
+    slide(bank, link);
+    return chance;
+}
+
 static double learn(filter_bank *bank, const response *link, double position, int bit)
 {
-    double total, predicted = weigh_bit(bank, link, position, bit, &total);
-    mix_neighbours(bank, link, total);
-    slide(bank, link);
-    return predicted;
+    double chance = take_in(bank, link, 1, &position, &(tally){1, bit}, 1);
+    return (1 - bit) + (2 * bit - 1) * chance;
+}
+
+static void learn_block(filter_bank *bank, const response *link, const double position[2],
+                        const tally seen[2])
+{
+    take_in(bank, link, 2, position, seen, seen[0].trials + seen[1].trials);
 }
 
 /* Geometric means of the errors and scales, which halve the doubt about the scale much as a
@@ -166,4 +210,4 @@ static bank_summary summarise(const filter_bank *bank, double reach)
                           bank->top_scale * rough_exp2(share * TOTAL(log_scales))};
 }
 
-const bank_kernels KERNEL_TABLE(bank) = {open_bank, learn, summarise};
+const bank_kernels KERNEL_TABLE(bank) = {open_bank, learn, learn_block, summarise};

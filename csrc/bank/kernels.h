@@ -7,6 +7,16 @@
 
 enum { FILTERS = 16 };
 
+typedef struct {
+    double trials, ones;
+} tally;
+
+static inline void add_to(tally *sum, tally more)
+{
+    sum->trials += more.trials;
+    sum->ones += more.ones;
+}
+
 /* The chance of a 1 is floor + rise × curve((position − value) / scale + shift), and `target` at
  * the value. `least_scale` is the finest noise that the thresholds can resolve. `guessing` runs
  * from 0, with no floor or lapse, to 1 in a two-choice task. */
@@ -31,6 +41,9 @@ typedef struct {
                  double error);
     /* Takes in a bit at `position`, and returns the chance that the bank gave to a 1 there. */
     double (*learn)(filter_bank *bank, const response *link, double position, int bit);
+    /* Takes in the bits of a block, at least one, at about the cost of a single bit. */
+    void (*learn_block)(filter_bank *bank, const response *link, const double position[2],
+                        const tally seen[2]);
     /* The value favours filters that are sure of it to within `reach`. */
     bank_summary (*summarise)(const filter_bank *bank, double reach);
 } bank_kernels;

@@ -31,9 +31,10 @@ INLINE double proven_high(const wealth_cells *bets) { return bets->edge[cell_cou
 /* The cell that holds `value`, or the nearest. */
 INLINE int cell_of(const wealth_cells *bets, double value)
 {
-    int cell = 0;
-    for (int j = 1, cells = cell_count(bets); j < cells; j++) cell += bets->edge[j] < value;
-    return cell;
+    uint64_t below = 0, inner = ((1ull << cell_count(bets)) - 1) >> 1;
+    for (int j = 0; j < WEALTH_CELLS; j += WIDTH)
+        below |= (uint64_t)vbits(vload(bets->edge + 1 + j) < value) << j;
+    return __builtin_popcountll(below & inner);
 }
 
 /* Merges the two neighbours for which taking the smaller wealth costs least. Returns the index of
@@ -46,8 +47,8 @@ static int merge_cheapest(wealth_cells *bets, double near, double reach)
         int at = j + WIDTH < WEALTH_CELLS ? j : j - 1;
         vdouble step = vload(wealth + at + 1) - vload(wealth + at), shared = vload(edge + at + 1);
         vdouble width = vselect(step > 0, vload(edge + at + 2) - shared, shared - vload(edge + at));
-        vdouble cost = (vmin(vabs(step), vsplat(3)) + MERGE_COST) *
-                       vmin(width / (vabs(shared - near) + reach), vsplat(4));
+        vdouble cost = (vmin(vabs(step), vsplat(MERGE_NATS)) + MERGE_COST) *
+                       vmin(width / (vabs(shared - near) + reach), vsplat(MERGE_WIDTH));
         vstore(costs + at, cost);
         cheapest = vmin(cost, cheapest);
     }
@@ -83,23 +84,29 @@ static void cut_at(wealth_cells *bets, double threshold, double near, double rea
     bets->cells = cells + 1;
 }
 
-/* Settles bets on `seen` at `threshold`, where the chance of a 1 was predicted beforehand. Only
- * cells wholly on the doubting side take part. */
-INLINE void settle(wealth_cells *bets, double threshold, double predicted, double target,
-                   tally seen)
+/* Settles the bets on what one or two probes have seen. The chance of a 1 there was predicted
+ * beforehand. Only cells wholly on the doubting side take part. */
+INLINE void settle(wealth_cells *bets, const probe *at, int probes, double target)
 {
-    /* The bolder a prediction, the more it leans on the curve's shape, and the less is staked. */
-    double edge = predicted - target, boldness = at_least(edge / (1 - target), -edge / target);
-    double stake = target + (1 - CAUTION * boldness) * edge;
-    vdouble odds = vsplat(1);
-    odds[0] = stake / target, odds[1] = (1 - stake) / (1 - target);
-    vdouble logs = vlog(odds);
-    vdouble gain = vsplat(seen.ones * logs[0] + (seen.trials - seen.ones) * logs[1]);
-    int cells = cell_count(bets), on_ones = stake > target;
-    for (int j = 0; j < (cells + LANES - 1) / LANES * LANES; j += WIDTH) {
-        vmask doubts =
-            on_ones ? vload(bets->edge + j) >= threshold : vload(bets->edge + j + 1) <= threshold;
-        vdouble wealth = vload(bets->log_wealth + j) + vwhere(doubts, gain);
+    double logs[] = {1, 1, 1, 1}, gain[2], sign[2];
+    const double *facing[2]; /* the edge of each cell that is to lie beyond the threshold */
+    for (int i = 0; i < probes; i++) {
+        /* The bolder a prediction, the more it leans on the curve's shape, and the less is staked.
+         */
+        double edge = at[i].chance - target;
+        double stake = (1 - CAUTION * at_least(edge / (1 - target), -edge / target)) * edge;
+        logs[2 * i] = 1 + stake / target, logs[2 * i + 1] = 1 - stake / (1 - target);
+        facing[i] = bets->edge + !(stake > 0), sign[i] = copysign(1, stake);
+    }
+    for (int j = 0; j < 2 * probes; j += WIDTH) vstore(logs + j, vlog(vload(logs + j)));
+    for (int i = 0; i < probes; i++)
+        gain[i] =
+            at[i].seen.ones * logs[2 * i] + (at[i].seen.trials - at[i].seen.ones) * logs[2 * i + 1];
+    for (int j = 0, cells = cell_count(bets); j < (cells + LANES - 1) / LANES * LANES; j += WIDTH) {
+        vdouble wealth = vload(bets->log_wealth + j);
+        for (int i = 0; i < probes; i++)
+            wealth +=
+                vwhere(sign[i] * vload(facing[i] + j) >= sign[i] * at[i].applied, vsplat(gain[i]));
         vstore(bets->log_wealth + j, vselect(wealth >= bets->log_goal, vsplat(REFUTED), wealth));
     }
 }

@@ -13,7 +13,7 @@ static double start(tuner *c, const tuner_options *given, uint64_t key, ptrdiff_
                          rise,
                          curve_inverse(given->quantile),
                          given->floor + given->quantile * rise,
-                         at_least(given->resolution / 8, rounding) / width_of(c),
+                         at_least(FINEST_CODES * given->resolution, rounding) / width_of(c),
                          at_most(2 * (1 - rise), 1)};
     c->stream = (double)(channel_stream(key, index) >> 11);
     open_cells(&c->bets, given->confidence);
@@ -32,9 +32,19 @@ static double tell(tuner *c, double count, double applied, int bit, double *fini
 /* Lane i is set if bit i is. */
 INLINE vmask lanes_of(uint64_t bits)
 {
-    vword own;
-    EACH_LANE(i) own[i] = 1u << i;
-    return (bits & own) == own;
+#define LANES_OF(n) {-(n & 1), -(n >> 1 & 1), -(n >> 2 & 1), -(n >> 3)}
+#define FOUR_FROM(n) LANES_OF((n)), LANES_OF((n + 1)), LANES_OF((n + 2)), LANES_OF((n + 3))
+    static const int64_t table[16][4] = {FOUR_FROM(0), FOUR_FROM(4), FOUR_FROM(8), FOUR_FROM(12)};
+    vmask lanes;
+    memcpy(&lanes, table[bits & 15], sizeof lanes);
+    return lanes;
+}
+
+INLINE vdouble column(const double *top, ptrdiff_t stride)
+{
+    vdouble x;
+    EACH_LANE(i) x[i] = top[i * stride];
+    return x;
 }
 
 /* Bit i of `ones` is step t + i at the level that bit i of `sides` chooses, for a multiple of four
@@ -42,16 +52,14 @@ INLINE vmask lanes_of(uint64_t bits)
 INLINE int observe_word(const brackets *signal, ptrdiff_t t, int length, ptrdiff_t lane,
                         const double *levels, uint64_t sides, uint64_t *ones)
 {
+    const ptrdiff_t stride = signal->stride, first = t * stride + lane;
+    const double *lower = signal->lower + first, *upper = signal->upper + first;
     uint64_t sure = 0;
     for (int step = 0; step < length; step += WIDTH) {
         vdouble level = vselect(lanes_of(sides >> step), vsplat(levels[1]), vsplat(levels[0]));
-        vdouble lower, upper;
-        EACH_LANE(i) {
-            ptrdiff_t at = (t + step + i) * signal->stride + lane;
-            lower[i] = signal->lower[at], upper[i] = signal->upper[at];
-        }
-        *ones |= (uint64_t)vbits(upper <= level) << step;
-        sure |= (uint64_t)vbits(lower > level) << step;
+        *ones |= (uint64_t)vbits(column(upper, stride) <= level) << step;
+        sure |= (uint64_t)vbits(column(lower, stride) > level) << step;
+        lower += WIDTH * stride, upper += WIDTH * stride;
     }
     for (uint64_t unsure = ~(sure | *ones) & ~0ull >> (64 - length); unsure; unsure &= unsure - 1) {
         int step = __builtin_ctzll(unsure);
@@ -60,6 +68,35 @@ INLINE int observe_word(const brackets *signal, ptrdiff_t t, int length, ptrdiff
         *ones |= (uint64_t)bit << step;
     }
     return 0;
+}
+
+INLINE void count_by_side(tally *lower, tally *upper, int length, uint64_t sides, uint64_t ones)
+{
+    uint64_t used = ~0ull >> (64 - length);
+    int above = __builtin_popcountll(sides & used);
+    add_to(lower, (tally){length - above, __builtin_popcountll(ones & ~sides & used)});
+    add_to(upper, (tally){above, __builtin_popcountll(ones & sides & used)});
+}
+
+/* The tests of steadiness on such steps. */
+INLINE void note_word(tuner *c, int64_t count, int length, uint64_t sides, uint64_t ones)
+{
+    const vdouble lower = vsplat(c->probes[0].chance), upper = vsplat(c->probes[1].chance);
+    const slow_evidence kind = evidence_at(c, count);
+    steadiness *sums = &c->checks;
+    for (int i = 0; i < length; i += 4) {
+        double residual[4];
+        for (int j = 0; j < 4; j += WIDTH)
+            vstore(residual + j, vwhere(lanes_of(ones >> (i + j)), vsplat(1)) -
+                                     vselect(lanes_of(sides >> (i + j)), upper, lower));
+        note_four(sums, residual, kind);
+    }
+    for (int i = 0, part; kind == WRONG_SIDE && i < length; i += part) {
+        int rest = SPAN - ((count + i) & (SPAN - 1));
+        part = rest < length - i ? rest : length - i;
+        count_by_side(sums->seen, sums->seen + 1, part, sides >> i, ones >> i);
+        if (part == rest) note_span(sums, c->link.target);
+    }
 }
 
 /* How many of `steps` steps from `t` are whole fours of one block, all answered as asked. */
@@ -85,25 +122,14 @@ static ptrdiff_t tell_block(tuner *c, double before, const brackets *sensor, ptr
     if (!taken) return 0;
     const brackets signal = *sensor;
     const double levels[] = {c->probes[0].asked, c->probes[1].asked};
-    const double chances[] = {c->probes[0].chance, c->probes[1].chance};
-    static const double bits_in[] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
     for (ptrdiff_t steps = taken; steps;) {
         int length = (int)(steps < 64 - (count & 63) ? steps : 64 - (count & 63));
-        uint64_t sides = sides_from(c, count), ones = 0, used = ~0ull >> (64 - length);
+        if (count < YOUNG) length = (int)at_most(length, YOUNG - count);
+        uint64_t sides = sides_from(c, count), ones = 0;
         if (observe_word(&signal, t, length, lane, levels, sides, &ones)) return SENSOR_ERROR;
-        ones = (inverted ? ~ones : ones) & used, sides &= used;
-        int upper = __builtin_popcountll(sides);
-        add_to(&c->probes[0].seen, (tally){length - upper, __builtin_popcountll(ones & ~sides)});
-        add_to(&c->probes[1].seen, (tally){upper, __builtin_popcountll(ones & sides)});
-        for (int i = 0; i < length; i += 4, ones >>= 4, sides >>= 4) {
-            four_steps four = {.seen = {{bits_in[~sides & 15], bits_in[ones & ~sides & 15]},
-                                        {bits_in[sides & 15], bits_in[ones & sides & 15]}}};
-            for (int j = 0; j < 4; j += WIDTH)
-                vstore(four.residual + j,
-                       vwhere(lanes_of(ones >> j), vsplat(1)) -
-                           vselect(lanes_of(sides >> j), vsplat(chances[1]), vsplat(chances[0])));
-            note_four(&c->checks, &four, c->link.target, evidence_at(c, count + i));
-        }
+        ones = inverted ? ~ones : ones;
+        count_by_side(&c->probes[0].seen, &c->probes[1].seen, length, sides, ones);
+        note_word(c, count, length, sides, ones);
         t += length, count += length, steps -= length;
     }
     if (count >= c->block_end) end_block(c, count), *finished = has_finished(c, count);

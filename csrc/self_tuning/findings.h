@@ -18,8 +18,13 @@ static double evidence_reversed(tally bottom, tally top)
 static double position_so_far(const tuner *c)
 {
     if (!c->block_end || !block_tally(c).trials) return c->value;
-    probit_line line = line_so_far(c);
-    return crossing(&line);
+    if (on_line(c)) {
+        probit_line line = line_so_far(c);
+        return crossing(&line);
+    }
+    filter_bank bank = c->bank;
+    teach_bank(c, &bank);
+    return summary_of(c, &bank, c->total.trials + block_tally(c).trials).value;
 }
 
 INLINE double value_at(const tuner *c, double position)
@@ -62,15 +67,15 @@ static int has_finished(const tuner *c, double count)
 static double error_so_far(const tuner *c, double position)
 {
     double error = c->error;
-    if (c->block_end)
+    if (on_line(c))
         error = LINE_CALIBRATION * c->error *
                 sqrt(c->block_start / (c->block_start + block_tally(c).trials));
     /* Until bets on both sides have confirmed the scale, the bank's doubt about it still counts. A
      * young line whose interval is far wider than usual has taken the scale too small. */
     double proven = (proven_high(&c->bets) - proven_low(&c->bets)) / width_of(c);
-    if (!c->block_end || (!isfinite(proven) && c->block_start < YOUNG))
+    if (!on_line(c) || (!isfinite(proven) && c->block_start < YOUNG))
         return at_least(BANK_CALIBRATION * sqrt(squared_distance(&c->bank, position)), error);
-    return c->block_start < YOUNG ? at_least(proven / 40, error) : error;
+    return c->block_start < YOUNG ? at_least(proven / WIDEST_INTERVAL, error) : error;
 }
 
 /* The distance between the levels around `value`. A rig that applies levels of its own may have a
@@ -96,24 +101,24 @@ static int is_unsteady(const tuner *c, double position, double error)
     double value = threshold_at(c, position), low = proven_low(&c->bets),
            high = proven_high(&c->bets);
     double margin = at_most(value - low, high - value) / width_of(c);
-    int smooth = c->block_end && !has_sharp_edge(c) && c->scale > 8 * c->link.least_scale;
+    int smooth =
+        on_line(c) && !has_sharp_edge(c) && c->scale > NEARLY_ROUNDED * c->link.least_scale;
     double lag = fabs(c->residual_sum) / sqrt(c->residual_variance + FIRST_LINE_VARIANCE);
     if (smooth && lag > limit && margin < GAP_ERRORS * c->error) return 1;
     if (smooth && 0 < position && position < 1 && isfinite(high - low))
         return margin < BLEND(&c->link, STRAY_ERRORS) * c->error;
-    return margin < -error - 8 * c->link.least_scale;
+    return margin < -error - NEARLY_ROUNDED * c->link.least_scale;
 }
 
 /* A streak needs an end of the range to confirm it if the channel is given to streaks, as one with
  * hysteresis is. So it does in the opening, where bisection can give one. */
 static int is_stuck(const tuner *c)
 {
-    int confirmed = evidence_outside(c) > STUCK_NATS / 8;
+    int confirmed = evidence_outside(c) > CONFIRMING_NATS;
     if (confirmed && (c->total.ones == 0 || c->total.ones == c->total.trials)) return 1;
     int streaky =
         c->revived || fast_score(&c->checks, c->link.target) > score_limit(c->link.target);
-    return c->block_end && looks_stuck(c, streak_after(c->streak, block_tally(c))) &&
-           (confirmed || !streaky);
+    return on_line(c) && looks_stuck(c, streak_so_far(c)) && (confirmed || !streaky);
 }
 
 static void report(const tuner *channel, findings *out)
@@ -139,5 +144,6 @@ static void report(const tuner *channel, findings *out)
     out->outside = evidence_outside(&c);
     out->reversed = evidence_reversed(c.ends[0], c.ends[1]);
     out->stuck = is_stuck(&c);
-    out->searching = !c.block_end && streak_evidence(c.streak, c.link.target) > RECENT_NATS;
+    out->searching =
+        !on_line(&c) && streak_evidence(streak_so_far(&c), c.link.target) > RECENT_NATS;
 }

@@ -3,7 +3,8 @@
  *
  * A channel probes to either side of its estimate, choosing the side at random. It opens with a
  * bank of filters, one per noise scale, and once the scale has settled goes on with one line
- * through the bits. Beside these, and owing them nothing, bets prove the interval. Positions are
+ * through the bits. The line, and the bank once it has found the value, hold the probes for a
+ * block of steps. Beside these, and owing them nothing, bets prove the interval. Positions are
  * in widths of the range from its low end; the probes and the interval are in the user's units. */
 #ifndef BINID_SELF_TUNING_H
 #define BINID_SELF_TUNING_H
@@ -23,29 +24,14 @@ typedef struct {
     double edge[WEALTH_CELLS + 1], log_wealth[WEALTH_CELLS], cells, log_goal;
 } wealth_cells;
 
-typedef struct {
-    double trials, ones;
-} tally;
-
-static inline void add_to(tally *sum, tally more)
-{
-    sum->trials += more.trials;
-    sum->ones += more.ones;
-}
-
-/* Bit less prediction for four steps in a row, and the bits of each side among them. */
-typedef struct {
-    double residual[4];
-    tally seen[2];
-} four_steps;
-
-/* Four sums each of stakes × outcomes, of the stakes squared, and of those products squared. */
+/* Four sums each of stakes × outcomes, and of their squares as expected and as observed. */
 typedef struct {
     double products[4], expected[4], observed[4];
 } score_sums;
 
 typedef struct {
-    four_steps pending;
+    double residual[4]; /* bit less prediction, for the steps of an unfinished four */
+    tally seen[2];      /* the bits of each side in an unfinished span */
     double last, mean, memory[2][4];
     score_sums fast, early, late;
 } steadiness;
@@ -72,11 +58,12 @@ typedef struct {
     double stream;
     response link;
     double value, error, scale, reach; /* as of the last block; probes lie `reach` from the value */
-    double block_start, block_end;     /* counts; 0 while the bank is at work */
+    double block_start, block_end;     /* counts; 0 for the bank, and for its single steps */
     double opened, widest_scale;       /* when the bank last began, and the line's peak since */
     double steepness, steepness_variance, at_rounding;
     double offset; /* by how much applied thresholds exceed those asked for */
-    double streak; /* the last ones in a row, or minus the zeros; the line counts by blocks */
+    double
+        streak; /* the last ones in a row, or minus the zeros; a block counts whole or not at all */
     probe probes[2];
     tally ends[2], total;
     probit_line line;

@@ -2,10 +2,13 @@
  * linearised once, about the line of its own time, as in a step of Fisher scoring. */
 #include "self_tuning/probes.h"
 
+/* Floors that keep the quotients finite. */
+static const double LEAST_CHANCE = 1e-12, LEAST_SLOPE = 1e-3;
+
 static probit_line first_line(double value, double error, double scale)
 {
     double weight = scale * scale / (error * error);
-    return (probit_line){weight, value, 0, 4 * scale * scale, 1 / scale};
+    return (probit_line){weight, value, 0, FIRST_SPREAD * scale * scale, 1 / scale};
 }
 
 /* Where the line crosses the target. */
@@ -35,7 +38,7 @@ static void predict(tuner *c)
     curve_point point = curve_at(vclamp(z, -farthest, farthest) + link->shift, CUBIC[0]);
     for (int side = 0; side < 2; side++) {
         c->probes[side].chance =
-            between(link->floor + link->rise * point.height[side], 1e-12, 1 - 1e-12);
+            between(link->floor + link->rise * point.height[side], LEAST_CHANCE, 1 - LEAST_CHANCE);
         c->probes[side].density = link->rise * point.slope[side];
     }
 }
@@ -62,7 +65,7 @@ static probit_line line_so_far(const tuner *c)
         double weight = at->seen.trials * at->density * gain;
         double across = position_of(c, at->applied) - line.position, fitted = probit_at(c, at);
         /* A level far off the probes, which only a user can apply, must not turn the line. */
-        double trust = 1 / at_least(1, fitted * fitted / 9);
+        double trust = 1 / at_least(1, fitted * fitted * (1 / (TRUSTED_PROBIT * TRUSTED_PROBIT)));
         double rise = trust * (weight * (fitted - line.probit) +
                                gain * (at->seen.ones - at->seen.trials * at->chance));
         weight *= trust;
@@ -75,6 +78,6 @@ static probit_line line_so_far(const tuner *c)
     }
     line.slope =
         between(covariance / line.spread, c->line.slope / MOST_TURN, c->line.slope * MOST_TURN);
-    line.slope = between(line.slope, 1e-3, 1 / c->link.least_scale);
+    line.slope = between(line.slope, LEAST_SLOPE, 1 / c->link.least_scale);
     return line;
 }

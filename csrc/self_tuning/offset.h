@@ -16,7 +16,7 @@ INLINE void note_asks(rig_log *rig, int64_t count, double lower, double upper)
 
 /* The offset after a level other than the one asked for.
  *
- * A prompt rig moves its level when the ask moves, by three quarters as much at least, and its
+ * A prompt rig moves its level when the ask moves, by nearly as much, and its
  * offset is a recent mean. A late rig's offset changes by the least that lets some recent ask
  * explain the level. That never leads away from a steady offset, which the first answer gives
  * exactly. Once the asks are `calm`, a mean that is slower than the delay refines it. */
@@ -25,10 +25,10 @@ INLINE double offset_after(rig_log *rig, int64_t count, double offset, double as
 {
     double wanted = (asked - rig->last_asked) / width, made = (applied - rig->last_applied) / width;
     if (count == rig->last_count + 1)
-        rig->promptness += wanted * (made - wanted * 3 / 4) - rig->promptness / EPOCH;
+        rig->promptness += wanted * (made - wanted * PROMPT_SHARE) - rig->promptness / EPOCH;
     rig->last_asked = asked, rig->last_applied = applied, rig->last_count = (double)count;
     double miss = applied - asked - offset;
-    if (rig->promptness > 0) return offset + miss / 4;
+    if (rig->promptness > 0) return offset + OFFSET_GAIN * miss;
     return between(offset + calm * miss / (2 * EPOCH),
                    applied - at_least(rig->highest[0], rig->highest[1]),
                    applied - at_most(rig->lowest[0], rig->lowest[1]));

@@ -4,6 +4,9 @@
 #include "self_tuning/offset.h"
 #include "self_tuning/steadiness.h"
 
+/* Whether the line has taken over from the bank. */
+INLINE int on_line(const tuner *c) { return c->block_start > 0; }
+
 INLINE double width_of(const tuner *c) { return c->given.high - c->given.low; }
 
 INLINE double position_of(const tuner *c, double threshold)
@@ -36,18 +39,18 @@ INLINE double reach_for(const tuner *c, double errors)
     double wanted = errors * c->error, most = MOST_SCALES * c->scale;
     double squares = wanted * wanted + most * most; /* its root and the quotient run side by side */
     double reach = wanted * most / squares * sqrt(squares) + LEAST_REACH * c->error;
-    return at_least(reach, 4 * c->link.least_scale);
+    return at_least(reach, ROUNDED * c->link.least_scale);
 }
 
 /* A side whose bound is missing, or at first far away, is probed further out, where bets win. */
 INLINE double reach_on(const tuner *c, int side)
 {
-    if (!c->block_end && !c->given.tolerance) return c->reach;
+    if (!on_line(c) && !c->given.tolerance) return c->reach;
     double bound = side ? proven_high(&c->bets) : proven_low(&c->bets);
     double distance = fabs(bound - threshold_at(c, c->value)), reach = c->reach;
-    if (c->block_end && isinf(bound))
+    if (on_line(c) && isinf(bound))
         reach *= at_most(c->block_start / FAR_STEPS, FAR_MOST);
-    else if (c->block_end && c->block_start < TIGHTENING_UNTIL)
+    else if (on_line(c) && c->block_start < TIGHTENING_UNTIL)
         reach = between(TIGHTENING * distance / width_of(c), reach, TIGHTENING_MOST * reach);
     if (c->given.tolerance && distance > c->given.tolerance) {
         double room = (c->given.tolerance - c->given.resolution / 2) / width_of(c);
@@ -62,7 +65,7 @@ static void round_to_codes(tuner *c, int64_t count, double centre, const double 
 {
     double codes = width_of(c) / c->given.resolution;
     double sway = random_word(stream_of(c), ~count) & 1 ? 1 : -1;
-    double below = floor(centre * codes + sway * at_most(c->error * codes, 0.25));
+    double below = floor(centre * codes + sway * at_most(c->error * codes, SWAY_CODES));
     double code[] = {at_most(rint(at[0] * codes), below), at_least(rint(at[1] * codes), below + 1)};
     for (int side = 0; side < 2; side++) {
         double level = c->given.low + between(code[side], 0, rint(codes)) * c->given.resolution;
@@ -86,12 +89,12 @@ INLINE void place_probes(tuner *c, int64_t count)
     /* A value that seems to lie outside is checked at the near end, and now and then at the far
      * one, which is the only place where reversed polarity shows. */
     int near = centre > 0, far = !near;
-    if (c->value != centre && c->ends[near].trials >= 4) {
+    if (c->value != centre && c->ends[near].trials >= BITS_AT_END) {
         at[near] = near;
         if (c->ends[far].trials < c->ends[near].trials / 2) at[far] = far;
     }
     /* One answer for far too long: a dead channel will give it at the end of the range too. */
-    if (c->block_end && looks_stuck(c, c->streak)) at[c->streak < 0] = c->streak < 0;
+    if (on_line(c) && looks_stuck(c, c->streak)) at[c->streak < 0] = c->streak < 0;
     if (c->given.resolution)
         round_to_codes(c, count, centre, at);
     else

@@ -1,4 +1,4 @@
-/* Tests of whether the noise has a steady conditional quantile, fed four steps at a time. A
+/* Tests of whether the noise has a steady conditional quantile, fed a few steps at a time. A
  * change of the noise's scale moves the residuals of the two random sides apart, so it shows in
  * neither. */
 #include "bank/curve.h"
@@ -10,6 +10,9 @@ static const double FADING[] = {1 - 1.0 / 2, 1 - 1.0 / 8, 1 - 1.0 / 32, 1 - 1.0 
 
 /* The mean residual forgets a sixth every four steps, so it varies as a mean of 4 (2 × 6 − 1). */
 enum { MEAN_FOURS = 6, MEAN_STEPS = 4 * (2 * MEAN_FOURS - 1) };
+
+/* Steps that the late test takes together: more is faster, and blind to quicker hum. */
+enum { SPAN = 16 };
 
 /* What the slow test may take as evidence. */
 typedef enum { NOTHING, PREDICTIONS, WRONG_SIDE } slow_evidence;
@@ -31,58 +34,80 @@ INLINE double streak_evidence(double streak, double target)
     return fabs(evidence((tally){fabs(streak), at_least(streak, 0)}, target));
 }
 
-INLINE void add_bet(score_sums *sums, int j, vdouble product, vdouble stake_squared)
+INLINE void add_bet(score_sums *sums, int j, vdouble product, vdouble expected, vdouble observed)
 {
     vstore(sums->products + j, vload(sums->products + j) + product);
-    vstore(sums->expected + j, vload(sums->expected + j) + stake_squared);
-    vstore(sums->observed + j, vload(sums->observed + j) + product * product);
+    vstore(sums->expected + j, vload(sums->expected + j) + expected);
+    vstore(sums->observed + j, vload(sums->observed + j) + observed);
 }
 
-/* Fast: each residual against the one before, less their recent mean, which a poor prediction
- * would add to both.
- *
- * Slow: a lasting excess of ones, or of zeros. At first it is measured against the
- * predictions. Over a long run a small misfit of those would add up to an alarm, so then only what
- * no steady noise can do counts: too many ones at the lower probe, or too few at the upper. */
-INLINE void note_four(steadiness *sums, const four_steps *steps, double target, slow_evidence kind)
+/* The fast test: each residual against the one before, less their recent mean, which a poor
+ * prediction would add to both. Returns the sum of the four. */
+INLINE double note_residuals(steadiness *sums, const double residual[4])
 {
-    const double *residual = steps->residual;
-    double four = (residual[0] + residual[1]) + (residual[2] + residual[3]), excess[2] = {0, 0};
-    if (kind == WRONG_SIDE) {
-        excess[0] = steps->seen[0].ones - target * steps->seen[0].trials;
-        excess[1] = target * steps->seen[1].trials - steps->seen[1].ones;
-    } else if (kind == PREDICTIONS) {
-        excess[0] = four, excess[1] = -four;
-    }
 #pragma GCC unroll 2
     for (int j = 0; j < 4; j += WIDTH) {
-        vdouble now = vload(residual + j), product = {0}, square = {0};
+        vdouble now = vload(residual + j);
         vdouble earlier = j ? vload(residual + j - WIDTH) : vsplat(sums->last);
-        vdouble before = vshift_in(earlier, now, WIDTH - 1) - sums->mean;
-        add_bet(&sums->fast, j, now * before, before * before);
-
-        for (int side = 0; side < 2; side++) {
-            vdouble memory = vload(sums->memory[side] + j), stake = vmax(memory, vsplat(0));
-            product += stake * excess[side];
-            square += stake * stake;
-            memory = memory * vload(FADING + j) + excess[side];
-            vstore(sums->memory[side] + j, vmax(memory, vsplat(-1)));
-        }
-        if (kind == PREDICTIONS) add_bet(&sums->early, j, product, 4 * square);
-        if (kind == WRONG_SIDE) add_bet(&sums->late, j, product, 2 * square);
+        vdouble before = vshift_in(earlier, now, WIDTH - 1) - sums->mean, product = now * before;
+        add_bet(&sums->fast, j, product, before * before, product * product);
     }
+    double four = (residual[0] + residual[2]) + (residual[1] + residual[3]);
     sums->last = residual[3];
-    sums->mean += (four / 4 - sums->mean) * (1.0 / MEAN_FOURS);
+    sums->mean = sums->mean * (1 - 1.0 / MEAN_FOURS) + four * (0.25 / MEAN_FOURS);
+    return four;
+}
+
+/* The slow test: an excess of ones, or of zeros, over some `fours`, against its own past. Returns
+ * the stakes of the four memories from j on, which the excess then joins. */
+INLINE vdouble stake_on(steadiness *sums, int side, int j, double excess, int fours)
+{
+    vdouble fading = vload(FADING + j), memory = vload(sums->memory[side] + j);
+    for (; fours > 1; fours /= 2) fading *= fading;
+    vstore(sums->memory[side] + j, vmax(memory * fading + excess, vsplat(-1)));
+    return vmax(memory, vsplat(0));
+}
+
+/* At first the excess is measured against the predictions. */
+INLINE void note_four(steadiness *sums, const double residual[4], slow_evidence kind)
+{
+    double four = note_residuals(sums, residual);
+    for (int j = 0; kind == PREDICTIONS && j < 4; j += WIDTH) {
+        vdouble up = stake_on(sums, 0, j, four, 1), down = stake_on(sums, 1, j, -four, 1);
+        vdouble product = (up - down) * four;
+        add_bet(&sums->early, j, product, 4 * (up * up + down * down), product * product);
+    }
+}
+
+/* Over a long run a small misfit of those would add up to an alarm, so then only what no steady
+ * noise can do counts: too many ones at the lower probe, or too few at the upper. */
+INLINE void note_span(steadiness *sums, double target)
+{
+    const tally *seen = sums->seen;
+    double excess[2], squares[2];
+    for (int side = 0; side < 2; side++) {
+        excess[side] = (side ? -1 : 1) * (seen[side].ones - target * seen[side].trials);
+        squares[side] = (1 - 2 * target) * seen[side].ones + target * target * seen[side].trials;
+    }
+    for (int j = 0; j < 4; j += WIDTH) {
+        vdouble up = stake_on(sums, 0, j, excess[0], SPAN / 4);
+        vdouble down = stake_on(sums, 1, j, excess[1], SPAN / 4);
+        add_bet(&sums->late, j, up * excess[0] + down * excess[1],
+                SPAN / 2 * (up * up + down * down),
+                up * up * squares[0] + down * down * squares[1]);
+    }
+    sums->seen[0] = sums->seen[1] = (tally){0, 0};
 }
 
 INLINE void note_step(steadiness *sums, int64_t count, int side, int bit, double predicted,
                       double target, slow_evidence kind)
 {
-    sums->pending.residual[count & 3] = bit - predicted;
-    add_to(sums->pending.seen + side, (tally){1, bit});
-    if ((count & 3) != 3) return;
-    note_four(sums, &sums->pending, target, kind);
-    sums->pending = (four_steps){0};
+    sums->residual[count & 3] = bit - predicted;
+    if (kind == WRONG_SIDE) add_to(sums->seen + side, (tally){1, bit});
+    if ((count + 1) & 3) return;
+    note_four(sums, sums->residual, kind);
+    memset(sums->residual, 0, sizeof sums->residual);
+    if (kind == WRONG_SIDE && (count + 1) % SPAN == 0) note_span(sums, target);
 }
 
 /* Normalised by the mean of the expected and the observed variance, which tames rare answers. */

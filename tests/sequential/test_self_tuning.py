@@ -311,3 +311,11 @@ def test_the_state_names_each_number_once_and_rightly():
     assert state["cell_edges"][0, [0, int(state["cells"][0])]].tolist() == [found.low, found.high]
     assert state["log_goal"] == pytest.approx(np.log(20))
     assert np.log2(state["top_scale"]) % 1 == 0
+
+
+def test_an_unfinished_block_of_the_opening_counts(rng, values):
+    signal = values + 0.01 * rng.normal(size=(128, CHANNELS))
+    history = replay(signal, record=True).history
+    assert len(np.unique(history.thresholds[80:, 0])) < 24  # so the probes are held
+    moves = np.diff(history.values[80:], axis=0)
+    assert np.mean(np.sign(moves) == np.where(history.bits[81:], -1, 1)) > 0.95

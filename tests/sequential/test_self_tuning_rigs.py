@@ -226,7 +226,8 @@ def test_correlation_too_weak_to_flag_widens_the_standard_error(rng, pole, n):
 def test_speech_is_unsteady_in_order_and_right_when_shuffled(rng, data):
     speech = wavfile.read(data / "systems" / "speech_8k.wav")[1] / 32768
     signal = speech[: len(speech) // 40 * 40].reshape(40, -1).T
-    assert not replay(signal, (-1, 1), quantile=0.9).ok.any()
+    # Each stretch under 25 sets of probes: a quiet one passes under about one set in six.
+    assert replay(np.tile(signal, 25), (-1, 1), quantile=0.9).ok.mean() <= 0.01
     shuffled = rng.choice(speech, (2000, CHANNELS))
     result, level = replay(shuffled, (-1, 1), quantile=0.9), np.quantile(speech, 0.9)
     assert result.ok.mean() >= 0.98
