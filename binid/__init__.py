@@ -28,7 +28,8 @@ from binid.sequential._tracker import Tracker
 from binid.systems._system_estimate import SystemEstimate
 from binid.systems.online._self_tuning_regression import SelfTuningRegression
 from binid.systems.periodic._fit_periodic import fit_periodic
-from binid.systems.periodic._periodic_input import PeriodicSensor, periodic_input
+from binid.systems.periodic._periodic_input import periodic_input
+from binid.systems.periodic._periodic_sensor import PeriodicSensor
 from binid.systems.recorded._between import Between
 from binid.systems.recorded._binary_fit import BinaryFit
 from binid.systems.recorded._fit_binary import fit_binary
