@@ -232,14 +232,15 @@ def test_drift_tells_whether_the_noise_follows_the_loudness(block, follows):
     assert flagged >= 18 if follows else flagged <= 1
 
 
-def test_dithered_bits_show_a_late_jump():
+@pytest.mark.parametrize(("size", "most"), [(0.15, 2), (0.075, 6)])
+def test_dithered_bits_show_a_late_jump(size, most):
     rng, misled = np.random.default_rng(14), 0
     for _ in range(40):
-        (X, coef), change = system(rng, 4, 6000), rng.normal(0, 0.15, 4)
+        (X, coef), change = system(rng, 4, 6000), rng.normal(0, size, 4)
         y = X @ coef + (np.arange(6000) >= 5820) * (X @ change) + rng.normal(0, 0.025, 6000)
         result = fit("dithered", X, y, rng)
         misled += result.ok and rms((result.coef - coef - change) / result.stderr) > 2.5
-    assert misled <= 8
+    assert misled <= most
 
 
 @pytest.mark.parametrize("scale", [0.05, 0.2])

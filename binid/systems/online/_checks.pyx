@@ -21,6 +21,8 @@ cdef enum Line:
 
 cdef enum:
     OFFSET, LINEAR, SQUARE, CUBE, THRESHOLD, SCALE, LOUDNESS, SKEW, SURPRISES
+    # The log-likelihood ratio of WILD_SHARE against the bank's forecasts.
+    WILDNESS
     # The model's variance of SCALE, its covariance with LOUDNESS, and the variance of that.
     SCALE_DUE, SHARED_DUE, LOUDNESS_DUE
     EXTRAS = 16  # whole vectors
@@ -30,6 +32,9 @@ cdef enum:
 # A bit with less than this chance is a surprise. Normal noise makes about one in 1,000 of those
 # near enough to a threshold to be in doubt.
 cdef double SURPRISING = 1e-3
+# The share of coin flips in the rival to the bank. More needs several surprises, close together;
+# less makes do with one, which has to be greater.
+cdef double WILD_SHARE = 0.02
 # Added to a variance, so that a sum that few bits inform is not taken for a normal one.
 cdef double ONE_BIT = 1
 _EXTRAS = "offset linear square cube threshold scale loudness skew surprises"
@@ -60,6 +65,12 @@ cdef class Checks:
         """The same for the bank's latest bits being less sure than it had forecast."""
         cdef Py_ssize_t extras = LINES * self.width
         return latest_score(self.blocks, extras + SCALE, extras + SCALE_DUE, 1, ONE_BIT)
+
+    def latest_wildness(self):
+        """The largest log-odds of wild bits in the bank's latest rows, up to a quarter of all."""
+        cdef Py_ssize_t closed = self.blocks.closed
+        latest = self.blocks.sums[closed - closed // 4 : closed + 1, LINES * self.width + WILDNESS]
+        return latest[::-1].cumsum().max()
 
     def loudness_score(self):
         """The standard score of the noise's growth with the input's loudness, in the bank's rows.
@@ -149,6 +160,7 @@ cdef class Checks:
         extras[SHARED_DUE] += due * level
         extras[LOUDNESS_DUE] += due * level * level
         if not chosen:
+            extras[WILDNESS] += log(1 + WILD_SHARE * (0.5 / learnt.chance - 1))
             extras[SKEW] += scale_residual * z
             extras[SURPRISES] += learnt.chance < SURPRISING
         terms.roots[0], terms.scores[0] = 1, learnt.score

@@ -26,6 +26,8 @@ _PERSISTENCE = 0.2
 _SUSPECT = 2.3
 # The most surprising bits that normal noise makes in a row, whatever the thresholds.
 _SURPRISE_RATE = 1e-4
+# Log-odds of wild bits. Healthy runs reach them in under 1%, since most bits are sure or even.
+_WILD = 4
 # The fewest degrees of freedom of a test.
 _FREEDOM = 4
 # The least information on ln(scale) that tells the weights' size from the noise's.
@@ -84,7 +86,7 @@ def check_model(checks: Checks, model: Model) -> dict[Status, str]:
     if checks.largest_change(model.dim) > math.sqrt(limit**2 + _SCAN):
         return {Status.UNSTEADY: _CHANGED}
     # Far thresholds show a change as a few wild bits, which the bank soon puts down to more noise.
-    if model.given and checks.largest_surprise() > limit:
+    if model.given and (checks.latest_wildness() > _WILD or checks.largest_surprise() > limit):
         return {Status.UNSTEADY: _SURPRISED}
     return {Status.UNSTEADY: _SLOW} if checks.persistence(model.dim) > _PERSISTENCE else {}
 
