@@ -2,58 +2,35 @@
 #include "posterior/kernels.h"
 #include "special.h"
 
-enum { VIEW_VECTORS = VIEWS / WIDTH, AT_ONCE = WIDTH };
+enum { VIEW_VECTORS = VIEWS / WIDTH };
 
 #define EACH(i, count) for (int i = 0; i < (count); i++)
-
-INLINE void look_rows(const int together, const double *rows, ptrdiff_t width, ptrdiff_t dim,
-                      const double *lens, forecast *out)
-{
-    static const double is_draw[VIEWS] = {0, 0, 1, 1, 1, 1, 1, 1};
-    vdouble sums[AT_ONCE][VIEW_VECTORS];
-    EACH(i, together)
-        EACH(p, VIEW_VECTORS) sums[i][p] = vsplat(0);
-#pragma GCC unroll 4
-    for (ptrdiff_t j = 0; j < dim; j++)
-        EACH(i, together)
-            EACH(p, VIEW_VECTORS)
-                sums[i][p] += rows[i * width + j] * vload(lens + j * VIEWS + p * WIDTH);
-    EACH(i, together) {
-        vdouble squares[VIEW_VECTORS];
-        EACH(p, VIEW_VECTORS) squares[p] = sums[i][p] * vload(is_draw + p * WIDTH) * sums[i][p];
-        out[i] = (forecast){sums[i][0][0], sums[i][0][1], fold(squares)};
-    }
-}
 
 static void look(const double *rows, ptrdiff_t width, ptrdiff_t count, ptrdiff_t dim,
                  const double *lens, forecast *out)
 {
-    ptrdiff_t i = 0;
-    for (; i + AT_ONCE <= count; i += AT_ONCE)
-        look_rows(AT_ONCE, rows + i * width, width, dim, lens, out + i);
-    for (; i < count; i++) look_rows(1, rows + i * width, width, dim, lens, out + i);
-}
-
-INLINE void combine_vectors(const int vectors, const double *lines, ptrdiff_t width,
-                            ptrdiff_t count, double factor, const double *vector, double *out)
-{
-    vdouble sums[8];
-    EACH(p, vectors) sums[p] = vload(out + p * WIDTH);
-    for (ptrdiff_t i = 0; i < count; i++)
-        EACH(p, vectors) sums[p] += factor * vector[i] * vload(lines + i * width + p * WIDTH);
-    EACH(p, vectors) vstore(out + p * WIDTH, sums[p]);
+    static const double is_draw[VIEWS] = {0, 0, 1, 1, 1, 1, 1, 1};
+    for (ptrdiff_t i = 0; i < count; i++, rows += width) {
+        vdouble sums[VIEW_VECTORS] = {0}, squares[VIEW_VECTORS];
+#pragma GCC unroll 8
+        for (ptrdiff_t j = 0; j < dim; j++)
+            EACH(p, VIEW_VECTORS) sums[p] += rows[j] * vload(lens + j * VIEWS + p * WIDTH);
+        EACH(p, VIEW_VECTORS) squares[p] = sums[p] * vload(is_draw + p * WIDTH) * sums[p];
+        out[i] = (forecast){sums[0][0], sums[0][1], fold(squares)};
+    }
 }
 
 static void combine(const double *lines, ptrdiff_t width, ptrdiff_t count, double factor,
                     const double *vector, double *out)
 {
-    ptrdiff_t j = 0;
-    for (; j + 8 * WIDTH <= width; j += 8 * WIDTH)
-        combine_vectors(8, lines + j, width, count, factor, vector, out + j);
-    for (; j + 4 * WIDTH <= width; j += 4 * WIDTH)
-        combine_vectors(4, lines + j, width, count, factor, vector, out + j);
-    for (; j < width; j += PADDING)
-        combine_vectors(VECTORS, lines + j, width, count, factor, vector, out + j);
+    for (ptrdiff_t j = 0; j < width; j += PADDING) {
+        vdouble sums[VECTORS];
+        EACH(p, VECTORS) sums[p] = vload(out + j + p * WIDTH);
+        for (ptrdiff_t i = 0; i < count; i++)
+            EACH(p, VECTORS)
+                sums[p] += factor * vector[i] * vload(lines + i * width + j + p * WIDTH);
+        EACH(p, VECTORS) vstore(out + j + p * WIDTH, sums[p]);
+    }
 }
 
 enum { DOWN = WIDTH > 4 ? WIDTH : 4 };
@@ -98,7 +75,7 @@ INLINE void add_scores(const int vectors, const double *rows, ptrdiff_t width, p
                        const double (*scores)[2], const batch_sums *batch, ptrdiff_t j)
 {
     double *const out[2] = {batch->score + j, batch->gradient + j};
-    vdouble sums[2][4];
+    vdouble sums[2][2];
     EACH(k, 2)
         EACH(p, vectors) sums[k][p] = vload(out[k] + p * WIDTH);
     for (ptrdiff_t i = 0; i < count; i++)
@@ -133,8 +110,6 @@ INLINE ptrdiff_t gather_rows(double *rows, const ptrdiff_t width, ptrdiff_t coun
     if (!kept) return 0;
     add_response(probed, width, probes, scale_scores, sums->response);
     ptrdiff_t j = 0;
-    for (; j + 4 * WIDTH <= width; j += 4 * WIDTH)
-        add_scores(4, rows, width, kept, scores, sums, j);
     for (; j + 2 * WIDTH <= width; j += 2 * WIDTH)
         add_scores(2, rows, width, kept, scores, sums, j);
     if (j < width) add_scores(1, rows, width, kept, scores, sums, j);
@@ -176,27 +151,16 @@ static void correlate(const double *rows, ptrdiff_t width, ptrdiff_t count, cons
     }
 }
 
-INLINE void dot_rows(const int together, const double *lines, ptrdiff_t width, ptrdiff_t length,
-                     const double *vector, double *out)
-{
-    vdouble sums[AT_ONCE][VECTORS];
-    EACH(i, together)
-        EACH(p, VECTORS) sums[i][p] = vsplat(0);
-    for (ptrdiff_t j = 0; j < length; j += PADDING)
-        EACH(i, together)
-            EACH(p, VECTORS)
-                sums[i][p] +=
-                    vload(lines + i * width + j + p * WIDTH) * vload(vector + j + p * WIDTH);
-    EACH(i, together) out[i] = fold(sums[i]);
-}
-
 static void dot(const double *lines, ptrdiff_t width, ptrdiff_t count, ptrdiff_t length,
                 const double *vector, double *out)
 {
-    ptrdiff_t i = 0;
-    for (; i + AT_ONCE <= count; i += AT_ONCE)
-        dot_rows(AT_ONCE, lines + i * width, width, length, vector, out + i);
-    for (; i < count; i++) dot_rows(1, lines + i * width, width, length, vector, out + i);
+    for (ptrdiff_t i = 0; i < count; i++, lines += width) {
+        vdouble sums[VECTORS] = {0};
+        for (ptrdiff_t j = 0; j < length; j += PADDING)
+            EACH(p, VECTORS)
+                sums[p] += vload(lines + j + p * WIDTH) * vload(vector + j + p * WIDTH);
+        out[i] = fold(sums);
+    }
 }
 
 static void add_outer(double *lines, ptrdiff_t width, ptrdiff_t count, double factor,

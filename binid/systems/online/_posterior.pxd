@@ -69,7 +69,7 @@ cdef class Posterior:
     cdef void gather(
         self, double *rows, Py_ssize_t count, const row_terms *terms, Py_ssize_t first
     ) noexcept nogil
-    cdef score_test merge(self, bint narrow) noexcept nogil
+    cdef score_test merge(self) noexcept nogil
     cdef void redraw(self, uint64_t stream) noexcept nogil
     cdef bint outgrown_by(self, const double *row) noexcept nogil
     cdef void fit_units(self, const double *row) noexcept nogil

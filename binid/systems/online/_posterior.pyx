@@ -52,7 +52,7 @@ cdef enum:
 
 # A value this many times its column's unit may set a new one.
 cdef double OUTGROWN = 1e3, ONE = 1
-# The most by which one step widens a variance: more recovers sooner, and forgets more by mistake.
+# A variance that is widened to this many times the prior's is brought back to it.
 cdef double MOST_WIDENING = 100
 
 
@@ -157,7 +157,7 @@ cdef class Posterior:
             )
             rows, first, count = rows + length * self.width, first + length, count - length
 
-    cdef score_test merge(self, bint narrow) noexcept nogil:
+    cdef score_test merge(self) noexcept nogil:
         """Takes the batch in. With F the factor and LLᵀ = I + F gram Fᵀ, the new one is L⁻¹F."""
         cdef const posterior_kernels *k = kernels()
         cdef Py_ssize_t dim = self.dim, width = self.width, i, j
@@ -173,8 +173,6 @@ cdef class Posterior:
                 self.gram[j * width + i] = self.gram[i * width + j]
         k.add_outer(self.merged, dim * width, 1, 1, &ONE, self.gram)
         k.combine(self.gram, width, dim, -1, self.row, self.gradient)
-        if narrow:
-            doubt_size(self)
         k.dot(self.factor, width, dim, width, self.gradient, step)
 
         memset(self.lower, 0, width * width * sizeof(double))
@@ -389,23 +387,6 @@ cdef inline bint outgrows(Posterior posterior, double value, Py_ssize_t column) 
         fabs(value) * posterior.units[column] > OUTGROWN
         and posterior.mean[column] * posterior.mean[column] < 25 * posterior.variance_of(column)
     )
-
-
-cdef void doubt_size(Posterior posterior) noexcept nogil:
-    """Widens the posterior along its mean if the batch's score that way is more than chance allows.
-
-    Thresholds in a narrow range tell the weights' direction long before their size, and meanwhile
-    the prior holds the size too small.
-    """
-    cdef Py_ssize_t width = posterior.width
-    cdef double score, information, variance
-    memset(posterior.row, 0, width * sizeof(double))
-    kernels().combine(posterior.gram, width, posterior.dim, 1, posterior.mean, posterior.row)
-    kernels().dot(posterior.mean, width, 1, width, posterior.row, &information)
-    kernels().dot(posterior.mean, width, 1, width, posterior.gradient, &score)
-    variance = whiten(posterior)
-    if information > 0 and variance > 0 and score * score > 10 * (information + variance):
-        posterior.update(variance, 0, min((score * score - information) / variance, MOST_WIDENING))
 
 
 cdef inline double whiten(Posterior posterior) noexcept nogil:

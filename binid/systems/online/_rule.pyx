@@ -19,7 +19,7 @@ from binid.systems.online._posterior cimport MOST_BATCHED, Posterior, forecast, 
 from binid.systems.online._tallies cimport (
     SETTLED, count_rows, judge_score, longest_opening, review_scale, tallies
 )
-from binid.systems.online._worth cimport mirrored, worth, worth_at
+from binid.systems.online._worth cimport worth, worth_at
 
 # The prior standard deviation of a weight times its column's unit.
 cdef double VAGUE = 1e6
@@ -180,9 +180,8 @@ cdef void refresh(Rule rule) noexcept nogil:
     rule.inverse_scale = 1 / now.scale
     rule.room = 1 - PROBES * z * now.scale - 1e-12 * (1 + fabs(rule.centre))
     rule.batch_variance = BATCH_VARIANCE * now.scale * now.scale if now.batching else -1
-    for probe in range(1, PROBES, 2):
-        rule.usual[probe] = worth_at(probe * z)
-        rule.usual[probe - 1] = mirrored(rule.usual[probe])
+    for probe in range(PROBES):
+        rule.usual[probe] = worth_at((probe if probe & 1 else -probe - 1) * z)
     for probe in range(PROBES // 2, PROBES):
         rule.usual[probe].wide_scale_score = rule.usual[probe].scale_score
     rule.inverse_loudness, rule.most_lever = 2 / now.usual_loudness, 2
@@ -239,9 +238,9 @@ cdef bint confine(Rule rule, const double *row, forecast *guess) noexcept nogil:
 cdef void merge(Rule rule) noexcept nogil:
     """Takes the batch in, and widens a posterior that it shows to be too sure. Redraw next."""
     cdef tallies *now = &rule.now
-    cdef bint narrow = now.ends_norm > now.used
-    cdef score_test test = rule.posterior.merge(narrow)
-    if narrow:  # the size starts too small, and so does the scale that earlier rows were read at
+    cdef score_test test = rule.posterior.merge()
+    # Within narrow bounds the size starts too small, and so does the scale of the earlier rows.
+    if now.ends_norm > now.used:
         now.size_information *= 1 - 0.5 * now.batch_rows / now.used
     now.learnt += now.batch_leverage
     now.batch_rows = now.batch_leverage = 0

@@ -39,14 +39,3 @@ cdef inline worth worth_at(double z) noexcept nogil:
     bit.square, bit.followed[0], bit.followed[1] = z * z, -z, z
     bit.scale_information = bit.square * bit.information
     return bit
-
-
-cdef inline worth mirrored(worth at) noexcept nogil:
-    cdef worth bit = at
-    cdef int seen
-    bit.z = -at.z
-    for seen in range(2):
-        bit.score[seen] = -at.score[1 - seen]
-        bit.standard_score[seen] = -at.standard_score[1 - seen]
-        bit.scale_score[seen], bit.followed[seen] = at.scale_score[1 - seen], at.followed[1 - seen]
-    return bit
