@@ -221,15 +221,36 @@ def huber_fit(colour, k=1.345):
     )
 
 
-def two_threads(name, loss, n, dim):
-    X, y, _ = regression(n, dim, 0)
-    return Job(
-        f"{name} fit, {n:,} × {dim}, workers=2",
-        lambda: binid.minimize_risk(X, y, loss=loss, workers=2).coef,
-        {"workers=1": lambda: binid.minimize_risk(X, y, loss=loss).coef},
-        1.7,
-        close(0),
+def two_threads(name, call):
+    return Job(f"{name}, workers=2", lambda: call(2), {"workers=1": lambda: call(1)}, 1.7, close(0))
+
+
+def threaded_jobs():
+    def fit(name, X, y, **options):
+        return two_threads(name, lambda w: binid.minimize_risk(X, y, workers=w, **options).coef)
+
+    X, y, _ = regression(200_000, 200, 0)
+    yield fit("least-squares fit, 200,000 × 200", X, y)
+    yield fit("Huber fit, 200,000 × 200", X, y, loss=binid.Huber(1.345))
+    X, y, coef = regression(5_000_000, 16, 0)
+    yield fit("absolute fit, 5e6 × 16", X, y, loss="absolute")
+    yield fit(
+        "pinball 0.9 fit in a ball, 5e6 × 16",
+        X,
+        y,
+        loss=binid.Pinball(0.9),
+        constraint=binid.Ball(2),
     )
+    yield fit("truncated fit, 5e6 × 16", X, y, loss=binid.Truncated("squared", 0.1))
+    masked = np.ma.masked_where(np.random.default_rng(0).random(len(y)) < 0.1, y)
+    yield fit("Huber fit, 5e6 × 16, a tenth masked", X, masked, loss=binid.Huber(1.345))
+    candidates = np.linspace(0.5, 1.5, 200)[:, None] * coef
+    yield two_threads(
+        "absolute risk, 5e6 × 16, 200 candidates",
+        lambda w: binid.empirical_risk(X, y, candidates, loss="absolute", workers=w),
+    )
+    u, output, _ = echo(512, 0, 20_000_000)
+    yield fit("FIR least squares, 2e7 × 512", binid.Lagged(u, 512), output)
 
 
 def jobs():
@@ -246,9 +267,7 @@ def jobs():
         yield quantile_fit("absolute", "absolute", 0.5, colour)
         yield quantile_fit("pinball 0.9", binid.Pinball(0.9), 0.9, colour)
         yield huber_fit(colour)
-    yield two_threads("least-squares", "squared", 200_000, 200)
-    yield two_threads("Huber", binid.Huber(1.345), 200_000, 200)
-    yield two_threads("absolute", "absolute", 2_000_000, 16)
+    yield from threaded_jobs()
 
 
 def report():

@@ -12,7 +12,7 @@ from binid._core.types import FloatArray
 EPS = float(np.finfo(np.float64).eps)
 # One call of LAPACK for more rows than this would keep Ctrl-C waiting, so those go in strips.
 _MOST_AT_ONCE, _STRIP = 1536, 128
-# The columns that a QR reflects together: LAPACK's usual number.
+# The columns that a QR reflects together, at most. Within them it works one column at a time.
 _PANEL = 32
 
 
@@ -55,16 +55,16 @@ def cholesky(matrix: FloatArray, condition: float) -> tuple[FloatArray, float] |
 
 
 def block_triangle(block: FloatArray) -> FloatArray:
-    """The R of one block, by a routine that lets other threads run."""
-    packed: FloatArray = scipy.linalg.lapack.dgeqrt(min(_PANEL, *block.shape), block)[0]
-    return np.triu(packed[: block.shape[1]])
+    """The R of one block, by the only routine for which SciPy lets other threads run."""
+    dim = block.shape[1]
+    packed: FloatArray = scipy.linalg.lapack.dgeqrf(block, _PANEL * dim)[0]
+    return np.triu(packed[:dim])
 
 
 def qr_triangle(blocks: Iterable[FloatArray], dim: int) -> FloatArray:
     """The R of the QR factorisation of the blocks, stacked."""
     triangle = np.zeros((dim, dim), order="F")
+    panel = min(dim // 4 + 1, _PANEL)
     for block in filter(len, blocks):
-        triangle = scipy.linalg.lapack.dtpqrt(0, min(dim, _PANEL), triangle, block, overwrite_a=1)[
-            0
-        ]
+        triangle = scipy.linalg.lapack.dtpqrt(0, panel, triangle, block, overwrite_a=1)[0]
     return triangle

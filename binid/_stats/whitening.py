@@ -19,6 +19,8 @@ SMALLEST, LARGEST = 1e-120, 1e120
 _LOOSEST_RANK = 5e-11
 # XᵀX shows the rank if no eigenvalue lies between these shares of the largest.
 _VANISHING, _LARGE = 1e-12, 1e-6
+# With fewer columns, or fewer rows for each, a QR is as quick as those eigenvalues.
+_MANY_COLUMNS, _MANY_ROWS = 32, 8
 # A weight is free if more than this share of its axis lies outside the span of the rows.
 _UNSEEN = 1e-12
 # How much longer in scaled units, and how much less exact, the shortest weights may be.
@@ -167,7 +169,7 @@ def _by_clear_rank(
     X: TallMatrix, gram: FloatArray, norms: FloatArray, scales: FloatArray, tolerance: float
 ) -> Whitening | None:
     """Spares a long QR if XᵀX has only large and vanishing eigenvalues, and X bears that out."""
-    if X.count < 8 * X.dim or X.dim < 32:
+    if X.count < _MANY_ROWS * X.dim or X.dim < _MANY_COLUMNS:
         return None
     values, vectors = np.linalg.eigh(gram)
     kept = values > _LARGE * values[-1]

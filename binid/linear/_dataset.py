@@ -80,7 +80,7 @@ class Dataset:
         """Blocks of at most `length` complete rows; by default, a cache's worth."""
         if self.runs is None:
             index = self.index()
-            for start, stop in blocks(0, self.count, built_length(self.X)):
+            for start, stop in blocks(0, self.count, length or built_length(self.X)):
                 yield start, index[start:stop]
         before = 0
         for run in self.runs or ():

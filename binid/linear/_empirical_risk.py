@@ -13,13 +13,13 @@ from binid._core.matrix import first_outside
 from binid._core.ranges import blocks
 from binid._core.types import FloatArray, Floats
 from binid._core.workers import Workers, as_workers, map_tasks
-from binid._stats.whitening import shared_scales
+from binid._stats.whitening import SMALLEST, shared_scales
 from binid.linear._dataset import Dataset
 from binid.linear._gram import gram_matrix
 from binid.linear._inputs import RegressorsLike
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
 from binid.linear._regressors import Regressors
-from binid.linear._rows import Rows, block_length
+from binid.linear._rows import Rows, block_length, summed
 from binid.linear._spectra import is_long_filter, long_filter
 
 # One task takes a few hundredths of a second: this many multiplications, or numbers read.
@@ -28,6 +28,13 @@ _TASK_READS = 2**23
 # What a loss costs, in multiplications, and what a few dozen calls of NumPy do.
 _LOSS_WORK = 16
 _CALL_WORK = 2**20
+# A task of very many candidates keeps so many rows, and two of the widest panels of them. One that
+# makes its predictions in Python takes so few that it feels Ctrl-C.
+_TASK_ROWS, _TASK_PANELS, _TASK_PREDICTIONS = 1024, 48, 16
+# XᵀX serves more candidates than this, and up to so many weights; its tasks hold so many numbers.
+_GRAM_FROM, _GRAM_WEIGHTS, _GRAM_NUMBERS = 4, 1024, 2**20
+# A sum by XᵀX is kept if its terms are at most this much larger, or four times the weights.
+_CANCELLATION = 100
 
 _Summer: TypeAlias = Callable[[Dataset, FloatArray, Loss], FloatArray]
 # How to sum, and how many rows and candidates make one task.
@@ -140,8 +147,8 @@ def _sums(
 
 def _plan(X: Regressors, candidates: int, loss: Loss) -> _Plan:
     if callable(plain_loss(loss)) or is_long_filter(X):
-        return _sums_by_predictions, block_length(X), 16
-    width = min(max(candidates, 1), max(_TASK_WORK // 1024 // X.dim, 48))
+        return _sums_by_predictions, block_length(X), _TASK_PREDICTIONS
+    width = min(max(candidates, 1), max(_TASK_WORK // _TASK_ROWS // X.dim, _TASK_PANELS))
     work = width * (X.dim + _LOSS_WORK * (4 if isinstance(loss, Truncated) else 1))
     length = min(_TASK_WORK // work, _TASK_READS // (1 if X.taps else X.dim))
     return _fused_sums, length, width
@@ -149,13 +156,14 @@ def _plan(X: Regressors, candidates: int, loss: Loss) -> _Plan:
 
 def _plan_by_gram(X: Regressors, candidates: int) -> _Plan | None:
     """None unless XᵀX repays its making."""
-    if candidates <= 4 or X.dim > 1024:
+    if candidates <= _GRAM_FROM or X.dim > _GRAM_WEIGHTS:
         return None
-    # The multiplications per row, of a prediction and of the Gram matrix with its residuals.
+    # The multiplications per row, of a prediction and of the Gram matrix with its residuals. The
+    # small numbers are timed overheads, in multiplications.
     direct = min(X.dim, long_filter()) if X.taps else X.dim
     by_gram = 2 * len(X.edges) * (direct + 8) if X.taps else X.dim * (X.dim + 24) * 2 // 3
     length = min(_TASK_WORK // by_gram, _TASK_READS // (1 if X.taps else X.dim))
-    rows, width = min(length, X.samples - X.first), min(candidates, 2**20 // X.dim)
+    rows, width = min(length, X.samples - X.first), min(candidates, _GRAM_NUMBERS // X.dim)
     work = rows * by_gram + (width + 40) * X.dim * (X.dim + 100) + _CALL_WORK
     return (_squares_by_gram, length, width) if work < rows * width * direct else None
 
@@ -178,8 +186,8 @@ def _squares_by_gram(data: Dataset, candidates: FloatArray, loss: Loss) -> Float
         norms = np.sqrt(abs(gram.diagonal()))
         scales = shared_scales(norms, data.X.edges)
         sizes = abs(moves) @ scales + math.sqrt(squares)
-        doubtful = ~(max(100, 4 * data.X.dim) * sums > sizes**2)
-        doubtful |= min(norms.min(), math.sqrt(squares)) < 1e-140
+        doubtful = ~(max(_CANCELLATION, 4 * data.X.dim) * sums > sizes**2)
+        doubtful |= min(norms.min(), math.sqrt(squares)) < SMALLEST
     return np.where(doubtful, np.nan, sums)
 
 
@@ -187,7 +195,8 @@ def _fused_sums(data: Dataset, candidates: FloatArray, loss: Loss) -> FloatArray
     sums = compiled(loss).of_candidates
     if data.kept is None:
         return sums(data.X, data.y, candidates)
-    return sum((sums(X, y, candidates) for X, y in data.blocks(data.count)), np.zeros(1))
+    longest = data.count if data.runs else None
+    return summed(sums(X, y, candidates) for X, y in data.blocks(longest))
 
 
 def _sums_by_predictions(data: Dataset, candidates: FloatArray, loss: Loss) -> FloatArray:

@@ -17,6 +17,8 @@ from binid.linear._spectra import Spectra, frame_length, is_long_filter, long_fi
 # An FFT rounds every prediction as it does the largest. So the direct product takes over where
 # the signal's level varies by more than this, which for so many taps it can afford only rarely.
 _MOST_UNEVEN, _MANY_TAPS, _MOST_UNEVEN_FOR_MANY = 1e4, 1024, 1e8
+# With fewer built rows, or fewer frames of an FFT, a block would not repay its calls.
+_FEWEST_ROWS, _FEWEST_FRAMES = 256, 4
 
 
 def summed(terms: Iterable[FloatArray]) -> FloatArray:
@@ -47,7 +49,7 @@ def cut(X: Regressors, start: int, stop: int) -> Regressors:
 
 def built_length(X: Regressors) -> int:
     """How many rows to take at a time where each is built."""
-    return min(max(4 * BLOCK // X.dim, 256), BLOCK)
+    return min(max(4 * BLOCK // X.dim, _FEWEST_ROWS), BLOCK)
 
 
 def block_length(X: Regressors) -> int:
@@ -55,7 +57,7 @@ def block_length(X: Regressors) -> int:
     if is_long_filter(X):
         taps = longest_filter(X)
         frame = frame_length(taps)
-        return (frame - taps + 1) * max(4 * BLOCK // frame, 4)
+        return (frame - taps + 1) * max(4 * BLOCK // frame, _FEWEST_FRAMES)
     return BLOCK if X.taps else built_length(X)
 
 
@@ -148,7 +150,7 @@ class Rows:
             yield slice(None), np.asarray(X.inputs.array, np.float64).reshape(self.count, -1)
             return
         count = self.count if index is None else len(index)
-        for start, stop in blocks(0, count, max(2 * BLOCK // X.dim, 256)):
+        for start, stop in blocks(0, count, max(2 * BLOCK // X.dim, _FEWEST_ROWS)):
             if index is None:
                 yield slice(start, stop), X.block(X.first + start, X.first + stop)
             else:

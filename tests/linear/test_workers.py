@@ -74,7 +74,7 @@ def test_bad_numbers_get_their_message_and_no_warning():
 
 
 def test_an_executor_is_refused():
-    with concurrent.futures.ThreadPoolExecutor() as pool, pytest.raises(TypeError, match="count"):
+    with concurrent.futures.ThreadPoolExecutor() as pool, pytest.raises(TypeError, match="threads"):
         minimize_risk(X, Y, workers=pool)
 
 

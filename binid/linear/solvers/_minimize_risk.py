@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from binid._core.checks import as_float, as_floats
 from binid._core.status import Status
 from binid._core.types import BoolArray, Bools, FloatArray
-from binid._core.workers import as_workers, progress_bar
+from binid._core.workers import as_threads, progress_bar
 from binid._stats.factors import EPS
 from binid._stats.whitening import GRAM_CONDITION, find_whitening
 from binid.linear._dataset import Dataset
@@ -207,10 +207,7 @@ def minimize_risk(
     data, loss = Dataset.checked(X, y, intercept), as_loss(loss)
     regressors = data.X
     deficiency = as_float("deficiency", deficiency, 0, ends="[)")
-    if not isinstance(threads := as_workers(workers), int):
-        raise TypeError(
-            f"workers must be a thread count, as a fit reads its rows many times; got {workers!r}"
-        )
+    threads = as_threads(workers)
     dim = regressors.dim - regressors.intercept
     if dim > MOST_WEIGHTS:
         raise ValueError(f"X must have at most {MOST_WEIGHTS} columns; got {dim}")

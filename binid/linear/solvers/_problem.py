@@ -7,13 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from binid._core.ranges import blocks
 from binid._core.types import BoolArray, FloatArray
 from binid._stats.factors import EPS, block_triangle, qr_triangle
 from binid._stats.whitening import LARGEST, SMALLEST, TallMatrix, shared_scales
 from binid.linear._dataset import Dataset, Range
 from binid.linear._gram import gram_matrix
 from binid.linear._precise import precise_factor
-from binid.linear._rows import Rows, block_length, rows_of
+from binid.linear._rows import Rows, built_length, rows_of
 from binid.linear._spectra import is_long_filter
 from binid.linear.solvers._passes import Passes
 
@@ -24,8 +25,10 @@ _LARGE_OFFSET = 30
 # An array is read in blocks of so many numbers, with its y. They leave the second-level cache for
 # the third, but take fewer calls, and threads wait less often for the GIL.
 _ARRAY_BLOCK = 2**20
-# Threads factorise blocks apart. Beyond so many columns a block's triangle is hardly the smaller.
-_MOST_SHARED_QR = 512
+# Threads factorise parts of a block apart, each this many times as tall as its triangle at least.
+_TALL = 8
+# From so many taps and rows, and four rows a weight, a precise XᵀX is quicker than a QR.
+_PRECISE_TAPS, _PRECISE_ROWS = 8, 1024
 
 T = TypeVar("T")
 
@@ -121,8 +124,9 @@ class Problem(TallMatrix):
         return self.passes.map(function, self._kept)
 
     def _ranges(self) -> Iterator[Range]:
-        longer = 0 if self.X.taps else _ARRAY_BLOCK // (self.dim + 1)
-        return self.data.ranges(max(longer, block_length(self.X)))
+        if self.X.taps and self.data.runs:
+            return self.data.ranges()
+        return self.data.ranges(max(_ARRAY_BLOCK // (self.dim + 1), built_length(self.X)))
 
     def _read(self, block: Range) -> Rows:
         before, samples = block
@@ -157,13 +161,18 @@ class Problem(TallMatrix):
 
     def triangle(self, norms: FloatArray, tolerance: float) -> FloatArray:
         # The QR takes n × dim² steps. A precise XᵀX of lags takes n × dim, and its factor dim³.
-        long = self.X.taps >= 8 and self.data.runs and self.count >= max(4 * self.dim, 1024)
-        if long and (2 * norms > shared_scales(norms, self.edges)).all():
+        long = self.X.taps >= _PRECISE_TAPS and self.count >= max(4 * self.dim, _PRECISE_ROWS)
+        if long and self.data.runs and (2 * norms > shared_scales(norms, self.edges)).all():
             # This damping moves the least singular value that counts no more than a QR would.
             triangle = precise_factor(self.gram(precise=True), EPS * tolerance)
             if triangle is not None:
                 return triangle
-        if (self.X.taps and self.data.runs) or self.dim > _MOST_SHARED_QR:
+        if (self.X.taps and self.data.runs) or _TALL * self.dim**2 > _ARRAY_BLOCK:
             return super().triangle(norms, tolerance)
-        triangles = self.map(lambda rows: block_triangle(rows.X.block(0, rows.count)))
-        return qr_triangle(triangles, self.dim)
+
+        def of_block(rows: Rows) -> FloatArray:
+            parts = blocks(0, rows.count, max(built_length(rows.X), _TALL * self.dim))
+            triangles = [block_triangle(rows.X.block(*ends)) for ends in parts]
+            return block_triangle(np.concatenate(triangles))
+
+        return qr_triangle(self.map(of_block), self.dim)

@@ -20,6 +20,11 @@ from binid.linear.solvers._task import Solution, Task, typical_size
 
 # Rows within this many standard errors of the sample's fit stay apart.
 _BAND = 4.0
+# The sample is this much larger than the size at which its cost and the band's grow alike, and has
+# so many rows a weight in the thinner tail. The band has twice as many at least.
+_SAMPLE, _PER_WEIGHT = 1.5, 5
+# The sample's fit stops at this share of its sampling error.
+_ROUGH = 0.2
 # With fewer rows, a sample and a band cost more than the whole.
 _SAMPLED_FROM = 3000
 # Rows that changed sides join the band up to so many times, before it is made so much wider.
@@ -35,8 +40,8 @@ def fit_quantile(
     problem, rank = task.problem, task.whitening.rank
     count = problem.count
     balance = math.sqrt(-low * high) / (high - low)
-    sample_size = max((count * count * rank) ** (1 / 3) * 1.5, 5 * rank / balance**2)
-    band_size = count * 2 * _BAND * balance * math.sqrt(rank / sample_size) + 10 * rank
+    sample_size = max((count * count * rank) ** (1 / 3) * _SAMPLE, _PER_WEIGHT * rank / balance**2)
+    band_size = count * 2 * _BAND * balance * math.sqrt(rank / sample_size) + 2 * _PER_WEIGHT * rank
     # The rows set apart are built, so they must be few beside what the input itself takes.
     stored = count * (8 if problem.X.taps else problem.dim / 8)
     most = min(count / 2, max(HELD_NUMBERS, stored) / problem.dim)
@@ -73,7 +78,7 @@ def _fit_sample(
     pieces, shares = zip(*task.problem.map(draw), strict=True)
     design = HeldDesign(dataclasses.replace(task, deficiency=0.0), pieces, coef)
     # Sampling alone costs about rank / size of the risk, so more precision would be wasted.
-    precision = 0.2 * task.whitening.rank / size * min(-low, high) / (high - low)
+    precision = _ROUGH * task.whitening.rank / size * min(-low, high) / (high - low)
     return interior_point(design, coef, low, high, np.concatenate(shares), precision=precision).coef
 
 

@@ -22,6 +22,8 @@ _OUTLYING = 5
 _FLAT = 0.1
 # Each reweighting costs a whole quantile fit, and a few usually settle it.
 _MOST_REWEIGHTINGS = 50
+# The shares of the loss's slopes at which the dual is tried, at a pass over the rows each.
+_SHARES = 1, 0.9999, 0.999, 0.997, 0.99, 0.97, 0.9, 0.7, 0.5, 0.3, 0.1, 0.03, 0.01, 0.001
 
 
 def fit_truncated(task: Task, loss: Truncated, minimiser: Callable[[Loss], FloatArray]) -> Solution:
@@ -148,7 +150,7 @@ def _tangent_bound(
 
     best = -math.inf
     # The dual is concave in the share, so it rises to one peak.
-    for share in (1, 0.9999, 0.999, 0.997, 0.99, 0.97, 0.9, 0.7, 0.5, 0.3, 0.1, 0.03, 0.01, 0.001):
+    for share in _SHARES:
         bound = sum(task.problem.map(functools.partial(lowest_lines, share))) - share * float(reach)
         if bound < best:
             break
