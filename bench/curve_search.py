@@ -208,6 +208,30 @@ def jobs():
     trim, fit = trimming(7680)
     peers = {"fit_curve of a 32-level scan": fit}
     yield Job("trim in four trips, and the result", trim, peers, 0.01, near(0.5), 7680, "pixel")
+    yield from workers_jobs(6000)
+
+
+def workers_jobs(pixels):
+    """A chip's search of four trips of 100 trials."""
+
+    def running(workers):
+        search = binid.CurveSearch((0, 1), channels=pixels)
+        return search.run(simulated(pixels), 4, trials=100, workers=workers).location
+
+    done = binid.CurveSearch((0, 1), channels=pixels)
+    done.run(simulated(pixels), 4, trials=100)
+
+    def asking(workers):
+        done.ask(1, workers=workers)  # or the next call would have nothing to choose
+        return done.ask(100, workers=workers)
+
+    def reading(workers):
+        return done.result(workers=workers).location
+
+    for name, call in {"run and its result": running, "result": reading, "ask": asking}.items():
+        ours, peers = functools.partial(call, 2), {"1 worker": functools.partial(call, 1)}
+        name = f"{name}, {pixels:,} pixels, 2 workers"
+        yield Job(name, ours, peers, 1.7, np.array_equal, pixels, "pixel")
 
 
 def ninety(errors):

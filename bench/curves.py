@@ -1,6 +1,7 @@
 """Response curves and fixed thresholds."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy.optimize
@@ -70,17 +71,37 @@ def interval_job(channels: int) -> Job:
     )
 
 
-def workers_job(channels: int) -> Job:
-    levels, ones, _ = scan(channels)
-    return Job(
-        f"fit_curve, {channels:,} × 50 levels, 2 workers",
-        lambda: binid.fit_curve(levels, ones, 100, workers=2),
-        {"1 worker": lambda: binid.fit_curve(levels, ones, 100)},
-        target=1.7,
-        check=lambda ours, theirs: np.array_equal(ours.location, theirs.location),
-        units=channels,
-        unit="curve",
-    )
+def workers_job(name: str, call: Callable, units: int, unit: str) -> Job:
+    def same(ours, theirs):
+        field = "location" if isinstance(ours, binid.CurveFit) else "high"
+        return np.array_equal(getattr(ours, field), getattr(theirs, field), equal_nan=True)
+
+    peers = {"1 worker": lambda: call(workers=1)}
+    return Job(f"{name}, 2 workers", lambda: call(workers=2), peers, 1.7, same, units, unit)
+
+
+def workers_jobs() -> Iterator[Job]:
+    rng, normal = np.random.default_rng(0), scipy.stats.norm()
+    for channels, dirty in (10**5, False), (20_000, True):
+        call = functools.partial(binid.fit_curve, *scan(channels, dirty)[:2], 100)
+        name = f"fit_curve, {channels:,} × 50 levels{', all dirty' * dirty}"
+        yield workers_job(name, call, channels, "curve")
+    doses, labels = np.tile(np.linspace(-3, 3, 9), 10**5), np.repeat(np.arange(10**5), 9)
+    ones = rng.binomial(20, normal.cdf(doses))
+    call = functools.partial(binid.fit_curve, doses, ones, 20, by=labels)
+    yield workers_job("fit_curve, 100,000 labels × 9 levels", call, 10**5, "curve")
+    levels = rng.uniform(-3, 3, 4 * 10**6).round(1)
+    call = functools.partial(binid.fit_curve, levels, rng.normal(size=len(levels)) <= levels)
+    yield workers_job("fit_curve, a log of 4e6 bits at 61 levels", call, len(levels), "trial")
+    fit = binid.fit_curve(*scan(20_000)[:2], 100)
+    for method in fit.quantile, fit.scale_interval:
+        name = f"CurveFit.{method.__name__}, 20,000 × 50 levels"
+        yield workers_job(name, functools.partial(method, 0.9), 20_000, "curve")
+    for kind, trials in ("shared", 1000), ("own", rng.integers(1000, 10**6, 10**6)):
+        ones = rng.binomial(trials, rng.uniform(0.1, 0.9, 10**6))
+        call = functools.partial(binid.fixed_threshold, 0, ones, trials, noise=normal)
+        name = f"fixed_threshold, 1,000,000 channels, {kind} trials"
+        yield workers_job(name, call, 10**6, "channel")
 
 
 def fixed_threshold_job(channels: int, family: str = "norm") -> Job:
@@ -109,11 +130,11 @@ def jobs() -> Iterator[Job]:
     yield curve_job(100, 100, 1)
     yield curve_job(1, 1, 1)
     yield curve_job(3000, 300, 3, dirty=True)
-    yield workers_job(10**5)
     yield interval_job(10**4)
     yield fixed_threshold_job(10**6)
     yield fixed_threshold_job(100)
     yield fixed_threshold_job(100, "laplace")
+    yield from workers_jobs()
 
 
 def designs(rng: np.random.Generator, curves: int) -> Iterator[tuple[str, tuple, np.ndarray]]:
@@ -129,8 +150,19 @@ def designs(rng: np.random.Generator, curves: int) -> Iterator[tuple[str, tuple,
         yield f"a search of {trials}", (log.thresholds, log.bits), location
 
 
+def staircases(trials: int, step: float, curves: int) -> tuple[np.ndarray, np.ndarray]:
+    """Logs that go down after a one and up after a zero, by `step` deviations; 0 is coin flips."""
+    rng = np.random.default_rng(0)
+    levels, bits = np.zeros((trials + 1, curves)), np.zeros((trials, curves), bool)
+    offsets = rng.uniform(-1, 1, curves) * (step > 0)
+    for i in range(trials):
+        bits[i] = rng.normal(size=curves) <= step * levels[i] + offsets
+        levels[i + 1] = levels[i] + 1 - 2 * bits[i]
+    return levels[:-1], bits
+
+
 def report() -> None:
-    """How often the truth lies below and above the 95% intervals."""
+    """How often the truth lies below and above the 95% intervals; and which staircases pass."""
     print("| design | `OK` | median | 99.9% point | scale | isotonic median |\n" + "|---" * 6 + "|")
     for name, arguments, location in designs(np.random.default_rng(0), 4000):
         fit = binid.fit_curve(*arguments)
@@ -145,3 +177,7 @@ def report() -> None:
             for found, truth in answers
         )
         print(f"| {name} | {fit.ok.mean():.1%} | {' | '.join(cells)} |")
+    print("\n| `OK` staircases | coin flips | steps of 0.5σ | 1σ | 1.5σ |\n" + "|---" * 5 + "|")
+    for trials in 30, 50, 100:
+        fits = (binid.fit_curve(*staircases(trials, step, 4000)) for step in (0, 0.5, 1, 1.5))
+        print(f"| {trials} trials | {' | '.join(f'{fit.ok.mean():.1%}' for fit in fits)} |")

@@ -70,4 +70,5 @@ def cases():
         maker = sensor_makers(7)["simulated"]
         yield Case(f"run, {kind}", running(maker, 7, 1, **options), "trip", 70, 700)
     yield Case("result", after(CurveSearch.result), "channel", 1, 90)
+    yield Case("result, 2 workers", after(lambda x: x.result(workers=2)), "channel", 1, 90)
     yield Case("pickle", after(lambda search: pickle.loads(pickle.dumps(search))), "channel", 1, 90)

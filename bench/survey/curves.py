@@ -66,8 +66,8 @@ def labelled(channels):
     return functools.partial(binid.fit_curve, doses, ones, 20, by=labels, log=True)
 
 
-def question(fit, method, argument):
-    return functools.partial(getattr(fit(), method), argument)
+def question(fit, method, argument, **options):
+    return functools.partial(getattr(fit(), method), argument, **options)
 
 
 def cases() -> Iterator[Case]:
@@ -92,6 +92,10 @@ def cases() -> Iterator[Case]:
             f"scale_interval, {name}", lambda n, f=fit: question(f(n), "scale_interval", 0.9), 130
         )
     yield per_curve("fit_curve, by label, log", labelled)
+    yield per_curve("fit_curve, 2 workers", lambda n: functools.partial(scan(n, {}), workers=2))
+    yield per_curve(
+        "quantile, 2 workers", lambda n: question(scan(n, {}), "quantile", 0.8, workers=2), 430
+    )
     yield per_curve(
         "fit_curve, points along the last of three axes",
         lambda n: functools.partial(

@@ -15,9 +15,10 @@ from binid._core.estimator import Task
 from binid._core.memory import require_room
 from binid._core.state import SavedState, State, pack_state
 from binid._core.types import FloatArray, Floats
-from binid._core.workers import Workers, as_workers
+from binid._core.workers import Workers, as_threads, as_workers
 from binid._stats.links import LINKS, Link, as_link
 from binid.curves._curve_fit import CurveFit
+from binid.curves.fit._points import MOST_TRIALS
 from binid.curves.search._layout import (
     CHANNEL,
     Rows,
@@ -32,8 +33,6 @@ from binid.curves.search._planner import Planner
 from binid.curves.search._verdict import read_out
 from binid.sensors._sensor import AnySensor, as_source
 
-# Counts are doubles, which hold whole numbers up to here.
-_MOST_TRIALS = 2**53
 # Trips for which there is room at first.
 _FIRST_ROOM = 8
 # Roughly the most that the choice of a threshold takes, and the reading of a bit.
@@ -42,7 +41,7 @@ _TRIP_SECONDS, _BIT_SECONDS = 20e-6, 10e-9
 
 def _as_trials(trials: Any) -> int:
     count = as_count("trials", trials, 1)
-    require("trials", count, count <= _MOST_TRIALS, "at most 2**53")
+    require("trials", count, count <= MOST_TRIALS, "at most 2**53")
     return count
 
 
@@ -139,7 +138,7 @@ class CurveSearch(Trips, Driven):
         workers
             A number of threads to share the channels. The thresholds are the same.
         """
-        return self._ask(_as_trials(trials), as_count("workers", workers, 1))
+        return self._ask(_as_trials(trials), as_threads(workers))
 
     def tell(
         self, ones: ArrayLike, trials: ArrayLike = 1, *, threshold: ArrayLike | None = None
@@ -161,7 +160,7 @@ class CurveSearch(Trips, Driven):
             and isinstance(ones, int | np.integer | np.bool_)
             and type(trials) is int
             and 0 <= ones <= trials
-            and 0 < trials <= _MOST_TRIALS
+            and 0 < trials <= MOST_TRIALS
         ):
             return self._tell_one(float(ones), trials)
         (counts, mask), (totals, unknown) = split_mask("ones", ones), split_mask("trials", trials)

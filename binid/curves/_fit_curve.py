@@ -14,9 +14,9 @@ from binid._core.workers import Workers, as_workers, map_tasks
 from binid._stats.links import LINKS
 from binid.curves._curve_fit import CurveFit
 from binid.curves.fit._channels import CAUSES, REPORTED, fit_channels
-from binid.curves.fit._counts import Pooling
+from binid.curves.fit._counts import Pooling, condensed
 from binid.curves.fit._curves import Curves, in_user_units, scan_of
-from binid.curves.fit._points import Points, as_points, by_label, channel_blocks
+from binid.curves.fit._points import Points, as_points, by_label, channel_blocks, errors_placed
 
 # The counts in one task: milliseconds of work, so that Python's share of it is small.
 _TASK = 2**17
@@ -37,12 +37,9 @@ def _fit_block(
     model: str,
     log: bool,
     out: _Arrays | None = None,
-) -> _Arrays | None:
-    """The fits of these channels, in `out` if that is given; or None for a bad count."""
-    try:
-        thresholds, trials, ones, extras = pooling.totals(points)
-    except ValueError:
-        return None
+) -> _Arrays:
+    """The fits of these channels, in `out` if that is given."""
+    thresholds, trials, ones, extras = pooling.totals(points)
     scan = scan_of(thresholds.T, ones.T, trials.T, floor, lapse, model, log)
     status, reports, details = fit_channels(scan, extras, model == "isotonic")
     if model == "isotonic":
@@ -67,7 +64,7 @@ def _fit_all(
     options: tuple[Any, ...],
     workers: Workers,
     progress: bool,
-) -> _Arrays | None:
+) -> _Arrays:
     """`_fit_block` of all channels. Threads write their results in place."""
     shape, size = points.ones.shape[1:], _TASK // len(points.ones)
     channels = math.prod(shape)
@@ -80,8 +77,6 @@ def _fit_all(
 
     # The first channel shows which arrays there are.
     whole = _fit_block(*task_of((*[0] * (len(shape) - 1), slice(1)), slice(1)))
-    if whole is None:
-        return None
     names = [name for name, x in whole.items() if x.ndim > 1 or name in ("status", "details")]
     whole |= {
         name: np.empty((channels, *whole[name].shape[1:]), whole[name].dtype) for name in names
@@ -92,8 +87,6 @@ def _fit_all(
         rows = slice(start, start := start + points.ones[0][index].size)
         tasks.append((*task_of(index, rows), {name: whole[name][rows] for name in names}))
     for task, found in zip(tasks, map_tasks(_fit_block, tasks, workers, progress), strict=True):
-        if found is None:
-            return None
         for name in names if found is not task[-1] else ():
             task[-1][name][...] = found[name]
     return whole
@@ -186,14 +179,12 @@ def fit_curve(
     rates = [_as_rate("floor", floor, shape), _as_rate("lapse", lapse, shape)]
     if floor is not None and lapse is not None:
         require("floor + lapse", rates[0] + rates[1], rates[0] + rates[1] < 1, "below 1")
-    found = _fit_all(points, rates, (Pooling(points, inverted), model, log), workers, progress)
-    if found is None:  # only the whole array can say where
-        points.check()
-    assert found is not None
-    fields: dict[str, Any] = {
-        name: column.reshape(shape)
-        for name, column in zip(REPORTED, found["reports"].T, strict=True)
-    }
+    with errors_placed(points.check):
+        counts = condensed(points, workers)
+        found = _fit_all(counts, rates, (Pooling(counts, inverted), model, log), workers, progress)
+    fields: dict[str, Any] = dict(
+        zip(REPORTED, found["reports"].T.reshape(-1, *shape), strict=True)
+    )
     for name in "thresholds", "ones", "trials":
         array = found[name]
         fields[name] = array if array.ndim == 1 else array.T.reshape(-1, *shape)

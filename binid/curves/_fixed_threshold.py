@@ -3,6 +3,7 @@
 Equation numbers are those of Csáji and Weyer.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,28 @@ from binid._core.counts import check_counts
 from binid._core.results import Estimate
 from binid._core.status import Status
 from binid._core.types import BoolArray, FloatArray, Floats, IntArray, RealArray
+from binid._core.workers import as_threads, map_tasks
 from binid._stats.binomial import binomial_interval
 from binid._stats.noise import Noise, as_continuous
+from binid.curves.fit._points import channel_blocks, errors_placed
 
 # A share nearer to 1 than this has lost too many digits to stand for its complement.
 _NEAR_ONE = 1e-4
 # For no bits, bits of one kind and bits of both.
 _STATUSES = np.array([Status.UNIDENTIFIED, Status.STUCK, Status.OK], np.int64)
+# From so many channels on, it pays to look for counts that they share.
+_MANY = 256
+# A task has the first so many channels at least, and up to the second if that lets each possible
+# count recur so often. Longer tasks invert fewer counts twice, and share out worse.
+_LEAST_TASK, _GREATEST_TASK, _RECURRENCES = 2**17, 2**21, 64
+_FIELDS = {
+    "value": float,
+    "low": float,
+    "high": float,
+    "stderr": float,
+    "n": np.int64,
+    "status": np.int64,
+}
 
 
 def _least_deviation(
@@ -83,6 +99,42 @@ def _offsets(
     return offset, np.minimum(outer, inner), np.maximum(outer, inner), stderr
 
 
+def _fill(
+    out: dict[str, Any],
+    noise: Noise,
+    parameters: FloatArray,
+    inverted: bool,
+    threshold: FloatArray,
+    ones: RealArray,
+    trials: RealArray,
+    mask: BoolArray | None,
+    confidence: FloatArray,
+) -> None:
+    """Writes the `_FIELDS` of these channels."""
+    check_counts(ones, trials, mask)
+    if mask is not None:
+        ones, trials = np.where(mask, 0, ones), np.where(mask, 0, trials)
+    ones, trials = ones.astype(np.int64, copy=False), trials.astype(np.int64)
+    if inverted:
+        ones = trials - ones
+
+    # Many channels share few counts, so the costly inverses are taken once for each.
+    apart = confidence.ndim or max(ones.size, trials.size) < _MANY or not out["n"].size
+    k, n, places = (ones, trials, ...) if apart else _distinct(ones, trials)
+    rarer = np.minimum(k, n - k)
+    with np.errstate(all="ignore"):
+        shares = _shares(rarer, n, confidence)
+        if parameters.ndim:
+            shares = np.array([np.broadcast_arrays(row[places], parameters)[0] for row in shares])
+            offsets = _offsets(noise, shares, (rarer < k)[places], trials)
+        else:
+            offsets = tuple(row[places] for row in _offsets(noise, shares, rarer < k, n))
+    for name, offset in zip(("value", "high", "low"), offsets, strict=False):
+        np.subtract(threshold, offset, out=out[name])  # eq. (5)
+    out["stderr"][...], out["n"][...] = offsets[3], trials
+    out["status"][...] = _STATUSES[np.sign(n) + np.sign(rarer)][places]
+
+
 def fixed_threshold(
     threshold: ArrayLike,
     ones: ArrayLike,
@@ -91,6 +143,7 @@ def fixed_threshold(
     noise: Any,
     confidence: ArrayLike = 0.95,
     inverted: bool = False,
+    workers: int = 1,
 ) -> Estimate:
     """Estimate a value from how often value + noise was at or below one threshold.
 
@@ -110,6 +163,8 @@ def fixed_threshold(
         The least probability that the interval holds the value.
     inverted
         Whether `ones` counts signals above the threshold.
+    workers
+        A number of threads to share the channels. The results do not depend on it.
 
     Examples
     --------
@@ -125,38 +180,28 @@ def fixed_threshold(
     shape = common_shape(
         threshold=threshold, ones=ones, trials=trials, noise=parameters, confidence=confidence
     )
-    check_counts(ones, trials, mask)
-    if mask is not None:
-        ones, trials = np.where(mask, 0, ones), np.where(mask, 0, trials)
-    ones, trials = ones.astype(np.int64, copy=False), trials.astype(np.int64)
-    if as_flag("inverted", inverted):
-        ones = trials - ones
+    inverted, workers = as_flag("inverted", inverted), as_threads(workers)
+    arrays = threshold, ones, trials, mask, confidence
+    out: dict[str, Any] = {name: np.empty(shape, kind) for name, kind in _FIELDS.items()}
 
-    # Many channels share few counts, so the costly inverses are taken once for each.
-    apart = confidence.ndim or max(ones.size, trials.size) < 256 or 0 in shape
-    k, n, places = (ones, trials, ...) if apart else _distinct(ones, trials)
-    rarer = np.minimum(k, n - k)
-    with np.errstate(all="ignore"):
-        shares = _shares(rarer, n, confidence)
+    def fill(index: tuple[Any, ...]) -> None:
+        def cut(x: Any) -> Any:
+            return np.broadcast_to(x, shape)[index] if np.ndim(x) else x
+
+        own = distribution, parameters
         if parameters.ndim:
-            shares = np.array([np.broadcast_arrays(row[places], parameters)[0] for row in shares])
-            offsets = _offsets(distribution, shares, (rarer < k)[places], trials)
-        else:
-            offsets = tuple(row[places] for row in _offsets(distribution, shares, rarer < k, n))
-    status = _STATUSES[np.sign(n) + np.sign(rarer)]
-    offset, least, most, stderr, trials, status = (
-        field if field.shape == shape else np.full(shape, field)
-        for field in (*offsets, trials, status[places])
-    )
-    return Estimate(
-        value=threshold - offset,  # eq. (5)
-        low=threshold - most,
-        high=threshold - least,
-        stderr=stderr,
-        n=trials,
-        status=status,
-        confidence=confidence.copy(),
-    )
+            named = {name: cut(x) for name, x in noise.kwds.items()}
+            own = as_continuous(noise.dist(*map(cut, noise.args), **named))
+        _fill({name: x[index] for name, x in out.items()}, *own, inverted, *map(cut, arrays))
+
+    # Only a frozen distribution shows its parameters, so that they can be cut too.
+    if math.prod(shape) <= _LEAST_TASK or (parameters.ndim and not hasattr(noise, "dist")):
+        _fill(out, distribution, parameters, inverted, *arrays)
+    else:
+        size = np.fmin(0 if trials.ndim else _RECURRENCES * float(trials), _GREATEST_TASK)
+        with errors_placed(lambda: check_counts(ones, trials, mask)):
+            map_tasks(fill, zip(channel_blocks(shape, int(max(size, _LEAST_TASK)))), workers)
+    return Estimate(**out, confidence=confidence.copy())
 
 
 def cramer_rao(threshold: ArrayLike, value: ArrayLike, trials: ArrayLike, *, noise: Any) -> Floats:

@@ -99,7 +99,14 @@ INLINE double standard_doubt(const vdouble *lanes, const double *matrix)
 INLINE void sum_as(int link, const response_data *data, const response_line *line,
                    sum_options options, int examined, response_sums *sums, double *doubts)
 {
-    lane_sums lanes = {0};
+    /* Clearing only those that are used keeps them in registers. */
+    const int all = options.wanted == WITH_RATES, scores = all ? 4 : 2, entries = all ? 10 : 3;
+    const vdouble none = {0};
+    lane_sums lanes;
+    lanes.log_likelihood = none;
+    for (int k = 0; k < scores; k++) lanes.score[k] = none;
+    for (int k = 0; k < entries; k++) lanes.observed[k] = lanes.expected[k] = none;
+    for (int k = 0; examined && k < 4; k++) lanes.doubt[FLOOR][k] = lanes.doubt[LAPSE][k] = none;
     link_batch batch;
     ptrdiff_t places[BATCH];
     int skips = options.wanted != WITH_RATES && !(examined && options.dilute);
@@ -118,12 +125,11 @@ INLINE void sum_as(int link, const response_data *data, const response_line *lin
             add_levels(data, places[i], line->pivot, outcomes_at(link, &batch, i), batch.z[i] < 0,
                        options, examined, &lanes);
     }
-    int all = options.wanted == WITH_RATES;
     sums->log_likelihood = options.wanted == LINE_SUMS ? 0 : vsum(lanes.log_likelihood);
-    for (int k = 0; k < (all ? 10 : 3); k++) sums->expected[k] = vsum(lanes.expected[k]);
+    for (int k = 0; k < entries; k++) sums->expected[k] = vsum(lanes.expected[k]);
     if (!examined) {
-        for (int k = 0; k < (all ? 4 : 2); k++) sums->score[k] = vsum(lanes.score[k]);
-        for (int k = 0; k < (all ? 10 : 3); k++) sums->observed[k] = vsum(lanes.observed[k]);
+        for (int k = 0; k < scores; k++) sums->score[k] = vsum(lanes.score[k]);
+        for (int k = 0; k < entries; k++) sums->observed[k] = vsum(lanes.observed[k]);
     }
     for (int j = FLOOR; examined && j <= LAPSE; j++)
         doubts[j] = standard_doubt(lanes.doubt[j], sums->expected);

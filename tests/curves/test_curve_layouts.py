@@ -70,6 +70,20 @@ def test_a_bad_count_is_named_by_its_place_in_the_whole():
         fit_curve(LEVELS, ones, 50, workers=2)
 
 
+@pytest.mark.parametrize("inverted", [False, True])
+def test_a_long_log_in_tasks_is_its_table(inverted):
+    rng = np.random.default_rng(0)
+    places = np.r_[rng.integers(1, 25, 150_000), 0]
+    bits = rng.normal(size=len(places)) < LEVELS[places]
+    log = np.ma.MaskedArray(bits ^ inverted, rng.random(len(places)) < 0.1, int)
+    ones, trials = (np.bincount(places, x & ~log.mask) for x in (bits, True))
+    fit = fit_curve(LEVELS[places], log, inverted=inverted, workers=2)
+    pd.testing.assert_frame_equal(table(fit), table(fit_curve(LEVELS, ones, trials)))
+    log[-2] = 2
+    with pytest.raises(ValueError, match="got 2 at index 149999"):
+        fit_curve(LEVELS[places], log)
+
+
 def test_a_large_scan_is_not_copied_as_doubles():
     ones = np.tile(np.round(99 * special.ndtr(np.linspace(-4, 4, 50)))[:, None], 50_000)
     tracemalloc.start()

@@ -127,3 +127,22 @@ def test_parameters_of_the_noise_broadcast_beyond_the_counts():
     found = fixed_threshold(0, [1, 9, 10], 10, noise=stats.t([[2], [3], [4]]))
     assert_allclose(found.value[:, 1], -stats.t.ppf(0.9, [2, 3, 4]))
     assert_array_equal(found.status, [[0, 0, Status.STUCK]] * 3)
+
+
+@pytest.mark.parametrize("noise", ["shared", "frozen", "new"])
+def test_tasks_and_workers_change_no_number(noise):
+    rng, shape = np.random.default_rng(0), (3, 50_000)
+    ones, scale = np.ma.masked_equal(rng.integers(0, 41, shape), 7), rng.uniform(1, 2, shape[1])
+    make = {
+        "shared": lambda _: stats.laplace(),
+        "frozen": lambda scale: stats.logistic(1, scale=scale),
+        "new": lambda scale: stats.Normal(sigma=scale),
+    }[noise]
+    levels = np.arange(3.0)[:, None]
+    whole = fixed_threshold(levels, ones, 40, noise=make(scale), inverted=True, workers=2)
+    end = fixed_threshold(2, ones[2, -99:], 40, noise=make(scale[-99:]), inverted=True)
+    for name in "value", "low", "high", "stderr", "n", "status":
+        np.testing.assert_array_equal(getattr(whole, name)[2, -99:], getattr(end, name))
+    ones[2, 5] = 41
+    with pytest.raises(ValueError, match=r"got 41 at index \(2, 5\)"):
+        fixed_threshold(levels, ones, 40, noise=make(scale), workers=2)

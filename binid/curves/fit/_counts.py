@@ -4,10 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from binid._core.ranges import tiles
+from binid._core.ranges import blocks, tiles
 from binid._core.types import FloatArray, IntArray, RealArray
-from binid.curves.fit._points import Points
+from binid._core.workers import Workers, map_tasks
+from binid.curves.fit._points import MOST_TRIALS, Points
 from binid.curves.fit._residuals import SOFTENING
+
+# The bits of a long log that one task sorts, in the cache; and how often their levels must recur
+# for that to beat one sort of all.
+_TASK_BITS, _RECURRENCES = 2**16, 8
 
 
 class Totals(NamedTuple):
@@ -77,7 +82,7 @@ class Pooling:
             self.levels = levels[:, 0] if sizes is None else levels[: len(sizes), 0].copy()
             repeats = 1 if sizes is None else int(sizes.max())
         largest = self.most * repeats
-        self.dtype = np.min_scalar_type(largest) if largest < 2**53 else np.dtype(np.float64)
+        self.dtype = np.min_scalar_type(largest) if largest < MOST_TRIALS else np.dtype(np.float64)
 
     def totals(self, points: Points) -> Totals:
         """Raises for a count that cannot be one."""
@@ -106,3 +111,23 @@ class Pooling:
         if shared and points.trials.ndim == 1 and points.mask is None:
             all_trials = all_trials[0]
         return Totals(levels, all_trials, all_ones, extras)
+
+
+def _summed(points: Points) -> Points:
+    levels, trials, ones, _ = Pooling(points, False).totals(points)
+    return Points(levels, ones[0], trials.reshape(-1), None)
+
+
+def condensed(points: Points, workers: Workers) -> Points:
+    """One long log of bits at recurring levels as its totals; any other `points` as they are."""
+    length = len(points.ones)
+    if (
+        points.ones.ndim > 1
+        or length < 2 * _TASK_BITS
+        or len(np.unique(points.thresholds[:_TASK_BITS])) * _RECURRENCES > _TASK_BITS
+        or points.trials.max() > 1
+    ):
+        return points
+    parts = map_tasks(_summed, [(points.span(*x),) for x in blocks(0, length, _TASK_BITS)], workers)
+    thresholds, ones, trials = (np.concatenate([part[i] for part in parts]) for i in range(3))
+    return _summed(Points(thresholds, ones, trials, None))

@@ -76,11 +76,13 @@ cdef response_line start_from_step(Scan scan, StepCurve step) noexcept nogil:
 
 
 cdef bint only_falls(Scan scan) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(scan.data.count - 1):
-        if scan.data.zeros[i] and scan.data.ones[i + 1]:
-            return False
-    return True
+    """Whether no zero lies below a one."""
+    cdef Py_ssize_t first_zero = 0, last_one = scan.data.count - 1
+    while not scan.data.zeros[first_zero]:
+        first_zero += 1
+    while not scan.data.ones[last_one]:
+        last_one -= 1
+    return first_zero >= last_one
 
 
 cdef int fit_plain(Scan scan, Fit *fit) except -1 nogil:

@@ -186,6 +186,7 @@ cdef int climb(Scan scan, Fit *fit, bint guarded, const Fit *rival=NULL) except 
             break
         if not guarded and fabs(move.tilt) < NEAR * line.slope:
             # To second order, the step in location and ln scale, where the peak is more symmetric.
+            # That gives the last step another digit.
             length = move.tilt / line.slope
             move.rise, move.tilt = move.rise * (1 + length), move.tilt * (1 + 1.5 * length)
         tolerance = TOLERANCE / 10 if guarded else TOLERANCE

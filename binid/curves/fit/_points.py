@@ -1,7 +1,8 @@
 """The arguments of `fit_curve` as points down axis 0 and channels along the others."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from binid._core.checks import as_count, require, require_finite, split_mask
 from binid._core.counts import check_counts
 from binid._core.ranges import blocks
 from binid._core.types import BoolArray, RealArray
+
+# Counts are doubles, which hold whole numbers up to here.
+MOST_TRIALS = 2**53
 
 
 class Points(NamedTuple):
@@ -27,11 +31,18 @@ class Points(NamedTuple):
         thresholds, ones, trials = (x if x.ndim == 1 else x[index] for x in self[:3])
         return Points(thresholds, ones, trials, None if self.mask is None else self.mask[index])
 
+    def span(self, start: int, stop: int) -> "Points":
+        """Views of some of the points."""
+        thresholds, ones, trials = (x[start:stop] for x in self[:3])
+        return Points(
+            thresholds, ones, trials, None if self.mask is None else self.mask[start:stop]
+        )
+
     def check(self) -> None:
         """Counts above `trials` are clipped later; but what should be a bit must be one."""
         trials = self.trials if self.trials.strides[0] else self.trials[:1]
         trials = trials.reshape(trials.shape + (1,) * (self.ones.ndim - trials.ndim))
-        check_counts(self.ones, np.where(trials > 1, np.float64(2**53), trials), self.mask)
+        check_counts(self.ones, np.where(trials > 1, np.float64(MOST_TRIALS), trials), self.mask)
 
 
 def channel_blocks(shape: tuple[int, ...], size: int) -> Iterator[tuple[Any, ...]]:
@@ -44,11 +55,25 @@ def channel_blocks(shape: tuple[int, ...], size: int) -> Iterator[tuple[Any, ...
         yield from ((slice(*ends),) for ends in blocks(0, shape[0], size // inner))
 
 
+@contextmanager
+def errors_placed(check: Callable[[], None]) -> Iterator[None]:
+    """A block names a bad count by its own index, so a `check` of the whole names it anew."""
+    try:
+        yield
+    except ValueError:
+        try:
+            check()
+        except ValueError as error:
+            raise error from None
+        raise
+
+
 def _aligned(name: str, array: RealArray, shape: tuple[int, ...], axis: int) -> RealArray:
     """`array` as `Points` holds it, for ones of this `shape`."""
     points = shape[axis]
     if array.ndim == 0 or array.shape == (points,):
-        return array if array.ndim else np.broadcast_to(array, (points,))
+        # This is `broadcast_to`, which would take a tenth of a small fit's time.
+        return array if array.ndim else np.ndarray(points, array.dtype, array, strides=(0,))
     pairs = zip(array.shape, shape, strict=False)
     if not 1 < array.ndim == len(shape) or any(own not in (1, full) for own, full in pairs):
         raise ValueError(
@@ -87,11 +112,11 @@ def as_points(
     for name, value in ("thresholds", thresholds), ("trials", trials):
         array, own = _unmask(name, value)
         aligned.append(_aligned(name, array, shape, axis))
-        if name == "trials":
-            check_counts(np.zeros((), np.uint8), array, None)
-        else:
+        if name == "thresholds":
             require_finite(name, np.atleast_1d(array))
             require(name, array, not log or array >= 0, "0 or more with log=True")
+        elif not (type(value) is int and 0 <= value <= MOST_TRIALS):
+            check_counts(np.zeros((), np.uint8), array, None)
         if own is not None:
             own = _aligned(name, own, shape, axis)
             own = np.broadcast_to(
@@ -114,16 +139,23 @@ def by_label(points: Points, by: ArrayLike) -> tuple[Points, RealArray]:
         )
     points.check()
     try:
-        labels, columns, sizes = np.unique(given, return_inverse=True, return_counts=True)
-        missing = np.ma.is_masked(by) or any(x is None or x != x for x in labels)
+        # Most tables hold each label in one run, so only the first of a run is sorted.
+        heads = np.flatnonzero(np.append(True, given[1:] != given[:-1]))
+        labels, runs = np.unique(given[heads], return_inverse=True)
+        missing = (
+            np.ma.is_masked(by)
+            or np.any(labels != labels)
+            or (labels.dtype == object and None in labels)
+        )
     except TypeError:
         missing = True
     if missing:
         raise ValueError("by must hold labels of one kind, with none missing")
+    columns = np.repeat(runs, np.diff(heads, append=len(given)))
+    sizes = np.bincount(columns)
     order, starts = np.argsort(columns, kind="stable"), np.cumsum(sizes) - sizes
-    rows = np.arange(sizes.max())[:, np.newaxis]
-    places, padding = order[starts + np.minimum(rows, sizes - 1)], rows >= sizes
+    rows, last = np.arange(sizes.max()), sizes[:, np.newaxis] - 1
+    places, padding = order[starts[:, np.newaxis] + np.minimum(rows, last)].T, (rows > last).T
     mask = padding if points.mask is None else padding | points.mask[places]
-    return Points(
-        points.thresholds[places], points.ones[places], points.trials[places], mask
-    ), labels
+    trials = points.trials[places] if points.trials.strides[0] else points.trials[: len(rows)]
+    return Points(points.thresholds[places], points.ones[places], trials, mask), labels

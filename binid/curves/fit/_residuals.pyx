@@ -47,21 +47,34 @@ cdef inline Bin next_bin(
     Scan scan, Py_ssize_t *level, Py_ssize_t stop, double size
 ) noexcept nogil:
     """The bin of `size` trials or more that starts at `level`, which moves past it."""
-    cdef Bin counts = Bin(0, 0, 0)
     cdef Py_ssize_t i = level[0]
-    while i < stop and counts.trials < size:
+    cdef Bin counts = Bin(
+        scan.residuals[i], scan.variances[i], scan.data.ones[i] + scan.data.zeros[i]
+    )
+    while (i := i + 1) < stop and counts.trials < size:
         counts.residual += scan.residuals[i]
         counts.variance += scan.variances[i]
         counts.trials += scan.data.ones[i] + scan.data.zeros[i]
-        i += 1
     level[0] = i
     return counts
+
+
+cdef inline Py_ssize_t levels_below(Scan scan, const Fit *fit, double z) noexcept nogil:
+    """How many lie below this `z` of a curve that rises."""
+    cdef double place = fit.line.pivot + (z - fit.line.height) / fit.line.slope
+    cdef Py_ssize_t below = 0, length = scan.data.count
+    while length > 1:
+        below += length // 2 * (scan.data.levels[below + length // 2 - 1] < place)
+        length -= length // 2
+    return below + (scan.data.levels[below] < place) * length
 
 
 cdef int examine(Scan scan, Fit *fit, Check *check) except -1 nogil:
     """Fills `check` and the scan's residuals, and brings the sums of a smooth curve up to date."""
     cdef response_sums unused
     cdef bint step = fit.status != 0
+    cdef Py_ssize_t start = levels_below(scan, fit, scan.tails[RISE_DIGITS, 0])
+    cdef Py_ssize_t stop = levels_below(scan, fit, scan.tails[RISE_DIGITS, 1]), i
     scan.set_rates(fit.rates)
     scan.kernels.examine(
         &scan.data, &fit.line, &unused if step or fit.free else &fit.sums, scan.residuals,
@@ -69,13 +82,6 @@ cdef int examine(Scan scan, Fit *fit, Check *check) except -1 nogil:
     )
     if fit.free and not step:
         evaluate(scan, fit, True)
-    cdef double low = scan.tails[RISE_DIGITS, 0] - fit.line.height
-    cdef double high = scan.tails[RISE_DIGITS, 1] - fit.line.height
-    cdef Py_ssize_t i, start = 0, stop = 0
-    cdef double rise
-    for i in range(scan.data.count):
-        rise = fit.line.slope * (scan.data.levels[i] - fit.line.pivot)
-        start, stop = start + (rise < low), stop + (rise <= high)
     if step:  # which fits a level that it jumps at
         for i in range(start, stop):
             scan.residuals[i] = scan.variances[i] = 0
