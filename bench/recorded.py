@@ -136,6 +136,33 @@ def analog_job(n: int) -> Job:
     )
 
 
+def workers_job(name: str, fit: functools.partial) -> Job:
+    return Job(
+        f"{name}, workers=2",
+        functools.partial(fit, workers=2),
+        {"workers=1": fit},
+        target=1.7,
+        check=lambda two, one: np.array_equal([two.coef, two.stderr], [one.coef, one.stderr]),
+    )
+
+
+def workers_jobs() -> Iterator[Job]:
+    """Each takes a third of a second or more on one thread."""
+    u, y, dither = system_record(6 * 10**6)
+    bits = y <= dither
+    fit = functools.partial(binid.fit_binary, binid.Lagged(u, 32), dither, bits)
+    yield workers_job("fit_binary, 6e6 × 32 taps", fit)
+    fit = functools.partial(binid.fit_system, u, binid.Between.from_bits(dither, bits), 2, poles=2)
+    yield workers_job("fit_system, 2 taps and 2 poles, 6e6 bits", fit)
+    seen = binid.Between.from_bits(dither[:10_000], bits[:10_000])
+    ranges = {"taps": range(1, 7), "poles": range(6), "delay": range(6)}
+    fit = functools.partial(binid.fit_system, u[:10_000], seen, **ranges)
+    yield workers_job("fit_system, 216 choices, 10,000 bits", fit)
+    period = binid.periodic_input(2500)
+    fit = functools.partial(binid.fit_periodic, period, y[: len(period)], 2500)
+    yield workers_job("fit_periodic, 2,500 taps", fit)
+
+
 def jobs() -> Iterator[Job]:
     for model in ("normal", "logistic"):
         for size in REGRESSIONS:
@@ -143,6 +170,7 @@ def jobs() -> Iterator[Job]:
     for n in (10**6, 1000):
         yield bits_job(n)
         yield analog_job(n)
+    yield from workers_jobs()
 
 
 def dithered(y, rng, reach=2.0):

@@ -55,6 +55,8 @@ def system(n, sensor="bits", inputs=1, order=3, **options):
 def cases() -> Iterator[Case]:
     regressions = {
         "logistic": {"model": "logistic"},
+        "gumbel": {"model": "gumbel"},
+        "inverted": {"inverted": True, "bit_form": np.logical_not},
         "threshold 0, scale given": {"dither": 0, "scale": 0.5},
         "scale given": {"scale": 0.5},
         "intercept": {"intercept": True},
@@ -72,6 +74,9 @@ def cases() -> Iterator[Case]:
     systems = {sensor: {"sensor": sensor} for sensor in ("bits", "codes", "clipped", "analog")} | {
         "logistic": {"model": "logistic"},
         "scale given": {"scale": 0.2},
+        "gumbel": {"model": "gumbel"},
+        "intercept": {"intercept": True},
+        "2 workers": {"workers": 2},
         "3 inputs": {"inputs": 3},
         "order 6": {"order": 6},
         "100 taps": {"taps": 100, "poles": 0},
@@ -85,9 +90,12 @@ def cases() -> Iterator[Case]:
         "plain levels": {"estimate": False},
         "an Estimate": {},
         "intercept": {"intercept": True},
+        "2 workers": {"workers": 2},
+        "a delay": {"delay": 2},
         "3 failed phases": {"failed": 3},
         "random input": {"phases": 3},
         "as many taps as phases": {"phases": 1},
     }.items():
         yield Case(f"fit_periodic, {name}", functools.partial(periodic, **options), "tap", 5, 190)
+    yield Case("periodic_input", lambda taps: lambda: binid.periodic_input(taps), "tap", 5, 1900)
     yield Case("fit_periodic, 3 poles", lambda n: periodic(n // 2, poles=3), "phase", 32, 1024)

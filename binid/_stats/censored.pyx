@@ -65,11 +65,6 @@ cdef class Seen:
     def __reduce__(self):
         return Seen, (self.link, self.sides, self.half_widths, self.ones, self.zeros)
 
-    def cut(self, slice rows):
-        """A view of some of the samples."""
-        arrays = self.sides, self.half_widths, self.ones, self.zeros
-        return Seen(self.link, *[None if array is None else array[rows] for array in arrays])
-
     cdef double score(
         self, Py_ssize_t row, Py_ssize_t rows, double precision, Terms *terms
     ) noexcept nogil:
@@ -116,13 +111,16 @@ cdef class Seen:
         cdef Py_ssize_t count = arguments.shape[0], done = 0, rows, kind
         cdef Py_ssize_t kinds = 2 if self.half_widths is None else 5
         cdef cnp.ndarray found = zero_matrix(5, count) if kinds < 5 else new_matrix(5, count)
+        cdef const double *given = doubles(arguments)
+        cdef double *out = doubles(found)
         cdef Terms terms
         self.check_rows(start, count)
-        while done < count:
-            rows = min(count - done, STRIP)
-            copy(terms.z, doubles(arguments) + done, rows)
-            self.score(start + done, rows, precision, &terms)
-            for kind in range(kinds):
-                copy(doubles(found) + kind * count + done, terms.slope + kind * PADDED, rows)
-            done += rows
+        with nogil:
+            while done < count:
+                rows = min(count - done, STRIP)
+                copy(terms.z, given + done, rows)
+                self.score(start + done, rows, precision, &terms)
+                for kind in range(kinds):
+                    copy(out + kind * count + done, terms.slope + kind * PADDED, rows)
+                done += rows
         return found

@@ -1,7 +1,6 @@
 """The static curves of Hammerstein and Wiener systems."""
 
-import dataclasses
-from typing import Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -11,9 +10,12 @@ from binid._core.types import FloatArray
 # suits curves that saturate, and the second those that go on bending.
 TAILS = 0.03, 0.001
 
+# The fields of a `Spline` that was fitted to (x − centre) / unit, its weights, that centre and that
+# unit. Tuples keep private names out of a result's pickle.
+Curve: TypeAlias = tuple[tuple[FloatArray, ...], FloatArray, float, float]
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Spline:
+
+class Spline(NamedTuple):
     """Natural cubic splines, less a straight line each. A curve is the identity plus a blend.
 
     Spline j bends from 0 to a slope of 3 between knots j and j + 2.
@@ -65,15 +67,8 @@ class Spline:
         return slope
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Curve:
-    """A spline that was fitted to (x − `centre`) / `unit`."""
-
-    spline: Spline
-    weights: FloatArray
-    centre: float
-    unit: float
-
-    def __call__(self, x: FloatArray) -> FloatArray:
-        bend = self.weights @ self.spline.basis((x.ravel() - self.centre) / self.unit)
-        return x + self.unit * bend.reshape(x.shape)
+def along(curve: Curve, x: FloatArray) -> FloatArray:
+    """The curve at x."""
+    spline, weights, centre, unit = curve
+    bend = weights @ Spline(*spline).basis((x.ravel() - centre) / unit)
+    return x + unit * bend.reshape(x.shape)

@@ -14,7 +14,7 @@ from binid._core.types import FloatArray, Floats
 from binid.linear._inputs import RegressorsLike
 from binid.linear._lagged import Lagged
 from binid.linear._weights import Weights
-from binid.systems._spline import Curve
+from binid.systems._spline import Curve, along
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -58,15 +58,15 @@ class SystemEstimate(Weights):
         """f at each value of `u`, whose last axis lists the inputs if there are several."""
         values, curves = as_floats("u", u), self._input_curves
         if len(curves) <= 1:
-            return curves[0](values) if curves else values.copy()
+            return along(curves[0], values) if curves else values.copy()
         if values.shape[-1:] != (len(curves),):
             raise ValueError(f"u must have shape (..., {len(curves)}); got {values.shape}")
-        return np.stack([curve(values[..., i]) for i, curve in enumerate(curves)], axis=-1)
+        return np.stack([along(curve, values[..., i]) for i, curve in enumerate(curves)], axis=-1)
 
     def output_curve(self, v: ArrayLike) -> FloatArray:
         """g at each value of `v`, the output of the linear block."""
         values = as_floats("v", v)
-        return values.copy() if self._output_curve is None else self._output_curve(values)
+        return values.copy() if self._output_curve is None else along(self._output_curve, values)
 
     def predict(self, u: RegressorsLike) -> FloatArray:
         """The output without noise, simulated from the input alone.
@@ -92,5 +92,5 @@ class SystemEstimate(Weights):
         for numerator, signal, rest in zip(np.atleast_2d(b), signals, rests, strict=True):
             response += scipy.signal.lfilter(numerator, np.trim_zeros(a, "b"), signal)
             response += rest and rest * numerator.sum() / a.sum()
-        curved = response if self._output_curve is None else self._output_curve(response)
+        curved = response if self._output_curve is None else along(self._output_curve, response)
         return curved + self.intercept

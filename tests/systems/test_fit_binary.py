@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, signal, special, stats
 
 from binid import Lagged, Status, fit_binary, fit_curve
@@ -339,10 +339,22 @@ def test_workers_share_out_the_rows():
     bits = lagged @ np.full(40, 0.1) + rng.normal(0, 0.4, 70_000) <= threshold
     alone = fit_binary(lagged, threshold, bits)
     assert (alone.ok, alone.taps, alone.delay) == (True, (30, 10), (0, 3))
-    with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        for workers in (2, pool):
-            fit = fit_binary(lagged, threshold, bits, workers=workers)
-            assert_allclose([fit.coef, fit.stderr], [alone.coef, alone.stderr], rtol=1e-9)
+    fit = fit_binary(lagged, threshold, bits, workers=2)
+    assert_array_equal(
+        [*fit.coef, *fit.stderr, fit.p_value], [*alone.coef, *alone.stderr, alone.p_value]
+    )
+    with (
+        concurrent.futures.ThreadPoolExecutor(2) as pool,
+        pytest.raises(TypeError, match="threads"),
+    ):
+        fit_binary(lagged, threshold, bits, workers=pool)
+
+
+def test_many_columns_reach_the_maximum():
+    rng = np.random.default_rng(0)
+    X, threshold = rng.normal(size=(6001, 95)), rng.uniform(-2, 2, 6001)
+    bits = X.sum(axis=1) / 10 + rng.normal(0, 0.4, 6001) <= threshold
+    check_maximum(fit_binary(X, threshold, bits, workers=2), X, threshold, bits, "normal", None)
 
 
 def test_pandas_rows_with_different_labels_are_refused():

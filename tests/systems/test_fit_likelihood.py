@@ -73,7 +73,30 @@ def test_the_lines_are_the_derivatives_of_the_signal_across_blocks():
     assert_allclose(linear.signal(4000, point), expected, atol=1e-12)
 
     model, peak = with_curves(fit, 4000, 2, 3)
-    blocks = [lines[:-1] for _, _, lines in model.simulate(4000, peak.point)]
+    blocks = [lines[:-1] for _, _, lines in model.simulate([(0, 4000)], peak.point)]
     nudged = slopes(lambda step: model.signal(4000, peak.point + step), peak.point, 1e-7)
     assert len(blocks) > 1
     assert_allclose(np.hstack(blocks), nudged[:-1], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("poles", [[], [0.5], [0.99] * 3, [0.9] * 6, [0.99999]])
+def test_a_record_in_pieces_equals_one_run_from_its_start(poles):
+    rng, n, a = np.random.default_rng(0), 300_000, np.atleast_1d(np.poly(poles))
+    u, b, order = rng.normal(size=n), np.array([0, 0, 2, 1]) * a.sum(), len(poles)
+    state = 0.1 * a.sum() * np.ones(order)
+    v = signal.lfilter(b, a, u) + signal.lfilter([*state, 0], a, np.arange(n) == 3) + 0.5
+    y = v + rng.normal(size=n)
+    seen, levels = as_samples(0, y, y)
+    seen.sides[:3] = 0
+    model = SystemModel(Record(u[None], levels, seen, 3, True), Orders((2,), (2,), order))
+    point = np.r_[b[2:], -a[1:], state, 0.5, 1]
+
+    sums = model.sums(model.samples[-1], point)
+    expected = stats.norm.logpdf(y - v)[3:].sum() - state @ state / 200
+    assert sums.likelihood == pytest.approx(expected, abs=1e-4)
+    whole = np.hstack([block.lines for block in model.blocks([(0, n)], point)])
+    assert_allclose(sums.score[:2], whole[:2, 3:] @ (v - y)[3:], rtol=1e-5)
+    stretches = [(3, 100), (150, 200), (100_000, 100_100), (n - 100, n)]
+    for (start, stop), block in zip(stretches, model.blocks(stretches, point), strict=True):
+        assert block.start == start
+        assert_allclose(block.signal, v[start:stop], atol=1e-6)

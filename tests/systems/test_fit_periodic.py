@@ -265,3 +265,12 @@ def test_estimate_finds_the_phases_and_the_fit_shows_its_confidence():
     levels = binid.estimate(sensor, (-2, 2), rng=0)
     np.testing.assert_allclose(levels.value, 0.5 * u, atol=0.02)
     assert "confidence=0.85" in repr(binid.fit_periodic(u, levels, 2))
+
+
+def test_threads_change_nothing():
+    u = periodic_input(300)
+    levels = np.random.default_rng(0).normal(size=len(u))
+    one, two = (fit_periodic(u, levels, 300, intercept=True, workers=count) for count in (1, 2))
+    np.testing.assert_array_equal([two.coef, two.stderr], [one.coef, one.stderr])
+    rows = np.column_stack([*(np.roll(u, lag) for lag in range(300)), np.ones(len(u))])
+    np.testing.assert_allclose(two.coef, np.linalg.lstsq(rows, levels)[0][:-1], atol=1e-10)

@@ -135,6 +135,13 @@ def test_orders_and_delay_are_chosen(n, workers):
     assert (fit.ok, fit.taps, fit.poles, fit.delay) == (True, 2, 2, 1)
 
 
+@pytest.mark.parametrize("options", [ORDERS, {"taps": 20, "smooth": True}])
+def test_threads_share_a_long_record_and_change_nothing(options):
+    u, y = record(30_000 if "smooth" in options else 200_000)
+    one, two = (fit_system(u, dithered(y), **options, workers=count) for count in (1, 2))
+    assert_array_equal([*two.coef, *two.stderr, two.p_value], [*one.coef, *one.stderr, one.p_value])
+
+
 def test_each_input_gets_its_own_lags():
     (u, y), other = record(), np.random.default_rng(1).normal(0, 100, 3000)
     both, y = np.c_[u, other], y + signal.lfilter([0, 0, 0, 0, 0.004], A, other)

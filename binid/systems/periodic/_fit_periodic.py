@@ -12,6 +12,7 @@ from binid._core.ranges import blocks
 from binid._core.results import Estimate
 from binid._core.status import Status
 from binid._core.types import FloatArray
+from binid._core.workers import as_threads, map_in_waves
 from binid.systems._system_estimate import SystemEstimate
 from binid.systems.periodic._levels import Levels
 from binid.systems.periodic._misfit import errors_refute, intervals_refute
@@ -22,6 +23,9 @@ from binid.systems.periodic._rational import fit_rational, lags_of_period
 _NEGLIGIBLE = 1e-12
 # The normal equations serve while they keep this reciprocal condition number.
 _WELL_CONDITIONED = 1e-6
+# Numbers in a block of FFTs, which should fit the cache, and in one of a matrix product, which must
+# outweigh the Gram matrix that it changes.
+_TASK, _UPDATE = 2**17, 2**20
 _CAUSES = {
     Status.MISFIT: "the levels refute the model: add taps or poles, change the delay, or pass "
     "intercept=True",
@@ -38,6 +42,7 @@ def fit_periodic(
     poles: int = 0,
     delay: int = 0,
     intercept: bool = False,
+    workers: int = 1,
 ) -> SystemEstimate:
     """Fit an FIR or rational model to the steady output at each phase of a periodic input.
 
@@ -59,6 +64,9 @@ def fit_periodic(
         The model, as in `Lagged`.
     intercept
         Whether to fit a constant in the levels too, such as the comparator's offset.
+    workers
+        The number of threads that share out the taps of an FIR model. The result does not depend
+        on it.
 
     Examples
     --------
@@ -73,6 +81,7 @@ def fit_periodic(
         as_count("delay", delay),
     )
     intercept, given, u = as_flag("intercept", intercept), u, as_period(u)
+    threads = as_threads(workers)
     require_same_index(u=given, levels=levels)
     known, dim = Levels.parse(levels, len(u)), taps + poles
     input_unit = float(np.abs(u).max()) or 1.0
@@ -84,7 +93,7 @@ def fit_periodic(
     if spare >= 0 and poles:
         solution, residual, flags = _fit_rational(u, known, taps, poles, intercept)
         status |= flags
-    elif spare >= 0 and (solution := _fit_taps(u, known, taps, intercept)) is not None:
+    elif spare >= 0 and (solution := _fit_taps(u, known, taps, intercept, threads)) is not None:
         offset = solution[0, -1] if intercept else 0.0
         residual = known.value - _convolve(solution[0, :taps], u) - offset
     if solution is None:
@@ -168,11 +177,13 @@ def _left_inverse(design: FloatArray, weight: FloatArray) -> tuple[FloatArray, b
     return inverse * weight / sizes[:, None], rank == len(sizes)
 
 
-def _fit_taps(u: FloatArray, known: Levels, taps: int, intercept: bool) -> FloatArray | None:
+def _fit_taps(
+    u: FloatArray, known: Levels, taps: int, intercept: bool, threads: int
+) -> FloatArray | None:
     """What `Levels.carry` gives for the taps, or None if they are not unique."""
     if taps == len(u):
         return known.carry(np.fft.irfft(1 / np.fft.rfft(u), taps), _convolve)
-    solution = _fit_by_correlation(u, known, taps, intercept)
+    solution = _fit_by_correlation(u, known, taps, intercept, threads)
     if solution is None:
         inverse, unique = _left_inverse(
             _design([lags_of_period(u, 0, taps)], intercept), known.weight
@@ -182,34 +193,32 @@ def _fit_taps(u: FloatArray, known: Levels, taps: int, intercept: bool) -> Float
 
 
 def _fit_by_correlation(
-    u: FloatArray, known: Levels, taps: int, intercept: bool
+    u: FloatArray, known: Levels, taps: int, intercept: bool, threads: int
 ) -> FloatArray | None:
     """Solves the normal equations without building the regressors; None if they are too poor."""
     phases, dim, squares = len(u), taps + intercept, known.weight**2
     require_room(f"taps={taps}", 32.0 * dim * dim, "use fewer taps")
-    gram = np.full((dim, dim), u.sum())
-    gram[-1, -1] = phases
-    gram[:taps, :taps] = scipy.linalg.toeplitz(
-        np.fft.irfft(abs(np.fft.rfft(u)) ** 2, phases)[:taps]
-    )
+    gram = scipy.linalg.toeplitz(np.fft.irfft(abs(np.fft.rfft(u)) ** 2, phases)[:dim])
+    gram[taps:], gram[:, taps:], gram[taps:, taps:] = u.sum(), u.sum(), phases
     norm, lags, lowered = (
-        np.linalg.norm(gram, 1),
+        scipy.linalg.norm(gram.T, 1, check_finite=False),
         lags_of_period(u, 0, taps),
         np.flatnonzero(squares < 1),
     )
-    for start, stop in blocks(0, len(lowered), 2**20 // dim):
+    for start, stop in blocks(0, len(lowered), _UPDATE // dim):
         rows = _design([lags[lowered[start:stop]]], intercept)
         gram -= rows.T * (1 - squares[lowered[start:stop]]) @ rows
     factor, failed = scipy.linalg.lapack.dpotrf(gram.T, overwrite_a=True)
     if failed or scipy.linalg.lapack.dpocon(factor, norm)[0] < _WELL_CONDITIONED:
         return None
     upper = scipy.linalg.lapack.dpotri(factor, overwrite_c=True)[0]
-    inverse, parts = upper + np.triu(upper, 1).T, []
-    for start, stop in blocks(0, dim, 2**17 // phases):
-        rows = inverse[start:stop]
+
+    def carry(start: int, stop: int) -> FloatArray:
+        rows = upper.T[start:stop] + np.triu(upper[start:stop], start + 1)
         matrix = _convolve(rows[:, :taps], u) + rows[:, taps:].sum(axis=1, keepdims=True)
-        parts.append(known.carry(matrix * squares))
-    return np.hstack(parts)
+        return known.carry(matrix * squares)
+
+    return np.hstack(list(map_in_waves(carry, blocks(0, dim, _TASK // phases), threads, dim)))
 
 
 def _fit_rational(

@@ -6,7 +6,6 @@ import scipy
 from binid._core.checks import as_count, as_float
 from binid._core.memory import require_room
 from binid._core.types import FloatArray
-from binid.systems.periodic._periodic_sensor import PeriodicSensor as PeriodicSensor
 
 
 def periodic_input(taps: int, *, amplitude: float = 1.0) -> FloatArray:

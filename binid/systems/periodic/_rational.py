@@ -10,6 +10,7 @@ from binid._stats.censored import TWO_SIDED, Seen
 from binid._stats.links import LINKS
 from binid.systems.periodic._levels import Levels
 from binid.systems.recorded._record import Record
+from binid.systems.recorded._rows import Stretches
 from binid.systems.recorded._search import ascend, fit_each_order
 from binid.systems.recorded._system_model import Orders, SystemModel
 
@@ -26,9 +27,13 @@ class _SteadyModel(SystemModel):
     transient = False
     weight: FloatArray | float = 1.0
 
+    def memory(self, point: FloatArray) -> int:
+        return len(self.record.levels)  # so the period is never cut into tasks
+
     def simulate(
-        self, stop: int, point: FloatArray, guide: FloatArray | None = None
+        self, rows: Stretches, point: FloatArray, guide: FloatArray | None = None
     ) -> Iterator[tuple[int, FloatArray, FloatArray]]:
+        stop = len(self.record.levels)
         ((b, a),), lines = self.filters(point), np.ones((self.size, stop))
         response = 1 / np.fft.rfft(a, stop)
 
@@ -61,6 +66,6 @@ def fit_rational(
     with np.errstate(all="ignore"):
         (found,) = fit_each_order(plain.varied(orders._replace(poles=0)), phases, [poles], guide)
         peak = ascend(weighted, phases, found.peak.point, final=True).peak
-    ((_, output, lines),) = plain.simulate(phases, peak.point)
+    ((_, output, lines),) = plain.simulate([(0, phases)], peak.point)
     peak.point[plain.constant] += centre
     return peak.point[:-1], output + centre, lines[:-1].T, peak.status

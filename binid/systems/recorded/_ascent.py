@@ -15,8 +15,17 @@ from binid.systems.recorded._rows import Stretches, count_of
 _DRIFT = 1e-3
 # Below this many multiplications, the information matrix costs less than an extra pass.
 _CHEAP = 2**20
+# Such a fit takes one step more, to make its standard errors exact too, unless this step is so many
+# times shorter than it need be.
+_FINER = 10
 # Marquardt's damping starts here, and moves by this factor: less wastes passes, more stalls.
 _LEAST_DAMPING, _DAMPING_FACTOR = 1e-7, 10
+# An ascent may take a step for each coordinate, and so many more; fewer if it may be lost on a
+# ridge and only starts another. A step is shortened at most so many times.
+_MOST_STEPS, _MOST_ROUGH_STEPS, _MOST_CUTS = 300, 40, 40
+# A pass is slow if its step keeps this share of the last one's length. A new information matrix
+# costs about as much as one pass for every so many columns.
+_SLOW, _COLUMNS_PER_PASS = 0.4, 48
 
 
 class Peak(NamedTuple):
@@ -32,10 +41,11 @@ class Peak(NamedTuple):
 def ridged_factor(information: FloatArray, ridge: float = 0.0) -> FloatArray:
     """The upper factor, with the diagonal raised by the share `ridge`, or as rounding demands."""
     while True:
-        ridged = information.copy()
+        ridged = information
         if ridge:
+            ridged = information.copy()
             ridged.flat[:: len(ridged) + 1] += ridge * information.diagonal() + 1e-40 * ridge
-        factor, failed = scipy.linalg.lapack.dpotrf(ridged.T, 0, 1, 1)
+        factor, failed = scipy.linalg.lapack.dpotrf(ridged.T)
         if not failed or not ridge < math.inf:
             return np.asarray(factor)
         ridge = 100 * ridge or 1e-15
@@ -58,16 +68,6 @@ def inverse_root(information: FloatArray, free: int) -> FloatArray:
     return root
 
 
-def _secant_update(information: FloatArray, step: FloatArray, fall: FloatArray) -> FloatArray:
-    """BFGS, for a `step` along which the score fell by `fall`."""
-    foreseen = information @ step
-    if not (fall @ step > 0 and foreseen @ step > 0):
-        return information
-    change = np.outer(fall, fall / (fall @ step)) - np.outer(foreseen, foreseen / (foreseen @ step))
-    updated: FloatArray = information + change
-    return updated
-
-
 def climb(
     model: Model,
     rows: Stretches,
@@ -88,16 +88,17 @@ def climb(
     assert information is not None
     status, last_length, creeping, slow, damping = Status.UNFINISHED, math.inf, 0, 0, 0.0
     drift = math.inf if here.information is None else 0
-    for _ in range(model.size + (300 if final or model.concave else 40)):
+    for _ in range(model.size + (_MOST_STEPS if final or model.concave else _MOST_ROUGH_STEPS)):
         if here.likelihood > model.perfect(point, free):
             status = Status.SEPARATED
             break
         step = newton_step(information, here.score, free, damping)
         gain = float(step.dot(here.score))
         length, size = model.measure(point, step, gain)
-        # A cheap fit takes one step more, which makes its standard errors exact too. So does a
-        # damped one, whose next step may be longer.
-        judged = max(length, last_length) if (cheap and final) or damping else length
+        # A damped step may be followed by a longer one, so the last must have been short too.
+        judged = max(length, last_length) if damping or (cheap and final) else length
+        if not damping:
+            judged = min(judged, _FINER * length)
         if judged < max(tolerance, 1e-12 * size) and (drift < _DRIFT or not final):
             top, last = here.likelihood + gain / 2, model.moved(point, step)
             if top > -math.inf:
@@ -110,11 +111,10 @@ def climb(
             break
         shrinkage = length / last_length
         closing = final and length * (shrinkage or 0.1) < tolerance and drift + length >= _DRIFT
-        # The more columns, the more slow passes one information matrix is worth.
-        slow = slow + (shrinkage > 0.4) if drift else shrinkage > 0.4
-        refresh = cheap or closing or slow > model.size // 48
+        slow = slow + (shrinkage > _SLOW) if drift else shrinkage > _SLOW
+        refresh = cheap or closing or slow > model.size // _COLUMNS_PER_PASS
         share = min(1, (4 + size) / length) if length else 1
-        for _ in range(40):
+        for _ in range(_MOST_CUTS):
             trial = model.moved(point, share * step)
             there = model.sums(rows, trial, refresh)
             rise = there.likelihood - here.likelihood
@@ -125,7 +125,6 @@ def climb(
         else:
             break
         if there.information is None:
-            information = _secant_update(information, share * step, here.score - there.score)
             drift += share * length
         else:
             information, drift = there.information, 0

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from binid._core.types import BoolArray, FloatArray
+from binid.linear._regressors import Regressors
 from binid.systems.recorded._ascent import inverse_root
 from binid.systems.recorded._search import Fit, without_poles
 from binid.systems.recorded._system_model import Orders
@@ -17,8 +17,8 @@ _ROWS_PER_LAG = 16
 
 
 def _blended(information: FloatArray) -> BoolArray:
-    variances = np.square(inverse_root(information, len(information))).sum(axis=1)
-    kept: BoolArray = variances * information.diagonal() * _ROUNDING < 1
+    root = inverse_root(information, len(information))
+    kept: BoolArray = np.vecdot(root, root) * information.diagonal() * _ROUNDING < 1
     return ~kept | (information.diagonal() < 1e-100)
 
 
@@ -40,9 +40,11 @@ def responds(fit: Fit, n: int) -> bool:
 
 
 def _excites(signal: FloatArray, lags: int) -> bool:
-    rows = sliding_window_view(signal, min(lags, len(signal)))
-    rows = rows[:: len(rows) // (_ROWS_PER_LAG * lags) | 1].copy()
-    return not _blended(rows.T @ rows).any()
+    X = Regressors(signal, False, min(lags, len(signal)), 0)
+    rows = X.take(
+        np.arange(X.first, X.samples, (X.samples - X.first) // (_ROWS_PER_LAG * lags) | 1)
+    )
+    return not np.count_nonzero(_blended(rows.T.dot(rows)))
 
 
 def too_few_lines(fit: Fit, n: int) -> bool:

@@ -21,7 +21,7 @@ from binid._core.checks import (
 from binid._core.counts import check_counts
 from binid._core.status import Status
 from binid._core.types import FloatArray, RealArray
-from binid._core.workers import Workers, as_workers
+from binid._core.workers import as_threads
 from binid._stats.censored import TWO_SIDED, Seen
 from binid._stats.factors import length
 from binid._stats.links import as_link
@@ -36,6 +36,9 @@ from binid.systems.recorded._linear_model import LinearModel
 from binid.systems.recorded._outliers import huge_rows, margins
 from binid.systems.recorded._report import deviations, shared_fields
 from binid.systems.recorded._verdicts import MOST_WEIGHTS, Verdict, all_agree, doubt_scale
+
+# A score is clear from so many standard deviations on, and a bit certain from so many scales.
+_CLEAR, _CERTAIN = 3, 40
 
 _SILENT = Status.UNIDENTIFIED, "X is zero throughout"
 _NO_SCALE = (
@@ -73,7 +76,8 @@ def _bit_count(seen: Seen, first: int) -> int:
 def _as_thresholds(threshold: ArrayLike, X: Regressors) -> RealArray:
     thresholds = as_real("threshold", threshold)
     if thresholds.ndim == 0:
-        return np.broadcast_to(as_float("threshold", threshold), X.samples)
+        level = np.array(as_float("threshold", threshold))
+        return np.ndarray(X.samples, float, level, strides=(0,))  # as broadcast_to, but quicker
     return as_signal("threshold", thresholds, X.samples)
 
 
@@ -106,7 +110,7 @@ def _doubt_weights(model: LinearModel, peak: Peak, n: int) -> Verdict | None:
     if precision:
         step = newton_step(peak.information, peak.score, model.size)
         # A clear score towards a much larger scale may be one towards a negative scale.
-        suspect = step[-1] < -precision / 2 and step @ peak.score > 9
+        suspect = step[-1] < -precision / 2 and step @ peak.score > _CLEAR**2
         if suspect and _doubt_scale(model, model.maximize(None), n) is verdicts.REVERSED:
             return verdicts.REVERSED
     return None
@@ -121,7 +125,7 @@ def _report(model: LinearModel, peak: Peak, n: int) -> BinaryFit:
     values, root = np.zeros(taps + 2), np.zeros((taps + 2, steps.shape[1]))
     loose = np.zeros(taps + 2, bool)
     values[: X.dim], values[-1] = model.coef_at(peak.point), scale
-    root[: X.dim], root[-1] = model.whitening.matrix @ steps[:-1], steps[-1]
+    root[: X.dim], root[-1] = model.whitening.matrix.dot(steps[:-1]), steps[-1]
     loose[: X.dim] = model.whitening.free
     return BinaryFit(
         **shared_fields(peak, found, values, root, loose),
@@ -166,18 +170,19 @@ def _is_settled(fit: BinaryFit) -> bool:
 def _fit_around_huge_rows(model: LinearModel, thresholds: RealArray) -> BinaryFit:
     """The fit to all rows, or to the others where a few huge ones would drown them."""
     X, seen, signs = model.X, model.seen, model.seen.sides
-    whole = functools.cache(lambda: _fit(model))
-    if not model.spiky and _is_settled(whole()):
-        return whole()
+    found = None if model.spiky else _fit(model)
+    if found and _is_settled(found):
+        return found
+    whole = functools.cache(lambda: found or _fit(model))
     huge, others = huge_rows(X, thresholds, signs, model.samples[-1]), signs.copy()
     others[huge] = 0
     if not huge.size or all_agree(others[X.first :]):
         return whole()
     fewer = Seen(seen.link, others, None, seen.ones, seen.zeros)
-    rest = _fit(LinearModel(X, thresholds, fewer, model.scale, model.workers))
+    rest = _fit(LinearModel(X, thresholds, fewer, model.scale, model.threads))
     coef = np.append(rest.coef, rest.intercept)[: X.dim]
     # Rows that the others predict beyond doubt add nothing, so the two share their maximum.
-    if np.all(margins(X, thresholds, signs, huge, coef) > 40 * np.nan_to_num(rest.scale)):
+    if np.all(margins(X, thresholds, signs, huge, coef) > _CERTAIN * np.nan_to_num(rest.scale)):
         return dataclasses.replace(rest, n=_bit_count(seen, X.first))
     # Where the others tell nothing, the huge rows are the signal, as with bursts amid silence.
     needed = Status.UNIDENTIFIED & rest.status and not Status.SEPARATED & whole().status
@@ -198,7 +203,7 @@ def fit_binary(
     scale: float | None = None,
     intercept: bool = False,
     inverted: bool = False,
-    workers: Workers = 1,
+    workers: int = 1,
 ) -> BinaryFit:
     """Maximum-likelihood weights from bit = 1[x · coef + scale · noise ≤ threshold].
 
@@ -226,7 +231,7 @@ def fit_binary(
     inverted
         Whether a bit is 1 when the signal is above the threshold.
     workers
-        Threads or an executor among which the rows are shared out.
+        The number of threads that share out the rows. The result does not depend on it.
 
     Examples
     --------
@@ -236,7 +241,7 @@ def fit_binary(
     >>> fit_binary(X, threshold, bits).coef.round(1)
     array([ 1. , -0.5])
     """
-    link, workers = as_link(model), as_workers(workers)
+    link, threads = as_link(model), as_threads(workers)
     scale = None if scale is None else as_float("scale", scale, 0)
     regressors = as_regressors(X, intercept)
     if regressors.poles:
@@ -256,6 +261,6 @@ def fit_binary(
     else:
         # Overflow and NaN are looked for where they matter, to name their cause.
         with np.errstate(all="ignore"):
-            whole = LinearModel(regressors, thresholds, seen, scale, workers)
+            whole = LinearModel(regressors, thresholds, seen, scale, threads)
             fit = _fit_around_huge_rows(whole, thresholds)
     return dataclasses.replace(fit, **lags_of(X)) if regressors.taps else fit

@@ -86,13 +86,13 @@ def _as_seen(link: int, seen: Between | ArrayLike, samples: int) -> tuple[Seen, 
 def _count_levels(seen: Seen, levels: FloatArray, intercept: bool, enough: int) -> int:
     """The distinct ends, counted up to `enough`. 0 counts only beside an intercept."""
     for stop in 16 * enough, len(levels):
-        used = np.flatnonzero(seen.sides[:stop])
+        used = seen.sides[:stop].nonzero()[0]
         ends = levels[used]
         if seen.half_widths is not None:
-            ends = np.append(ends - seen.half_widths[used], ends + seen.half_widths[used])
-        ends = np.unique(ends if intercept else ends[ends != 0])
+            ends = np.concatenate([ends - seen.half_widths[used], ends + seen.half_widths[used]])
+        ends = np.sort(ends if intercept else ends[ends != 0])
         # The centre and the width of an interval give its ends back to rounding.
-        count = min(len(ends), 1) + np.count_nonzero(np.diff(ends) > 1e-14 * abs(ends[1:]))
+        count = min(len(ends), 1) + np.count_nonzero(ends[1:] - ends[:-1] > 1e-14 * abs(ends[1:]))
         if count >= enough:
             break
     return int(count)
@@ -169,9 +169,11 @@ def fit_system(
     input_curve, output_curve
         The number of free parameters of f (Hammerstein) and of g (Wiener). With 0 they are the
         identity; 3 to 6 suit most smooth curves.
-    workers, progress
-        Threads or an executor among which the choices of `taps` and `delay` are shared out, and
-        whether to show a bar over them.
+    workers
+        Threads or an executor among which the choices of `taps` and `delay` are shared out. Threads
+        also share the samples of a long record. The result does not depend on it.
+    progress
+        Whether to show a bar over those choices.
 
     Examples
     --------
@@ -226,7 +228,10 @@ def fit_system(
         if all_agree(answers.sides):
             verdict = verdicts.STUCK if n else verdicts.NO_ANSWERS
         elif not (verdict := _unidentified(distinct, request, scale)):
-            record = Record.standardised(signals, answers, levels, first, request.intercept, scale)
+            threads = request.workers if isinstance(request.workers, int) else 1
+            record = Record.standardised(
+                signals, answers, levels, first, request.intercept, scale, threads
+            )
             if (record.precision or 0) > verdicts.MOST_PRECISION:
                 verdict = verdicts.DROWNED
             elif smooth:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from binid._core.types import FloatArray
-from binid._stats.score_tests import batch_count, chance_of, t_values
+from binid._stats.score_tests import batch_count, chance_of, evidence
 from binid.systems.recorded._finding import LEAST_EFFECT, Finding, lag_cause
 from binid.systems.recorded._model import Model
 from binid.systems.recorded._probes import centred_window
@@ -51,10 +51,10 @@ def input_findings(model: Model, point: FloatArray, means: list[float]) -> Itera
         lines = filtered[:, past : past + count]
         lines[0] = signals[0, place : place + count]
         sums = np.add.reduceat(lines * slopes, edges, axis=1)
-        gains = sums.sum(axis=1) ** 2 / ((lines * lines).sum(axis=1) * weight / count + 1e-300)
-        t, gain = np.minimum(abs(t_values(sums.T)), np.sqrt(gains)), gains[1:].max()
+        gains, t = evidence(sums.T, np.vecdot(lines, lines) * (weight / count), slice(0, 0), 0)
+        gain = max(gains[1:])
         cause = lag_cause(model, source, past - place)
         yield Finding(chance_of(t[0], batches, (past + _LEAD) * len(means)), gains[0], True, cause)
         cause = "the input acts through a curve: try fit_system's input_curve"
         large = gain > LEAST_EFFECT**2 * weight
-        yield Finding(chance_of(t[1:].max(), batches, 2 * len(means)), gain, large, cause)
+        yield Finding(chance_of(max(t[1:]), batches, 2 * len(means)), gain, large, cause)

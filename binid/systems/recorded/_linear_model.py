@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,11 +10,9 @@ from binid._core.checks import require_finite
 from binid._core.ranges import BLOCK
 from binid._core.status import Status
 from binid._core.types import FloatArray, RealArray
-from binid._core.workers import Workers, map_tasks
 from binid._stats.censored import Seen
 from binid.linear._inputs import require_finite_rows
 from binid.linear._lagged import transfer_function
-from binid.linear._products import plain_gram
 from binid.linear._regressors import Regressors
 from binid.systems.recorded._ascent import Peak, climb, inverse_root
 from binid.systems.recorded._model import Block, Input, Model, Sums
@@ -22,56 +20,35 @@ from binid.systems.recorded._outliers import HUGE, huge_rows
 from binid.systems.recorded._rows import (
     Stretches,
     WhiteRows,
+    add_up,
     block_height,
     blocks_of,
     count_of,
     spread,
 )
-from binid.systems.recorded._sums import add_row_sums
+from binid.systems.recorded._sums import row_sums
 
-# A sample has this share of the rows above it.
-_THINNING = 16
+# A sample has this share of the rows above it. With fewer rows than these, in all and for each
+# weight, it would start the next too badly to pay.
+_THINNING, _FEWEST_ROWS, _ROWS_PER_WEIGHT = 16, 2000, 40
 # The last Newton step, as the RMS change of z. The estimate is then off by about its square.
 _TOLERANCE = 1e-4
 # Enough for a fit that only starts another.
 _ROUGH = 2e-2
-# The entries of X in one task of a worker.
-_TASK = 2**20
+# The examination adds dozens of lines to a block, which should still fit the cache.
+_HIGHEST_BLOCK = 2048
+# A block of which only X @ weights is held. Shorter ones leave threads waiting for the GIL.
+_LONGEST_VECTOR = BLOCK // 2
+# The lines of all rows are kept if they have no more entries than fit the cache.
+_MOST_KEPT = BLOCK // 2
 
 
 def _samples(X: Regressors) -> list[Stretches]:
     """Ever larger shares of the rows; the last is all of them."""
     samples, count = [[(X.first, X.samples)]], X.samples - X.first
-    while (count := count // _THINNING) >= max(40 * X.dim, 2000):
+    while (count := count // _THINNING) >= max(_ROWS_PER_WEIGHT * X.dim, _FEWEST_ROWS):
         samples.insert(0, spread(X.first, X.samples, count))
     return samples
-
-
-def _sum_rows(
-    X: Regressors,
-    seen: Seen,
-    levels: FloatArray,
-    rows: Stretches,
-    weights: FloatArray,
-    transform: FloatArray | None,
-    with_information: bool,
-) -> Sums:
-    """The likelihood where z = (x @ transform, level) · weights."""
-    height = block_height(X) * (1 if with_information or transform is not None else 16)
-    likelihood, score = 0.0, np.zeros(len(weights))
-    gram = np.zeros((len(weights),) * 2) if with_information else None
-    roots = np.empty((min(height, X.samples), len(weights))) if with_information else None
-    for start, stop in blocks_of(rows, height):
-        block, row = X, start
-        if transform is not None:
-            block, row = Regressors(X.block(start, stop) @ transform), 0
-        more, kept = add_row_sums(
-            seen, start, block, row, levels[start:stop], weights, score, roots
-        )
-        likelihood += more
-        if gram is not None and roots is not None:
-            gram += plain_gram(roots[:kept])
-    return Sums(likelihood, score, gram)
 
 
 class LinearModel(Model):
@@ -85,6 +62,7 @@ class LinearModel(Model):
     """
 
     concave = True
+    _kept: Sequence[tuple[int, FloatArray]] = ()
 
     def __init__(
         self,
@@ -92,39 +70,46 @@ class LinearModel(Model):
         thresholds: RealArray,
         seen: Seen,
         scale: float | None,
-        workers: Workers,
+        threads: int,
     ) -> None:
-        self.X, self.seen, self.scale, self.workers = X, seen, scale, workers
+        self.X, self.seen, self.scale, self.threads = X, seen, scale, threads
         self.signs = signs = seen.sides
         self.inputs = [Input(*signal) for signal in X.signals()]
         self.samples = _samples(X)
-        self.whitening = WhiteRows(X, signs, self.samples[0])
+        self.whitening = WhiteRows(X, signs, self.samples[0], threads)
         if self.whitening.delicate and len(self.samples) > 1:
-            self.whitening = WhiteRows(X, signs, self.samples[-1])
+            self.whitening = WhiteRows(X, signs, self.samples[-1], threads)
         self.size = self.whitening.matrix.shape[1] + 1
-        # Whether each row is transformed before it is summed, which is slower and more accurate.
-        self.delicate = self.whitening.delicate
         self.offset = np.zeros(X.dim)
         self.dither = np.zeros(X.samples)
         self.spread = self._split(thresholds)
+        # Whitening each row before it is summed is more accurate, but slower unless they are kept.
+        few = count_of(self.samples[-1]) * self.size <= _MOST_KEPT
+        self._kept = list(self._lines(self.samples[-1])) if few else ()
+        self._whitens_rows = few or self.whitening.delicate
 
     def _split(self, thresholds: RealArray) -> float:
         X, whitening = self.X, self.whitening
-        varied = np.any(thresholds[X.first :] if thresholds.strides[0] else thresholds[0])
+        varied = bool(thresholds[-1] or (thresholds.strides[0] and thresholds[X.first :].any()))
         for _ in range(2 if varied else 0):  # the second round removes the rounding of the first
             self.offset += whitening.matrix @ self._projection(thresholds)
         # Without thresholds the pass only inspects the rows, for which any weights serve.
         weights = self.offset if varied else 1 / whitening.sizes
-        sizes = []
-        for start, stop in blocks_of(self.samples[-1], 4 * block_height(X)):
-            rest = self._rest(thresholds, weights, start, stop)
-            if varied:
-                self.dither[start:stop] = rest
-            sizes.append(float(np.abs(rest).max()))
-            if not sizes[-1] < np.inf:
-                require_finite("threshold", thresholds, X.first)
-                require_finite_rows(X)
-                raise ValueError("X and threshold must be far enough below 1e308 to be summed")
+
+        def task(rows: Stretches) -> tuple[list[float]]:
+            sizes = []
+            for start, stop in blocks_of(rows, _LONGEST_VECTOR):
+                rest = self._rest(thresholds, weights, start, stop)
+                if varied:
+                    self.dither[start:stop] = rest
+                sizes.append(float(np.abs(rest).max()))
+            return (sizes,)
+
+        (sizes,) = add_up(task, self.samples[-1], self.size, self.threads, _LONGEST_VECTOR)
+        if not all(map(math.isfinite, sizes)):
+            require_finite("threshold", thresholds, X.first)
+            require_finite_rows(X)
+            raise ValueError("X and threshold must be far enough below 1e308 to be summed")
         largest = max(sizes)
         self.spiky = largest > HUGE * sorted(sizes)[(len(sizes) - 1) // 2] or (
             # The weights cancel a huge row that they were fitted to.
@@ -136,51 +121,57 @@ class LinearModel(Model):
         self.dither /= largest
         size = float(np.sqrt(self.dither @ self.dither / np.count_nonzero(self.signs[X.first :])))
         self.dither /= size
-        return largest * size
+        return float(largest * size)
 
     def _rest(self, thresholds: RealArray, coef: FloatArray, start: int, stop: int) -> FloatArray:
         rest: FloatArray = self.X.times(-coef, start, stop)
         rest += thresholds[start:stop]
         answered = self.signs[start:stop]
-        return rest if answered.all() else rest * (answered != 0)
+        return rest if np.count_nonzero(answered) == len(rest) else rest * (answered != 0)
 
     def _projection(self, thresholds: RealArray) -> FloatArray:
         total, matrix = np.zeros(self.size - 1), self.whitening.matrix
         for start, stop in blocks_of(self.whitening.rows, block_height(self.X)):
             rest = self._rest(thresholds, self.offset, start, stop) / self.whitening.count
-            if self.delicate:
+            if self.whitening.delicate:
                 total += rest @ (self.X.block(start, stop) @ matrix)
             else:
                 total += self.X.weighted_sum(rest, start, stop) @ matrix
         return total
 
-    def _cut(self, start: int, stop: int) -> tuple[Regressors, Seen, FloatArray, Stretches]:
-        """Views of what these rows need, so that another process is sent no more."""
-        X, kept = self.X, slice(start - self.X.first, stop)
-        rows = [(X.first, X.first + stop - start)]
-        return X.over(X.inputs.array[kept], None), self.seen.cut(kept), self.dither[kept], rows
+    @functools.cached_property
+    def _basis(self) -> FloatArray:
+        """From a point to the weights of X and of the dither."""
+        basis = np.zeros((self.X.dim + 1, self.size))
+        basis[:-1, :-1], basis[-1, -1] = self.whitening.matrix, 1
+        return basis
+
+    def _lines(self, rows: Stretches) -> Iterator[tuple[int, FloatArray]]:
+        """The start of each block, and its lines with the dither as the last."""
+        if self._kept and rows == self.samples[-1]:
+            yield from self._kept
+            return
+        for start, stop in blocks_of(rows, min(block_height(self.X), _HIGHEST_BLOCK)):
+            lines = np.empty((self.size, stop - start))
+            self.whitening.matrix.T.dot(self.X.block(start, stop).T, lines[:-1])
+            lines[-1] = self.dither[start:stop]
+            yield start, lines
+
+    def _white_sums(
+        self, point: FloatArray, rows: Stretches
+    ) -> tuple[float, FloatArray, FloatArray]:
+        blocks = self._lines(rows)
+        return self.line_sums(((start, point.dot(lines), lines) for start, lines in blocks), 1.0)
 
     def sums(self, rows: Stretches, point: FloatArray, with_information: bool) -> Sums:
-        matrix, delicate = self.whitening.matrix, self.delicate
-        weights = point if delicate else np.concatenate([matrix @ point[:-1], point[-1:]])
-        X, transform = self.X, matrix if delicate else None
-        ranges = list(blocks_of(rows, max(_TASK // self.size, 8 * self.size)))
-        if self.workers == 1 or len(ranges) == 1:
-            found = _sum_rows(X, self.seen, self.dither, rows, weights, transform, with_information)
-        else:
-            tasks = ((*self._cut(*ends), weights, transform, with_information) for ends in ranges)
-            likelihoods, scores, grams = zip(
-                *map_tasks(_sum_rows, tasks, self.workers), strict=True
-            )
-            gram = functools.reduce(np.add, grams) if with_information else None
-            found = Sums(sum(likelihoods), functools.reduce(np.add, scores), gram)
-        likelihood, score, gram = found
-        if not delicate:
-            score[:-1] = score[:-1] @ matrix
-            if gram is not None:
-                gram[:-1] = matrix.T @ gram[:-1]
-                gram[:, :-1] = gram[:, :-1] @ matrix
-        return Sums(likelihood, score, gram)
+        if self._whitens_rows:
+            return Sums(*self.add_up(functools.partial(self._white_sums, point), rows, point))
+        basis = self._basis
+        task = functools.partial(
+            row_sums, self.seen, self.X, self.dither, basis.dot(point), with_information
+        )
+        likelihood, score, *gram = self.add_up(task, rows, point)
+        return Sums(likelihood, score.dot(basis), basis.T.dot(*gram).dot(basis) if gram else None)
 
     def scale_at(self, point: FloatArray) -> float:
         """The noise's scale."""
@@ -188,20 +179,19 @@ class LinearModel(Model):
 
     def coef_at(self, point: FloatArray) -> FloatArray:
         """The weights of the columns of X."""
-        coef: FloatArray = self.offset - self.scale_at(point) * (self.whitening.matrix @ point[:-1])
+        weights = self.whitening.matrix.dot(point[:-1])
+        coef: FloatArray = self.offset - self.scale_at(point) * weights
         return coef
 
     def blocks(self, rows: Stretches, point: FloatArray) -> Iterator[Block]:
         coef = self.coef_at(point) / self.scale_at(point)
-        for start, stop in blocks_of(rows, min(block_height(self.X), 2048)):
-            block = self.X.block(start, stop)
-            lines = self.whitening.matrix.T @ block.T
-            z = point[:-1] @ lines + point[-1] * self.dither[start:stop]
-            yield Block(start, z, lines, block @ coef)
+        for start, lines in self._lines(rows):
+            signal = self.X.times(coef, start, start + lines.shape[1])
+            yield Block(start, point.dot(lines), lines[:-1], signal)
 
-    def arguments(self, point: FloatArray) -> Iterator[tuple[int, FloatArray]]:
+    def arguments(self, rows: Stretches, point: FloatArray) -> Iterator[tuple[int, FloatArray]]:
         weights = self.whitening.matrix @ point[:-1]
-        for start, stop in blocks_of(self.samples[-1], BLOCK // 4):
+        for start, stop in blocks_of(rows, _LONGEST_VECTOR):
             yield start, self.X.times(weights, start, stop) + point[-1] * self.dither[start:stop]
 
     def filters(self, point: FloatArray) -> list[tuple[FloatArray, FloatArray]]:
@@ -270,9 +260,9 @@ class LinearModel(Model):
         least = 1 / np.vdot(root, root)  # about the smallest eigenvalue
         rounding = 1e-14 * peak.information[:free, :free].trace()
         # Rounding in the raw sums can pass for curvature, so anything near it is summed again.
-        if not self.delicate and least < 100 * rounding * self.whitening.condition:
-            self.delicate = True
+        if not self._whitens_rows and least < 100 * rounding * self.whitening.condition:
+            self._whitens_rows = True
             return self._confirm(climb(self, self.samples[-1], peak.point, free, True), free)
-        if least < max(rounding, 1e-5 / (1 + peak.point @ peak.point)):
+        if least < max(rounding, 1e-5 / (1 + peak.point.dot(peak.point))):
             return peak._replace(status=Status.SEPARATED)
         return peak

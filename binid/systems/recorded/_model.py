@@ -1,14 +1,15 @@
 """What the ascent and the examination need of a model of a record."""
 
 import abc
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from binid._core.types import FloatArray, RealArray
 from binid._stats.censored import Seen
-from binid.systems.recorded._rows import Stretches
+from binid.systems.recorded._rows import Stretches, add_up
+from binid.systems.recorded._sums import add_line_sums
 
 
 class Sums(NamedTuple):
@@ -16,7 +17,7 @@ class Sums(NamedTuple):
 
     likelihood: float
     score: FloatArray
-    information: FloatArray | None
+    information: FloatArray | None = None
 
 
 class Block(NamedTuple):
@@ -46,6 +47,7 @@ class Model(abc.ABC):
     seen: Seen
     size: int
     samples: list[Stretches]
+    threads: int
     # Whether the log-likelihood is concave, so that any rise along Newton's step will do.
     concave: bool
     # False if every sample is an exact value, whose fit no shape of the noise can bias.
@@ -90,9 +92,24 @@ class Model(abc.ABC):
     def curvature(self, point: FloatArray, information: FloatArray) -> float:
         """About the sum of all samples' curvatures."""
 
-    def arguments(self, point: FloatArray) -> Iterator[tuple[int, FloatArray]]:
-        """The start and the z of each of the `blocks` of all rows."""
-        return (block[:2] for block in self.blocks(self.samples[-1], point))
+    def arguments(self, rows: Stretches, point: FloatArray) -> Iterator[tuple[int, FloatArray]]:
+        """The start and the z of each of the `blocks`."""
+        return (block[:2] for block in self.blocks(rows, point))
+
+    def add_up(
+        self, function: Callable[[Stretches], tuple[Any, ...]], rows: Stretches, point: FloatArray
+    ) -> tuple[Any, ...]:
+        """The sums of `function` over tasks that suit the model at `point`, on its `threads`."""
+        return add_up(function, rows, self.size, self.threads)
+
+    def line_sums(
+        self, blocks: Iterable[tuple[int, FloatArray, FloatArray]], precision: float
+    ) -> tuple[float, FloatArray, FloatArray]:
+        """The `Sums` of `blocks`, each as its start, z / precision and all the lines."""
+        likelihood, score, information = 0.0, np.zeros(self.size), np.zeros((self.size, self.size))
+        for block in blocks:
+            likelihood += add_line_sums(self.seen, *block, precision, score, information)
+        return likelihood, score, information
 
     def admits(self, point: FloatArray) -> bool:
         """Whether the model has a likelihood there."""

@@ -9,7 +9,7 @@ import scipy
 from binid._core.status import Status
 from binid._core.types import FloatArray
 from binid._stats.links import LINKS
-from binid._stats.score_tests import chance_of, t_values, worst_windows
+from binid._stats.score_tests import chance_of, evidence, following, t_values, worst_window
 from binid.systems.recorded._ascent import inverse_root
 from binid.systems.recorded._finding import DOUBT, LEAST_EFFECT, Finding, lag_cause
 from binid.systems.recorded._model import Model
@@ -47,44 +47,40 @@ class ProbeTests:
         self.model, self.free = model, free
         self.probes = probes = Probes(model, rows, point)
         self.batches, whole = len(probes.scores), probes.information
-        own = whole[: model.size, : model.size].copy()
-        own.flat[:: model.size + 1] += (prior := model.prior(point))
+        own, prior = whole[: model.size, : model.size], model.prior(point)
         # The weights that are reported: not the precision, nor a state.
-        self.weights = np.flatnonzero(prior[:-1] == 0)
-        self.root = inverse_root(own, free)[:free]
-        self.loadings = self.root.T @ whole[:free]
-        white = probes.scores[:, :free] @ self.root
-        self.imbalance = white.sum(axis=0)
-        self.influences = (white - self.imbalance / self.batches) @ self.root.T
-        self.errors = np.sqrt((self.root * self.root).sum(axis=1))
-        scores = probes.scores - white @ self.loadings
-        information = whole - self.loadings.T @ self.loadings
-        self.worth = whole[probes.offset, probes.offset] * _VARIANCES[model.seen.link]
+        self.weights = (prior[:-1] == 0).nonzero()[0]
+        self.root = root = inverse_root(own + np.diag(prior) if model.poles else own, free)[:free]
+        self.loadings = loadings = root.T.dot(whole[:free])
+        white = probes.scores[:, :free].dot(root)
+        self.imbalance = np.add.reduce(white)
+        self.influences = (white - self.imbalance / self.batches).dot(root.T)
+        self.variances = np.vecdot(root, root)
+        scores = probes.scores - white.dot(loadings)
+        information = whole - loadings.T.dot(loadings)
+        self.worth = whole.item(probes.offset, probes.offset) * _VARIANCES[model.seen.link]
         least = _ABSORBED * whole.diagonal()
         # Every other probe could stand in for a missing offset, so each is freed of that too.
         level = information[probes.offset].copy()
         self.lacks_offset = level[probes.offset] > least[probes.offset]
         if self.lacks_offset:
-            level /= math.sqrt(level[probes.offset])
-            self.offset_scores = scores[:, probes.offset : probes.middle + 1] / level[probes.offset]
-            self.median_offset = self.offset_scores[:, 1].sum() / level[probes.middle]
-            scores = scores - self.offset_scores[:, :1] * level
-            information -= level * level[:, None]
+            level /= (deviation := math.sqrt(level[probes.offset]))
+            self.offset_scores = scores[:, probes.offset : probes.middle + 1] / deviation
+            self.middle_loading = level[probes.middle]
+            scores -= self.offset_scores[:, :1].dot(level[None])
+            information -= level[:, None].dot(level[None])
         self.information, self.kept = information, information.diagonal() > least
-        self.totals = scores.sum(axis=0) * self.kept
-        variances = np.where(self.kept, information.diagonal(), 1)
-        self.gains = self.totals**2 / variances
-        if model.censored:
-            # Loud noise leaves a few wrong bits far out, whose scatter would hide it from t.
-            limits = _CLIP * np.sqrt(variances[probes.uneven] / self.batches)
-            scores[:, probes.uneven] = scores[:, probes.uneven].clip(-limits, limits)
-        # Batches that happen to scatter less than the information says are not believed.
-        self.t = np.minimum(abs(t_values(scores)), np.sqrt(self.gains))
+        self.totals = np.add.reduce(scores) * self.kept
+        # Loud noise leaves a few wrong bits far out, whose scatter would hide it from t.
+        clip = _CLIP if model.censored else math.inf
+        self.gains, self.t = evidence(
+            scores, information.diagonal() * self.kept, probes.uneven, clip
+        )
 
-    def _strongest(self, place: slice) -> tuple[float, int]:
-        """The chance of the largest t among some probes, and which of them would gain most."""
+    def _strongest(self, place: slice) -> tuple[float, float]:
+        """The chance of the largest t among some probes, and the most that one would gain."""
         t = self.t[place]
-        return chance_of(t.max(), self.batches, len(t)), int(self.gains[place].argmax())
+        return chance_of(max(t), self.batches, len(t)), max(self.gains[place])
 
     def _is_large(self, gain: float) -> bool:
         return bool(gain > LEAST_EFFECT**2 * self.worth)
@@ -96,40 +92,39 @@ class ProbeTests:
         information.flat[:: len(information) + 1] += ~self.kept[place]
         fitted = scipy.linalg.lapack.dposv(information, self.totals[place])[1]
         moves = self.root @ (self.loadings[:, place] @ fitted)
-        largest = abs(moves / self.errors)[self.weights].max()
+        largest = abs(moves / np.sqrt(self.variances))[self.weights].max()
         return float(fitted @ self.totals[place]), float(largest), moves
 
     def offset(self) -> Finding:
         # Skewed noise has a mean or a median of zero, and an offset moves both.
-        mean, median = t_values(self.offset_scores).tolist()
+        mean, median = t_values(self.offset_scores)
         t = min(abs(mean), abs(median)) if mean * median > 0 else 0
-        gain = self.offset_scores[:, 0].sum() ** 2
+        whole, middle = np.add.reduce(self.offset_scores).tolist()
         cause = "the signal has an offset that the model lacks: pass intercept=True"
-        matters = self._is_large(gain) and abs(self.median_offset) > LEAST_EFFECT
-        return Finding(chance_of(t, self.batches), gain, matters, cause)
+        matters = self._is_large(whole**2) and abs(middle) > LEAST_EFFECT * abs(self.middle_loading)
+        return Finding(chance_of(t, self.batches), whole**2, matters, cause)
 
     def lags(self) -> Finding:
-        chance, best = self._strongest(self.probes.lagged)
-        source, lag, _ = self.probes.lags[best]
-        gain = self.gains[self.probes.lagged][best]
+        chance, gain = self._strongest(self.probes.lagged)
+        source, lag, _ = self.probes.lags[self.gains[self.probes.lagged].index(gain)]
         return Finding(chance, gain, True, lag_cause(self.model, source, lag))
 
     def bends(self) -> Finding:
-        chance, best = self._strongest(self.probes.bends)
-        gain = self.gains[self.probes.bends][best]
+        chance, gain = self._strongest(self.probes.bends)
         cause = "the response is curved: add a nonlinear term, such as fit_system's output_curve"
         return Finding(chance, gain, self._is_large(gain), cause)
 
     def given_scale(self) -> Finding:
         place = self.probes.precision
-        gain, bias, _ = self._bias(slice(place, place + 1))
-        rescaling = gain / (abs(self.totals[place]) or 1)
+        chance, gain, matters = chance_of(self.t[place], self.batches), 0.0, False
+        if chance < DOUBT:
+            gain, bias, _ = self._bias(slice(place, place + 1))
+            matters = gain > _LEAST_RESCALING * abs(self.totals[place]) or bias > _LEAST_BIAS
         cause = (
             f"the noise is {'smaller' if self.totals[place] > 0 else 'larger'} than the given "
             "scale: leave scale out, and check that the bits follow the thresholds"
         )
-        matters = rescaling > _LEAST_RESCALING or bias > _LEAST_BIAS
-        return Finding(chance_of(self.t[place], self.batches), gain, matters, cause)
+        return Finding(chance, gain, matters, cause)
 
     def uneven(self) -> tuple[Finding, FloatArray]:
         """The test of the noise's size, and the bias that it causes in each free parameter."""
@@ -150,10 +145,10 @@ class ProbeTests:
 
     def changes(self) -> Iterator[Finding]:
         probes = self.probes
-        windows = worst_windows(probes.course, probes.squares)
-        for score, (start, stop) in enumerate(zip(windows.starts, windows.stops, strict=True)):
-            chance = chance_of(windows.t[score], self.batches - 1, 3 * windows.tried)
-            gain, matters = windows.contrast[score] ** 2, False
+        windows = self.batches * (self.batches - 1) // 2
+        for score in range(3):
+            start, stop, gain, t = worst_window(probes.course[:, score], probes.squares[:, score])
+            chance, matters = chance_of(t, self.batches - 1, 3 * windows), False
             if chance < DOUBT:
                 # Of a window and the rest, the shorter is the one to name, if it is unbroken.
                 if 2 * (stop - start) > self.batches and (start == 0 or stop == self.batches):
@@ -172,18 +167,16 @@ class ProbeTests:
 
     def slow_noise(self) -> Finding:
         """Batches that follow each other leave even the sandwich too small."""
-        centred = self.influences[:, self.weights]
-        follow = (centred[1:] * centred[:-1]).sum(axis=0) / (centred * centred).sum(axis=0)
-        r = max(float(np.fmax.reduce(follow)) + 1 / self.batches, 0)  # centring lowers it so
+        r = following(self.influences.take(self.weights, 1))
         t = r * math.sqrt(self.batches / max(1 - r * r, 1e-3))
         cause = "the noise is correlated over a large part of the record: record for longer"
-        chance = chance_of(t, self.batches, len(follow))
+        chance = chance_of(t, self.batches, len(self.weights))
         return Finding(chance, 0, r > _MOST_FOLLOWING, cause, Status.UNSTEADY)
 
     def scatters_as_foreseen(self) -> bool:
         """Whether the batches vary as the information says that they should."""
-        ratios = (self.influences**2).sum(axis=0) * self.batches / self.errors**2
-        worst = max(ratios[self.weights].max(), ratios[-1])
+        ratios = np.vecdot(self.influences.T, self.influences.T) / self.variances
+        worst = self.batches * max(*ratios[self.weights].tolist(), ratios[-1])
         chance = scipy.special.chdtrc(self.batches - 1, worst) * self.free
         return bool(chance > DOUBT / 2 and abs(self.probes.persistence) < _PERSISTENT)
 

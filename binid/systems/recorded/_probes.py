@@ -12,13 +12,14 @@ from binid._core.types import FloatArray
 from binid._stats.score_tests import batch_count
 from binid.systems.recorded._model import Block, Input, Model
 from binid.systems.recorded._probe_sums import ProbeSums
-from binid.systems.recorded._rows import Stretches
-from binid.systems.recorded._sums import add_gram
+from binid.systems.recorded._rows import Stretches, total
 
 # Single lags are probed this far before and after the model's, and then as sums of so many.
 _BEFORE, _AFTER, _TAILS = 2, 3, (8, 64)
 # The noise's size is compared with that of so many columns, or lags of each input.
 _COVARIATES = 4
+# Any centre near an input's mean keeps the digits of the sums, so that of so many samples serves.
+_CENTRING = 1024
 
 
 class Lag(NamedTuple):
@@ -48,21 +49,6 @@ def centred_window(source: Input, start: int, stop: int, centre: float) -> Float
     return window
 
 
-def _trend(model: Model, block: Block, precision: float) -> tuple[float, float, bool]:
-    """The signal's centre, its slope against z, and whether z leaves anything of it."""
-    curvature = model.seen.terms(block.start, block.z, precision)[1]
-    rows, sums = np.empty((3, len(curvature))), np.zeros((3, 3))
-    near = block.signal[curvature.argmax()]
-    rows[0], rows[1], rows[2] = 1, block.signal - near, block.z
-    add_gram(rows, curvature, sums)
-    (weight, level, middle), (_, signals, both), (_, _, squares) = sums.tolist()
-    if not weight > 0:
-        return 0, 0, False
-    signals, both = signals - level * level / weight, both - level * middle / weight
-    along = both / (squares - middle * middle / weight or 1)
-    return near + level / weight, along, along * both < 0.999 * signals
-
-
 class Probes:
     """Sums over the `rows` of a model at `point`.
 
@@ -84,8 +70,7 @@ class Probes:
         first, stop = model.samples[-1][0]
         batches = len(rows) if len(rows) > 1 else batch_count(stop - first)
         self.edges = [first + (stop - first) * batch // batches for batch in range(batches + 1)]
-        # Any centre near the mean keeps the digits of the sums.
-        skip = (stop - first) // 1024 | 1
+        skip = (stop - first) // _CENTRING | 1
         windows = (u[first - delay : stop - delay : skip] for u, _, delay in model.inputs)
         self.means = [window.sum(dtype=float) / len(window) for window in windows]
         louder = [
@@ -94,23 +79,36 @@ class Probes:
             for lag in sorted({0, *range(delay, delay + _COVARIATES - 1)})
         ]
         self.precision = weights = model.size - 1
-        covariates, trend = len(louder) or min(_COVARIATES, weights), (0.0, 0.0, False)
-        sums = ProbeSums(model.seen, point[-1], self.edges, weights, covariates, len(self.lags))
-        for block in model.blocks(rows, point):
-            trend = trend if any(trend) else _trend(model, block, point[-1])
-            start, z, lines, signal = block
-            given = self._lines(louder + self.lags, start, len(z)) if louder else lines[:covariates]
-            sums.add(start, z, lines, signal, given, *trend)
-        self.scores, self.information = sums.scores, sums.information
-        self.uneven, self.offset, self.middle = (
-            slice(weights + 1, sums.shapes),
-            sums.shapes,
-            sums.shapes + 1,
+        covariates = len(louder) or min(_COVARIATES, weights)
+        first_sums = ProbeSums(
+            model.seen, point[-1], self.edges, weights, covariates, len(self.lags)
         )
-        self.bends, self.lagged = slice(sums.shapes + 2, sums.lags), slice(sums.lags, None)
-        in_time = sums.in_time
+
+        def add(sums: ProbeSums, block: Block) -> None:
+            start, z, lines, _ = block
+            given = self._lines(louder + self.lags, start, len(z)) if louder else lines[:covariates]
+            sums.add(*block, given)
+
+        def task(rows: Stretches) -> tuple[FloatArray, ...]:
+            sums = first_sums.fresh()
+            for block in model.blocks(rows, point):
+                add(sums, block)
+            return sums.totals
+
+        # The tasks must share one trend.
+        for block in model.blocks(rows, point):
+            add(first_sums, block)
+            if first_sums.has_trend:
+                break
+        totals, done = first_sums.totals, block.start + len(block.z)
+        if rest := [(max(start, done), stop) for start, stop in rows if stop > done]:
+            totals = total([totals, model.add_up(task, rest, point)])
+        self.scores, self.information, in_time, neighbours = totals
+        self.offset, self.middle = first_sums.shapes, first_sums.shapes + 1
+        self.uneven, self.lagged = slice(weights + 1, self.offset), slice(first_sums.lags, None)
+        self.bends = slice(self.middle + 1, first_sums.lags)
         self.course, self.squares, self.agreement = in_time[:, :3], in_time[:, 3:6], in_time[:, 6:]
-        self.persistence = sums.neighbours / (sums.neighbour_squares + 1e-300) ** 0.5
+        self.persistence = neighbours[0] / (neighbours[1] + 1e-300) ** 0.5
 
     def _lines(self, lags: list[Lag], start: int, count: int) -> FloatArray:
         lines = np.empty((len(lags), count))
@@ -130,13 +128,19 @@ class Probes:
 
     def lag_totals(self) -> FloatArray:
         """The scores of the single `lags` over all rows, however few the sums cover; else 0."""
-        model, totals = self._model, np.zeros(len(self.lags))
-        for start, z in model.arguments(self._point):
-            slopes = model.seen.terms(start, z, self._point[-1])[0]
-            for source, (signal, mean) in enumerate(zip(model.inputs, self.means, strict=True)):
-                past = signal.delay + signal.taps + _AFTER
-                window = centred_window(signal, start - past, start + len(z), mean)
-                for line, (own, lag, width) in enumerate(self.lags):
-                    if own == source and width == 1:
-                        totals[line] += slopes.dot(window[past - lag :][: len(z)])
+        model, point = self._model, self._point
+
+        def task(rows: Stretches) -> tuple[FloatArray]:
+            totals = np.zeros(len(self.lags))
+            for start, z in model.arguments(rows, point):
+                slopes = model.seen.terms(start, z, point[-1])[0]
+                for source, (signal, mean) in enumerate(zip(model.inputs, self.means, strict=True)):
+                    past = signal.delay + signal.taps + _AFTER
+                    window = centred_window(signal, start - past, start + len(z), mean)
+                    for line, (own, lag, width) in enumerate(self.lags):
+                        if own == source and width == 1:
+                            totals[line] += slopes.dot(window[past - lag :][: len(z)])
+            return (totals,)
+
+        totals: FloatArray = model.add_up(task, model.samples[-1], point)[0]
         return totals

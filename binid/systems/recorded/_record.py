@@ -66,7 +66,7 @@ class Record:
     """Samples before `first` have no answer. `precision` is that of the given scale, if any.
 
     A level of the user's is `centre` + `unit` · level, and an input likewise. Without an
-    `intercept` the centres are 0.
+    `intercept` the centres are 0. Sums over the samples are shared out among the `threads`.
     """
 
     inputs: FloatArray
@@ -79,6 +79,7 @@ class Record:
     unit: float = 1.0
     input_centres: Floats = 0.0
     input_units: Floats = 1.0
+    threads: int = 1
 
     @classmethod
     def standardised(
@@ -89,10 +90,11 @@ class Record:
         first: int,
         intercept: bool,
         scale: float | None,
+        threads: int,
     ) -> Self:
         """From (n, inputs) signals and some answers. `seen` and `levels` are changed in place."""
         inputs = np.array(u.T, np.float64, order="C")
-        centres = inputs.mean(axis=1) * intercept
+        centres = inputs.mean(axis=1) if intercept else np.zeros(len(inputs))
         units = [_standardise(*pair, len(u)) or 1 for pair in zip(inputs, centres, strict=True)]
         inputs /= np.array(units)[:, None]
         answered = int(np.count_nonzero(seen.sides))
@@ -110,18 +112,8 @@ class Record:
         if seen.half_widths is not None:
             np.divide(seen.half_widths, unit, out=seen.half_widths)
         precision = unit / scale if scale else None
-        return cls(
-            inputs,
-            levels,
-            seen,
-            first,
-            intercept,
-            precision,
-            centre,
-            unit,
-            centres,
-            np.array(units),
-        )
+        scaling = centre, unit, centres, np.array(units)
+        return cls(inputs, levels, seen, first, intercept, precision, *scaling, threads)
 
     @functools.cached_property
     def exact(self) -> int:

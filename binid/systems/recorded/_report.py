@@ -1,5 +1,6 @@
 """From the maximum of a likelihood to the fields that every fit to a record has."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,10 @@ def shared_fields(
     if found.fault:
         status |= found.fault.status
         causes = {**CAUSES, found.fault.status: found.fault.cause}
-    if status & Status.UNFINISHED:
+    if Status.UNFINISHED in status:
         root = np.full_like(root, np.nan)
-    coef, errors, cov = values[:-2], np.hypot.reduce(root, axis=1), root[:-2] @ root[:-2].T
-    if loose.any():
+    coef, errors, cov = values[:-2], np.hypot.reduce(root, axis=1), root[:-2].dot(root[:-2].T)
+    if np.count_nonzero(loose):
         status |= Status.NOT_UNIQUE
         errors[loose] = cov[loose[:-2]] = cov[:, loose[:-2]] = np.inf
     fields = {
@@ -51,7 +52,7 @@ def shared_fields(
         "status": status,
         "_causes": causes if status else None,
     }
-    if not status & ~Status.NOT_UNIQUE and not np.isnan(errors[0]):
+    if status in (Status.OK, Status.NOT_UNIQUE) and not math.isnan(errors[0]):
         tail = (1 - _CONFIDENCE) / (2 * len(coef))
         radius = -scipy.special.stdtrit(found.freedom, tail) * errors[:-2]
         fields |= {"low": coef - radius, "high": coef + radius, "confidence": _CONFIDENCE}

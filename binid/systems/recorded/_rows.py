@@ -1,16 +1,20 @@
-"""Stretches of a record's rows, and the whitening of those that were answered."""
+"""Stretches of a record's rows: sums over them, and the whitening of the answered ones."""
 
+import functools
 import math
-from collections.abc import Iterator
-from typing import TypeAlias
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from binid._core.ranges import BLOCK, blocks
 from binid._core.types import FloatArray
+from binid._core.workers import map_in_waves
 from binid._stats.whitening import LARGEST, SMALLEST, TallMatrix, find_whitening
 from binid.linear._inputs import require_finite_rows
+from binid.linear._products import plain_gram
 from binid.linear._regressors import Regressors
 
 # Stretches of samples, each as (start, stop).
@@ -18,13 +22,18 @@ Stretches: TypeAlias = list[tuple[int, int]]
 
 # A sample of the rows comes in so many stretches: more are fairer, and fewer are quicker.
 _STRETCHES = 32
+_LOWEST_BLOCK = 256
 # Beyond this condition number of X, sums of its raw rows have lost too many digits.
 _WORST_CONDITION = 1e4
+# The numbers that one task reads: fewer share out better, and more spare the threads' overhead.
+_TASK = 2**19
+# The numbers in the results that wait for each thread: more leave threads idle less often.
+_WAITING = 2**22
 
 
 def block_height(X: Regressors) -> int:
     """Rows that fit the cache, yet enough to keep a matrix product at speed."""
-    return max(BLOCK // X.dim, 256)
+    return max(BLOCK // X.dim, _LOWEST_BLOCK)
 
 
 def count_of(rows: Stretches) -> int:
@@ -43,6 +52,32 @@ def blocks_of(rows: Stretches, height: int) -> Iterator[tuple[int, int]]:
     return (block for start, stop in rows for block in blocks(start, stop, height))
 
 
+def total(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """Each entry summed over the `results`, in the arrays of the first."""
+    return functools.reduce(lambda sums, more: tuple(map(operator.iadd, sums, more)), results)
+
+
+def add_up(
+    function: Callable[[Stretches], tuple[Any, ...]],
+    rows: Stretches,
+    width: int,
+    threads: int,
+    least: int = 0,
+) -> tuple[Any, ...]:
+    """The `total` of `function` over tasks, each of `least` rows of that `width` or more.
+
+    Neither the tasks nor the order of the sum depend on the `threads`.
+    """
+    # A task should outweigh the Gram matrix that it returns.
+    height = max(_TASK // width, 2 * width, least)
+    if not rows or rows[-1][1] - rows[0][0] <= height:
+        return function(rows)
+    pieces = list(blocks_of(rows, height))
+    each = height // max(stop - start for start, stop in pieces)
+    tasks = [(pieces[start:stop],) for start, stop in blocks(0, len(pieces), each)]
+    return total(map_in_waves(function, tasks, threads, _WAITING // width**2))
+
+
 class WhiteRows(TallMatrix):
     """The `rows` of X whose sign is not 0, on which X @ `matrix` is white.
 
@@ -50,8 +85,11 @@ class WhiteRows(TallMatrix):
     cancellation, which is too much if they are `delicate`. `free` marks undetermined weights.
     """
 
-    def __init__(self, X: Regressors, signs: NDArray[np.int8], rows: Stretches) -> None:
-        self._X, self._signs, self.rows, self.dim = X, signs, rows, X.dim
+    def __init__(
+        self, X: Regressors, signs: NDArray[np.int8], rows: Stretches, threads: int
+    ) -> None:
+        self._X, self._signs, self._threads = X, signs, threads
+        self.rows, self.dim = rows, X.dim
         self.count = sum(int(np.count_nonzero(signs[start:stop])) for start, stop in rows)
         self.delicate = True
         if self.count:
@@ -65,10 +103,17 @@ class WhiteRows(TallMatrix):
                 or not all(SMALLEST < size < LARGEST for size in self.sizes.tolist())
             )
 
-    def blocks(self) -> Iterator[FloatArray]:
-        for start, stop in blocks_of(self.rows, block_height(self._X)):
+    def blocks(self, rows: Stretches | None = None) -> Iterator[FloatArray]:
+        for start, stop in blocks_of(rows or self.rows, block_height(self._X)):
             block, signs = self._X.block(start, stop), self._signs[start:stop]
-            yield block if signs.all() else block[signs != 0]
+            yield block if np.count_nonzero(signs) == len(signs) else block[signs != 0]
+
+    def gram(self) -> FloatArray:
+        def task(rows: Stretches) -> tuple[FloatArray]:
+            return (functools.reduce(operator.iadd, map(plain_gram, self.blocks(rows))),)
+
+        gram: FloatArray = add_up(task, self.rows, self.dim, self._threads)[0]
+        return gram
 
     def require_usable(self) -> None:
         require_finite_rows(self._X)

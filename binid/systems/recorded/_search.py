@@ -16,7 +16,6 @@ from binid._stats.score_tests import batch_count
 from binid.systems._spline import TAILS, Spline
 from binid.systems.recorded._ascent import Peak, climb, newton_step
 from binid.systems.recorded._record import Record
-from binid.systems.recorded._sums import add_gram
 from binid.systems.recorded._system_model import NOISELESS, Orders, OutputSpline, SystemModel
 from binid.systems.recorded._transfer import margin_slope
 
@@ -117,10 +116,11 @@ def _steiglitz_mcbride(model: SystemModel, stop: int, guide: FloatArray) -> Floa
     used = (model.seen.sides[:stop] != 0).astype(np.float64)
     for _ in range(_STEIGLITZ_STEPS):
         gram = np.zeros((model.size, model.size))
-        for start, signal, lines in model.simulate(stop, point, guide):
+        for start, signal, lines in model.simulate([(0, stop)], point, guide):
             block = slice(start, start + len(signal))
             np.subtract(guide[block], signal, out=lines[-1])
-            add_gram(lines, used[block], gram)
+            lines *= used[block]
+            gram += lines.dot(lines.T)
         step = newton_step(gram, gram[-1], free, 1e-12)
         if not math.isfinite(gain := step.dot(gram[-1])):
             break
@@ -166,7 +166,7 @@ def fit_each_order(
 
 
 def _fit_quietly(*arguments: Any) -> list[Fit]:
-    with np.errstate(all="ignore"):  # a worker has its own setting
+    with np.errstate(all="ignore"):  # an executor has its own setting
         return fit_each_order(*arguments)
 
 
@@ -271,7 +271,7 @@ def _with_output_curve(fit: Fit, stop: int, bends: int, tail: float) -> Fit:
     if not np.isfinite(used).all() or len(np.unique(used)) < bends + 2:
         return fit
     swing = np.append(np.zeros(record.first), used - used.mean())
-    blocks = inner.simulate(stop, point)
+    blocks = inner.simulate([(0, stop)], point)
     gradient = sum(lines[:-1] @ swing[at : at + len(signal)] for at, signal, lines in blocks)
     gradient = np.asarray(gradient) / (swing @ swing)
     spline = Spline.over(used, bends, tail, None if record.intercept else 0.0)

@@ -4,6 +4,7 @@ Each sample's likelihood is replaced by a Gaussian *site*, which gives the poste
 the right mean and variance. Laplace's method would let the scale collapse on short records.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import scipy
 from binid._core.types import FloatArray
 from binid._stats.censored import Seen
 from binid.systems.recorded._ascent import ridged_factor
+from binid.systems.recorded._rows import Stretches
 from binid.systems.recorded._system_model import SystemModel
 
 _MOST_ROUNDS = 60
@@ -130,10 +132,25 @@ class _Sites:
 
     def update(self, mean: FloatArray, root: FloatArray, scale: float, share: float) -> None:
         """Moves each site by a `share` of the way, given the taps' posterior."""
+        unseen = _unseen_variance(self._model, np.outer(mean, mean) + root @ root.T)
+        task = functools.partial(self._move, mean, root, scale, share, unseen)
+        self.gram, self.sums, totals = self._model.add_up(task, self._model.samples[-1], mean)
+        # Newton's step in the log of the scale, on the chance of each sample given the others.
+        self.rescaling, self.noise_share = -totals[0] / totals[1], totals[1] / totals[2]
+        self.response = (totals[3] + totals[4]) / math.sqrt(totals[4] or 1)
+
+    def _move(
+        self,
+        mean: FloatArray,
+        root: FloatArray,
+        scale: float,
+        share: float,
+        unseen: FloatArray,
+        rows: Stretches,
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
         model, record, seen = self._model, self._model.record, self._model.seen
-        self.gram, self.sums = np.zeros((len(mean),) * 2), np.zeros(len(mean))
-        unseen, totals = _unseen_variance(model, np.outer(mean, mean) + root @ root.T), np.zeros(5)
-        for start, _, lines in model.simulate(len(record.levels), np.zeros(model.size)):
+        gram, sums, totals = np.zeros((len(mean),) * 2), np.zeros(len(mean)), np.zeros(5)
+        for start, _, lines in model.simulate(rows, np.zeros(model.size)):
             block, lines = slice(start, start + lines.shape[1]), lines[:-1]
             quadratic, linear = self._quadratic[block], self._linear[block]
             # The cavity: what the other samples say of this one's signal.
@@ -150,17 +167,15 @@ class _Sites:
             quadratic += share * (bend / rest - quadratic)
             linear += share * ((bend * centre - slope * precision) / rest - linear)
             weighted = lines * np.sqrt(quadratic)
-            self.gram += weighted @ weighted.T
-            self.sums += lines @ linear
+            gram += weighted @ weighted.T
+            sums += lines @ linear
             firmness, ruler = (
                 curvature * (z + shift) ** 2 + stiffness,
                 precision * record.levels[block],
             )
             totals[:3] += noise @ (z * slope + widening), noise @ firmness, firmness.sum()
             totals[3:] += slope @ ruler, curvature @ ruler**2
-        # Newton's step in the log of the scale, on the chance of each sample given the others.
-        self.rescaling, self.noise_share = -totals[0] / totals[1], totals[1] / totals[2]
-        self.response = (totals[3] + totals[4]) / math.sqrt(totals[4] or 1)
+        return gram, sums, totals
 
 
 def fit_smoothly(model: SystemModel, deviation: float) -> Smoothed:

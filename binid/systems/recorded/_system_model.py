@@ -1,9 +1,10 @@
 """signal = g(B/A · f(u)) + intercept, as a model of a record."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -13,8 +14,7 @@ from binid._core.types import FloatArray
 from binid.systems._spline import Spline
 from binid.systems.recorded._model import Block, Input, Model, Sums
 from binid.systems.recorded._record import Record
-from binid.systems.recorded._rows import Stretches
-from binid.systems.recorded._sums import add_line_sums
+from binid.systems.recorded._rows import Stretches, add_up
 from binid.systems.recorded._transfer import Transfer, margin_slope
 
 # The prior deviation of the initial state, in the record's unit. It only keeps the first few bits
@@ -29,6 +29,14 @@ _RELUCTANCE = 0.05
 _FORGETTING = 4
 # The ascent ends at the first of these precisions. From the second on, the noise may be rounding.
 _MOST_PRECISION, NOISELESS = 1e12, 1e9
+# A state falls below rounding in so many time constants, and so many more for each pole, since
+# poles may coincide. The search for that time starts at so many samples.
+_DECAY, _DECAY_PER_POLE, _SHORTEST_MEMORY = 40, 4, 1024
+# A task is so many times longer than the samples that it needs to reach the system's state.
+_LEAST_TASK = 16
+# A block's lines have as many entries as the record has samples, up to this: more take memory, and
+# with fewer, threads wait for the GIL. It has at least so many samples, to spread Python's cost.
+_LARGEST_BLOCK, _LOWEST_BLOCK = 2**19, 1024
 
 
 class Orders(NamedTuple):
@@ -62,7 +70,7 @@ class SystemModel(Model):
     """A point holds, at these slices: `b`, `a`, `state`, `constant`, `f` and `g`.
 
     A step moves the products of precision and weight, in which the likelihood of a linear model is
-    concave. The information is Gauss and Newton's. Sums always begin at the record's first row.
+    concave. The information is Gauss and Newton's.
     """
 
     concave = False
@@ -79,7 +87,7 @@ class SystemModel(Model):
         self.record, self.orders, self.poles = record, orders, orders.poles
         self.input_splines, self.output_spline = input_splines, output_spline
         self.seen, self.intercept = record.seen, record.intercept
-        self.censored = record.censored
+        self.censored, self.threads = record.censored, record.threads
         self.samples = [[(record.first, len(record.levels))]]
         self.inputs = list(map(Input, record.inputs, orders.taps, orders.delay))
         counts = (
@@ -114,27 +122,54 @@ class SystemModel(Model):
             start += taps
         return filters
 
+    def memory(self, point: FloatArray) -> int:
+        """So many samples after it was at rest, the system is in the right state, to rounding."""
+        decay, samples = _DECAY + _DECAY_PER_POLE * self.poles, _SHORTEST_MEMORY * bool(self.poles)
+        while 0 < samples < len(self.record.levels) and self.outlasts(point, samples / decay):
+            samples *= 2
+        return samples + self.orders.first
+
+    def _start_for(self, sample: int, point: FloatArray) -> int:
+        return max(sample - self.memory(point), 0) if sample > self.record.first else 0
+
+    def add_up(
+        self, function: Callable[[Stretches], tuple[Any, ...]], rows: Stretches, point: FloatArray
+    ) -> tuple[Any, ...]:
+        if self.poles and rows[-1][1] <= _LEAST_TASK * _SHORTEST_MEMORY:
+            return function(rows)
+        return add_up(function, rows, self.size, self.threads, _LEAST_TASK * self.memory(point))
+
     def simulate(
-        self, stop: int, point: FloatArray, guide: FloatArray | None = None
+        self, rows: Stretches, point: FloatArray, guide: FloatArray | None = None
     ) -> Iterator[tuple[int, FloatArray, FloatArray]]:
-        """Blocks of the signal from sample 0, each with its start and its derivatives as lines.
+        """Blocks of the signal that cover `rows`, each with its start and its derivatives as lines.
 
         The last line is left for the caller. A `guide` is as in `Transfer.advance`.
         """
-        height = min(max(BLOCK // self.size, 1024), stop)
-        transfer = Transfer(point, *self.orders, self.record.first, height)
-        states: dict[int, FloatArray] = {}
-        for start, end in blocks(0, stop, height):
-            lines, inputs = np.empty((self.size, end - start)), self.record.inputs[:, start:end]
-            if self.input_splines:
-                inputs = self._bend_inputs(point, inputs, lines[self.f], states)
-            signal = transfer.advance(inputs, lines, None if guide is None else guide[start:end])
-            if self.output_spline:
-                self._bend_output(self.output_spline, point, signal, lines)
-            if self.intercept:
-                lines[self.constant] = 1
-                signal += point[self.constant]
-            yield start, signal, lines
+        entries = min(max(len(self.record.levels), BLOCK), _LARGEST_BLOCK)
+        height, reached = max(entries // self.size, _LOWEST_BLOCK), -1
+        for left, right in rows:
+            if (start := self._start_for(left, point)) > reached:
+                transfer = Transfer(
+                    point, *self.orders, self.record.first - start, min(height, rows[-1][1] - start)
+                )
+                reached = start
+                states: dict[int, FloatArray] = {}
+            for start, end in blocks(reached, right, height):
+                lines, inputs = np.empty((self.size, end - start)), self.record.inputs[:, start:end]
+                if self.input_splines:
+                    inputs = self._bend_inputs(point, inputs, lines[self.f], states)
+                signal = transfer.advance(
+                    inputs, lines, None if guide is None else guide[start:end]
+                )
+                if self.output_spline:
+                    self._bend_output(self.output_spline, point, signal, lines)
+                if self.intercept:
+                    lines[self.constant] = 1
+                    signal += point[self.constant]
+                if (skipped := max(left - start, 0)) < len(signal):
+                    yield start + skipped, signal[skipped:], lines[:, skipped:]
+            reached = right
 
     def _bend_output(
         self, output: OutputSpline, point: FloatArray, signal: FloatArray, lines: FloatArray
@@ -162,26 +197,37 @@ class SystemModel(Model):
             lines[i], states[i] = scipy.signal.lfilter(b, np.append(a, 0), bases, zi=state)
         return bent
 
-    def sums(
-        self,
-        rows: Stretches,
-        point: FloatArray,
-        with_information: bool = True,
-        guide: FloatArray | None = None,
-    ) -> Sums:
-        precision, likelihood = point[-1], 0.0
-        score, information = np.zeros(self.size), np.zeros((self.size, self.size))
-        if self.poles:
-            if (outward := margin_slope(point[self.a])) is None:
-                return Sums(-math.inf, score, information)
-            information[self.a, self.a] = _RELUCTANCE / precision**2 * outward * outward[:, None]
-            state = point[self.state] / _STATE_DEVIATION
-            likelihood -= state.dot(state) / 2
-            score[self.state] = state / (_STATE_DEVIATION * precision)
-            information.flat[:: self.size + 1] += self.prior(point)
-        for start, signal, lines in self.simulate(rows[-1][1], point, guide):
+    def _residuals(
+        self, rows: Stretches, point: FloatArray
+    ) -> Iterator[tuple[int, FloatArray, FloatArray]]:
+        for start, signal, lines in self.simulate(rows, point):
             np.subtract(self.record.levels[start : start + len(signal)], signal, out=lines[-1])
-            likelihood += add_line_sums(self.seen, start, lines, precision, score, information)
+            yield start, lines[-1], lines
+
+    def _sum_stretch(
+        self, point: FloatArray, rows: Stretches
+    ) -> tuple[float, FloatArray, FloatArray]:
+        if self.input_splines or self.output_spline or not self.transient:
+            return self.line_sums(self._residuals(rows, point), point[-1])
+        record, ((first, stop),) = self.record, rows
+        start = self._start_for(first, point)
+        transfer = Transfer(point, *self.orders, record.first - start, _LOWEST_BLOCK)
+        return transfer.sums(self.seen, record.inputs, record.levels, start, first, stop)
+
+    def sums(self, rows: Stretches, point: FloatArray, with_information: bool = True) -> Sums:
+        if (outward := margin_slope(point[self.a])) is None:
+            return Sums(-math.inf, np.zeros(self.size), np.zeros((self.size, self.size)))
+        likelihood, score, information = self.add_up(
+            functools.partial(self._sum_stretch, point), rows, point
+        )
+        if self.poles:
+            outward *= math.sqrt(_RELUCTANCE) / point[-1]
+            information[self.a, self.a] += outward * outward[:, None]
+            for place in range(self.state.start, self.state.stop):
+                state, weight = point[place] / _STATE_DEVIATION, 1 / (_STATE_DEVIATION * point[-1])
+                likelihood -= state * state / 2
+                score[place] += state * weight
+                information[place, place] += weight * weight
         return Sums(likelihood, score, information)
 
     def admits(self, point: FloatArray) -> bool:
@@ -193,12 +239,9 @@ class SystemModel(Model):
         return diagonal
 
     def blocks(self, rows: Stretches, point: FloatArray) -> Iterator[Block]:
-        for start, signal, lines in self.simulate(rows[-1][1], point):
-            for left, right in rows:
-                kept = slice(max(left - start, 0), min(right - start, len(signal)))
-                if kept.start < kept.stop:
-                    z = point[-1] * (self.record.levels[start:][kept] - signal[kept])
-                    yield Block(start + kept.start, z, lines[:-1, kept], signal[kept])
+        for start, signal, lines in self.simulate(rows, point):
+            z = point[-1] * (self.record.levels[start : start + len(signal)] - signal)
+            yield Block(start, z, lines[:-1], signal)
 
     def curvature(self, point: FloatArray, information: FloatArray) -> float:
         # The last line is z over the precision, and a sample's curvature times z² is about 1.
@@ -206,7 +249,7 @@ class SystemModel(Model):
 
     def signal(self, stop: int, point: FloatArray) -> FloatArray:
         """The first samples of the signal."""
-        return np.concatenate([signal for _, signal, _ in self.simulate(stop, point)])
+        return np.concatenate([signal for _, signal, _ in self.simulate([(0, stop)], point)])
 
     def outlasts(self, point: FloatArray, samples: float) -> bool:
         """Whether some pole's time constant is longer than so many samples."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from binid._core.status import Status
 from binid._core.types import FloatArray
-from binid.systems._spline import Curve
 from binid.systems._system_estimate import SystemEstimate
 from binid.systems.recorded._examination import Examination
 from binid.systems.recorded._excitation import responds, too_few_lines, undetermined
@@ -55,16 +54,17 @@ def _may_integrate(fit: Fit, feedback_root: FloatArray, n: int) -> bool:
 
 
 def _curves(model: SystemModel, point: FloatArray, operating: float) -> dict[str, Any]:
-    record, splines = model.record, model.input_splines
-    weights = point[model.f].reshape(len(splines), -1) if splines else ()
-    output, unit = model.output_spline, record.unit
-    return {
-        "_input_curves": tuple(
-            map(Curve, splines, weights, record.input_centres, record.input_units)
-        ),
-        "_output_curve": output
-        and Curve(output.spline, point[model.g], operating, unit * output.width(point)),
-    }
+    record, curves = model.record, dict[str, Any]()
+    if splines := model.input_splines:
+        weights, units = (
+            point[model.f].reshape(len(splines), -1),
+            (record.input_centres, record.input_units),
+        )
+        curves["_input_curves"] = tuple(zip(map(tuple, splines), weights, *units, strict=True))
+    if output := model.output_spline:
+        unit = record.unit * output.width(point)
+        curves["_output_curve"] = tuple(output.spline), point[model.g], operating, unit
+    return curves
 
 
 def report(fit: Fit, found: Examination, n: int, calibrated: bool = True) -> SystemEstimate:

@@ -1,6 +1,7 @@
 from typing import Self, final
 
 from binid._core.types import FloatArray
+from binid._stats.censored import Seen
 
 @final
 class Transfer:
@@ -16,5 +17,8 @@ class Transfer:
     def advance(
         self, inputs: FloatArray, lines: FloatArray, guide: FloatArray | None = None
     ) -> FloatArray: ...
+    def sums(
+        self, seen: Seen, inputs: FloatArray, levels: FloatArray, start: int, first: int, stop: int
+    ) -> tuple[float, FloatArray, FloatArray]: ...
 
 def margin_slope(feedback: FloatArray) -> FloatArray | None: ...

@@ -2,11 +2,14 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, log1p
 from libc.string cimport memmove, memset
 
-from binid._core.vectors cimport as_vector, copy, doubles, zero_matrix, zero_vector
+from binid._core.vectors cimport as_vector, copy, doubles, new_matrix, new_vector, zero_vector
+from binid._stats.censored cimport Seen
 from binid.linear._products cimport kernels
+from binid.systems.recorded._sums cimport add_lines
 
 cnp.import_array()
 
@@ -14,6 +17,15 @@ cnp.import_array()
 cdef double TRICKLE = 1e-100
 # The step of a finite difference in a feedback weight.
 cdef double NUDGE = 1e-10
+# Samples between two looks for Ctrl-C, each of which needs the GIL.
+cdef Py_ssize_t UNWATCHED = 2**17
+
+
+cdef cnp.ndarray new_zeros(Py_ssize_t rows, Py_ssize_t columns):
+    """NumPy's own would give up the GIL, and wait for it again."""
+    cdef cnp.ndarray zeros = new_matrix(rows, columns)
+    memset(doubles(zeros), 0, rows * columns * sizeof(double))
+    return zeros
 
 
 cdef bint is_silent(const double *x, Py_ssize_t count) noexcept nogil:
@@ -46,44 +58,48 @@ cdef class Transfer:
     """v = (B₁u₁ + B₂u₂ + … + Cδ) / A, from rest, in blocks of at most `height` samples.
 
     `weights` begins with those of each B, those of A's feedback and those of C. δ is an impulse at
-    sample `onset`, so C stands for whatever state the system was in then.
+    sample `onset`, so C stands for whatever state the system was in then; if negative, never.
     """
 
-    cdef cnp.ndarray weights, filtered
-    cdef tuple taps, delays
-    cdef Py_ssize_t poles, onset, past, height, all_taps
+    cdef cnp.ndarray kept, table, filtered
+    cdef const double *weights
+    cdef double *signals
+    # The taps of each input, and then their delays.
+    cdef Py_ssize_t *lags
+    cdef Py_ssize_t sources, poles, onset, past, height, all_taps
 
     def __cinit__(
         self, weights, tuple taps, tuple delays, Py_ssize_t poles, Py_ssize_t onset,
         Py_ssize_t height,
     ):
-        self.weights, self.taps, self.delays = as_vector(weights, -1), taps, delays
+        self.kept, self.sources = as_vector(weights, -1), len(taps)
+        self.table = cnp.PyArray_FROMANY(taps + delays, cnp.NPY_INTP, 1, 1, cnp.NPY_ARRAY_IN_ARRAY)
         self.poles, self.onset, self.height, self.all_taps = poles, onset, height, sum(taps)
         self.past = max(max(taps) + max(delays), poles)
         # Each input, the impulse and the response, filtered by 1/A, behind their past.
-        self.filtered = zero_matrix(len(taps) + 2, self.past + height)
+        self.filtered = new_zeros(len(taps) + 2, self.past + height)
+        self.weights, self.signals = doubles(self.kept), doubles(self.filtered)
+        self.lags = <Py_ssize_t *>cnp.PyArray_DATA(self.table)
 
-    cdef double *present(self, Py_ssize_t signal) noexcept:
-        return doubles(self.filtered) + signal * (self.past + self.height) + self.past
+    cdef double *present(self, Py_ssize_t signal) noexcept nogil:
+        return self.signals + signal * (self.past + self.height) + self.past
 
     cdef void add_lags(
         self, const double *x, Py_ssize_t signal, Py_ssize_t delay, Py_ssize_t lags,
         Py_ssize_t count, double *lines,
-    ) noexcept:
+    ) noexcept nogil:
         """Filters x by 1/A, and makes a line of each of so many of its lags."""
-        cdef const double *feedback = doubles(self.weights) + self.all_taps
         cdef double *y = self.present(signal)
         cdef Py_ssize_t lag
-        with nogil:
-            if x:
-                feed_back(feedback, self.poles, x, count, y)
-            for lag in range(lags):
-                copy(lines + lag * count, y - delay - lag, count)
-            memmove(y - self.past, y + count - self.past, self.past * sizeof(double))
+        if x:
+            feed_back(self.weights + self.all_taps, self.poles, x, count, y)
+        for lag in range(lags):
+            copy(lines + lag * count, y - delay - lag, count)
+        memmove(y - self.past, y + count - self.past, self.past * sizeof(double))
 
-    cdef const double *impulse(self, Py_ssize_t count) noexcept:
+    cdef const double *impulse(self, Py_ssize_t count) noexcept nogil:
         """The next block of δ, or NULL once its response has died away."""
-        cdef double *y = self.present(len(self.taps))
+        cdef double *y = self.present(self.sources)
         cdef double left = 0
         cdef Py_ssize_t k
         memset(y, 0, count * sizeof(double))
@@ -94,31 +110,77 @@ cdef class Transfer:
             left += fabs(y[-1 - k])
         return y if left > 1e-30 else NULL
 
+    cdef void respond(
+        self, const double[:, :] inputs, Py_ssize_t start, Py_ssize_t count, const double *guide,
+        double *lines, double *v,
+    ) noexcept nogil:
+        cdef Py_ssize_t sources = self.sources, poles = self.poles, line = 0, i
+        cdef Py_ssize_t states = self.all_taps + poles
+        memset(v, 0, count * sizeof(double))
+        for i in range(sources):
+            self.add_lags(
+                &inputs[i, start], i, self.lags[sources + i], self.lags[i], count,
+                lines + line * count,
+            )
+            line += self.lags[i]
+        kernels().combine(lines, count, line, count, self.weights, v)
+        if poles:
+            self.add_lags(self.impulse(count), sources, 0, poles, count, lines + states * count)
+            kernels().combine(lines + states * count, count, poles, count, self.weights + states, v)
+            self.add_lags(guide, sources + 1, 1, poles, count, lines + line * count)
+
     def advance(self, const double[:, :] inputs, cnp.ndarray lines not None, guide=None):
         """The next block of v. The first of the contiguous `lines` receive its derivatives.
 
         Each row of `inputs` is contiguous. A `guide` stands in for v in the derivatives, which
         turns a Gauss–Newton step into one of Steiglitz and McBride.
         """
-        cdef Py_ssize_t count = inputs.shape[1], sources = len(self.taps), line = 0, i
-        cdef Py_ssize_t states = self.all_taps + self.poles
-        cdef const double *weight = doubles(self.weights)
-        cdef double *out = doubles(lines)
-        cdef cnp.ndarray response = zero_vector(count), fed
-        if count > self.height or count != lines.shape[1] or inputs.shape[0] != sources:
+        cdef Py_ssize_t count = inputs.shape[1]
+        cdef cnp.ndarray v = new_vector(count)
+        cdef cnp.ndarray fed = v if guide is None else as_vector(guide, count)
+        if count > self.height or count != lines.shape[1] or inputs.shape[0] != self.sources:
             raise ValueError("the block does not match the system")
-        for i in range(sources):
-            self.add_lags(&inputs[i, 0], i, self.delays[i], self.taps[i], count, out + line * count)
-            line += self.taps[i]
-        kernels().combine(out, count, line, count, weight, doubles(response))
-        if self.poles:
-            self.add_lags(self.impulse(count), sources, 0, self.poles, count, out + states * count)
-            kernels().combine(
-                out + states * count, count, self.poles, count, weight + states, doubles(response)
+        with nogil:
+            self.respond(
+                inputs, 0, count, <double *>fed.data, <double *>lines.data, <double *>v.data
             )
-            fed = response if guide is None else as_vector(guide, count)
-            self.add_lags(doubles(fed), sources + 1, 1, self.poles, count, out + line * count)
-        return response
+        return v
+
+    def sums(
+        self, Seen seen not None, const double[:, :] inputs, const double[::1] levels,
+        Py_ssize_t start, Py_ssize_t first, Py_ssize_t stop,
+    ):
+        """Runs from `start`, and sums as `add_lines` does from `first` to `stop`, without the GIL.
+
+        The weights end with any intercept, and then the precision.
+        """
+        cdef Py_ssize_t size = self.kept.shape[0], count, i
+        cdef bint intercept = size > self.all_taps + 2 * self.poles + 1
+        cdef cnp.ndarray block = new_matrix(size, self.height), sums = new_zeros(size + 1, size)
+        cdef double *lines = doubles(block)
+        cdef double *score = doubles(sums)
+        cdef double *last
+        cdef double total = 0, constant = self.weights[size - 2] if intercept else 0
+        seen.check_rows(start, stop - start)
+        with nogil:
+            while start < stop:
+                count = min((first if start < first else stop) - start, self.height)
+                last = lines + (size - 1) * count
+                self.respond(inputs, start, count, last, lines, last)
+                for i in range(count):
+                    last[i] = levels[start + i] - (last[i] + constant)
+                for i in range(count * intercept):
+                    last[i - count] = 1
+                if start >= first:
+                    total += add_lines(
+                        seen, start, count, last, lines, count, size, self.weights[size - 1], score,
+                        score + size,
+                    )
+                start += count
+                if start % UNWATCHED < count:
+                    with gil:
+                        PyErr_CheckSignals()
+        return total, sums[0], sums[1:]
 
 
 cdef double log_margin(double *a, Py_ssize_t poles) noexcept nogil:
