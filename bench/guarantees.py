@@ -94,6 +94,39 @@ def alike(ours, theirs):
 def jobs():
     yield from region_jobs()
     yield from sample_size_jobs()
+    yield from workers_jobs()
+
+
+def workers_jobs():
+    """Each takes a third of a second or more on one thread."""
+    u, y = np.random.default_rng(0).normal(size=(2, 5 * 10**6))
+    epsilon = np.linspace(0.01, 0.2, 50_000)
+
+    def generate(n, rng):
+        return rng.normal(size=(n, 8)), rng.normal(size=n)
+
+    def study(workers):
+        options = {"best_risk": 0, "loss": "absolute", "trials": 32, "rng": 0, "workers": workers}
+        return guarantees.simulate_failure(
+            generate, lambda coef: coef @ coef, 50_000, 0.1, **options
+        ).excess
+
+    def region(n, taps, workers):
+        return guarantees.confidence_region(Lagged(u[:n], taps), y[:n], rng=0, workers=workers).high
+
+    for name, call in {
+        "confidence_region, 1e5 × 256 taps": functools.partial(region, 10**5, 256),
+        "confidence_region, 5e6 × 48 taps": functools.partial(region, len(u), 48),
+        "moment, 5e6 × 256 taps": functools.partial(
+            guarantees.moment, Lagged(u, 256), y, constraint=Ball(1)
+        ),
+        "gaussian_sample_size, 50,000 problems": functools.partial(
+            guarantees.gaussian_sample_size, epsilon, 0.03, 2.5, 7
+        ),
+        "simulate_failure, absolute loss, 50,000 × 8": study,
+    }.items():
+        two, one = (functools.partial(call, workers=count) for count in (2, 1))
+        yield Job(f"{name}, workers=2", two, {"workers=1": one}, target=1.7, check=np.array_equal)
 
 
 def region_jobs():

@@ -20,6 +20,9 @@ FORMULAS = {
     "convergence_rate": lambda x: guarantees.convergence_rate(x, 2.5),
     "growth_bound": lambda x: guarantees.growth_bound(1e4 // x, 7),
     "gaussian_sample_size": lambda x: guarantees.gaussian_sample_size(x, 0.03, 2.5, 7),
+    "gaussian_sample_size, two threads": lambda x: guarantees.gaussian_sample_size(
+        x, 0.03, 2.5, 7, workers=2
+    ),
     "least_squares_sample_size": lambda x: guarantees.least_squares_sample_size(x, 0.03, 2.5, 7),
 }
 CONSTRAINTS = {"ball": binid.Ball(2), "box": binid.Box(-1, 2)}
@@ -65,7 +68,10 @@ def cases():
     for form in ("float64", "float32", "int16", "Fortran"):
         yield per_row(f"confidence_region, {form}", region, form)
     yield per_row("confidence_region, 90 taps", region, taps=90)
-    for option in ({"intercept": True}, {"block": 1}, {"confidence": 0.999}):
+    yield per_row(
+        "confidence_region, skewed noise", lambda X, y: region(X, np.exp(3 * y), intercept=True)
+    )
+    for option in ({"intercept": True}, {"block": 1}, {"confidence": 0.999}, {"workers": 2}):
         yield per_row(
             f"confidence_region, {next(iter(option))}", functools.partial(region, **option)
         )
@@ -84,6 +90,7 @@ def cases():
             for form in ("float64", "float32", "int16", "Fortran"):
                 yield per_row(f"{name}, {form}", call, form)
             yield per_row(f"{name}, 90 taps", call, taps=90)
+        yield per_row(f"moment, {place}, two threads", functools.partial(call, workers=2), taps=90)
         yield per_row(f"moment, {place}, margin", functools.partial(call, confidence=0.95))
     for name, options in {
         "least squares": {},

@@ -6,17 +6,17 @@ constructing exact non-asymptotic confidence regions in linear regression models
 
 import dataclasses
 import math
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from binid._core.checks import as_count, as_float, as_floats, require
 from binid._core.memory import require_room
-from binid._core.results import Frozen
 from binid._core.seeds import Seed, draw_key
 from binid._core.status import HIGH, LOW, Status
 from binid._core.types import BoolArray, Bools, FloatArray, RealArray
+from binid._core.workers import as_threads
 from binid._stats.factors import EPS
 from binid.guarantees._residual_checks import omitted_columns, refutations
 from binid.guarantees._signed_sums import ROUNDING, BlockedRows, Signs
@@ -36,8 +36,7 @@ _UNBOUNDED = (
 )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class _Ranking(Frozen):
+class _Ranking(NamedTuple):
     """The test of membership. Weights θ lie at t = `factor` (θ − fit) / `unit` from the fit.
 
     There the plain sum is −t, and the perturbed ones are `scores` − `grams` t.
@@ -79,7 +78,8 @@ class ConfidenceRegion(Weights):
     status
         `Status.UNFINISHED` if the box is unbounded for want of blocks, and `Status.NOT_UNIQUE` if
         X leaves some weights free. `Status.UNSTEADY` (correlation between blocks) and
-        `Status.MISFIT` (a missing intercept or tap) void the region: it then holds all weights.
+        `Status.MISFIT` (a missing intercept or tap, or strongly skewed noise) void the region: it
+        then holds all weights.
     """
 
     _summary = ("coef", "intercept", "low", "high", "excess_risk", "confidence", "n", "status")
@@ -95,7 +95,8 @@ class ConfidenceRegion(Weights):
     intercept_high: float
     excess_risk: float
     block: int
-    _ranking: _Ranking
+    # The fields of a `_Ranking`, whose name a pickle must not hold.
+    _ranking: dict[str, Any]
 
     def contains(self, coef: ArrayLike, *, intercept: ArrayLike | None = None) -> Bools:
         """Whether weights are in the region. This test is exact, where the box is larger.
@@ -124,9 +125,9 @@ class ConfidenceRegion(Weights):
             require("intercept", levels, levels == 0, "0, as none was fitted")
         elif intercept is not None:
             candidates = np.column_stack([candidates, np.broadcast_to(levels, len(candidates))])
-        void = bool(self.status & HIGH.voided_by)
+        void, ranking = bool(self.status & HIGH.voided_by), _Ranking(**self._ranking)
         with np.errstate(all="ignore"):
-            members = [void or self._ranking.admits(change) for change in candidates - fit]
+            members = [void or ranking.admits(change) for change in candidates - fit]
         return np.array(members, bool) if coef.ndim == 2 else members[0]
 
 
@@ -138,6 +139,7 @@ def confidence_region(
     block: int | None = None,
     intercept: bool = False,
     rng: Seed = None,
+    workers: int = 1,
 ) -> ConfidenceRegion:
     """Fit least squares, with a region that holds the true weights at exactly `confidence`.
 
@@ -160,6 +162,8 @@ def confidence_region(
         Whether to fit a constant term too.
     rng
         A seed or a Generator, for the signs.
+    workers
+        The number of threads that share out the work. The result does not depend on it.
 
     Returns
     -------
@@ -188,7 +192,8 @@ def confidence_region(
     block = as_count("block", block, 1)
     require("block", block, block <= n, f"at most the number of rows, {n}")
     require_room(f"a region for {dim} weights", 16.0 * draws * dim**2, "fit fewer weights")
-    signs, omitted = Signs(draws, draw_key(rng, "signs")), omitted_columns(X)
+    threads = as_threads(workers)
+    signs, omitted = Signs(draws, draw_key(rng, "signs"), threads), omitted_columns(X)
     targets, unit = _targets(data, list(omitted.values()), block)
 
     with np.errstate(all="ignore"):
@@ -200,7 +205,8 @@ def confidence_region(
         rounding = 4 * EPS * max(float(abs(coef) @ whitening.norms), 1)
         floors = rounding * (rounding + 2 * sizes)
         directions = np.ascontiguousarray(whitening.inverse * whitening.norms[:, None])
-        ends, reach = Ellipsoids(grams, scores, floors, 1 - ROUNDING).extents(directions, place)
+        ellipsoids = Ellipsoids(grams, scores, floors, 1 - ROUNDING, threads)
+        ends, reach = ellipsoids.extents(directions, place)
         below, above = np.where(whitening.free, np.inf, ends / whitening.norms)
         coef, low, high = unit * coef, unit * (coef - below), unit * (coef + above)
         # The residuals of an exact fit are rounding, which says nothing of the noise.
@@ -232,7 +238,7 @@ def confidence_region(
             floors=floors,
             wins_ties=signs.order[1:] > signs.order[0],
             place=place,
-        ),
+        )._asdict(),
         **lags_of(X),
     )
 

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from binid._core.checks import as_signal, require
 from binid._core.types import FloatArray
+from binid._core.workers import as_threads, map_in_waves
 from binid.linear._inputs import (
     RegressorsLike,
     as_regressors,
@@ -12,12 +13,20 @@ from binid.linear._inputs import (
     require_finite_data,
     row_ranges,
 )
-from binid.linear._losses import Loss, as_loss, loss_values
+from binid.linear._losses import Loss, as_loss, loss_values, plain_loss
 from binid.linear.solvers._constraints import Ball, Box, as_region
+
+# Entries of X in a task: more take more memory, and fewer leave threads waiting for the GIL.
+_TASK = 2**20
 
 
 def dominating_function(
-    X: RegressorsLike, y: ArrayLike, *, constraint: Ball | Box, loss: Loss = "squared"
+    X: RegressorsLike,
+    y: ArrayLike,
+    *,
+    constraint: Ball | Box,
+    loss: Loss = "squared",
+    workers: int = 1,
 ) -> FloatArray:
     """M: the largest loss that any weights in `constraint` give each complete row, eq. (12).
 
@@ -29,10 +38,13 @@ def dominating_function(
         The weights that the fit may choose from: a `Ball`, or a `Box` with finite ends.
     loss
         As in `empirical_risk`. Your own function must not fall as the residual leaves zero.
+    workers
+        The number of threads that share out the rows; your own loss uses only the calling one.
     """
     require_aligned(X, y=y)
     rows, loss = as_regressors(X), as_loss(loss)
-    y = as_signal("y", y, rows.samples)
+    y, threads = as_signal("y", y, rows.samples), as_threads(workers)
+    threads = 1 if callable(plain_loss(loss)) else threads
     if isinstance(constraint, Box):
         for end in (constraint.low, constraint.high):
             require("constraint", end, np.isfinite(end), "a Box with finite ends")
@@ -44,9 +56,12 @@ def dominating_function(
     region = as_region(constraint, rows.dim, False)
     require_finite_data(rows, y)
     largest = np.zeros(rows.samples)
-    for start, stop in row_ranges(rows):
+
+    def fill(start: int, stop: int) -> None:
         # A row's residuals fill an interval, and the loss peaks at one end.
         lowest, highest = region.residual_range(rows.block(start, stop), y[start:stop])
         np.maximum(loss_values(loss, lowest), loss_values(loss, highest), out=largest[start:stop])
+
+    list(map_in_waves(fill, row_ranges(rows, _TASK), threads, rows.samples))
     require("loss", largest, np.isfinite(largest), "finite over the constraint set")
     return largest[rows.first :]

@@ -23,11 +23,16 @@ from scipy.linalg.cython_lapack cimport dpotrf, dsytrd
 
 from binid._core.vectors cimport copy
 
+from binid._core.ranges import blocks
+from binid._core.workers import map_in_waves
+
 cdef enum:
     # Any μ gives a true bound; these bring it within 1e-12 of the best.
     BISECTIONS = 40
     # Columns of workspace, with which LAPACK's reduction runs in blocks.
     WORK_COLUMNS = 32
+    # The draws in a task, times the cube of the rank: a few milliseconds.
+    TASK = 1 << 24
 
 cdef double ZERO = 0, ONE = 1, MINUS_ONE = -1
 
@@ -47,16 +52,22 @@ cdef class Ellipsoids:
     cdef const double[:, ::1] scores
     cdef const double[::1] floors
     cdef double kept
-    cdef int rank, size
+    cdef int rank, size, threads
     # The upper triangle of [[A, b], [bᵀ, c]] for one draw, by columns, and a copy to factorise.
     cdef double[:, ::1] form, factor, work
 
-    def __init__(self, grams, scores, floors, double kept):
+    def __init__(self, grams, scores, floors, double kept, int threads):
         self.grams, self.scores, self.floors, self.kept = grams, scores, floors, kept
-        self.rank = self.scores.shape[1]
+        self.rank, self.threads = self.scores.shape[1], threads
         self.size = self.rank + 1
         self.form, self.factor = np.zeros((2, self.size, self.size))
         self.work = np.empty((3 + WORK_COLUMNS, self.size))
+
+    cdef Ellipsoids for_task(self):
+        """The same ellipsoids, with a workspace that no other thread has."""
+        if self.threads == 1:
+            return self
+        return Ellipsoids(self.grams, self.scores, self.floors, self.kept, 1)
 
     cdef void load(self, Py_ssize_t draw) noexcept nogil:
         cdef double *gram = <double *>&self.grams[draw, 0, 0]
@@ -114,18 +125,30 @@ cdef class Ellipsoids:
                 high = mu
         return best
 
-    def extents(self, const double[:, ::1] directions, Py_ssize_t place):
+    def extents(self, directions, Py_ssize_t place):
         """How far the `place`-th farthest reach: against and along each direction, and in |t|²."""
-        cdef Py_ssize_t draws = self.scores.shape[0], draw, j
+        cdef Py_ssize_t draws = self.scores.shape[0]
+        ends, reaches = np.full((2, len(directions), draws), INFINITY), np.empty(draws)
+
+        def task(start, stop):
+            self.for_task().fill(directions, ends, reaches, start, stop)
+            PyErr_CheckSignals()
+
+        tasks = blocks(0, draws, TASK // self.rank // self.rank // self.rank)
+        list(map_in_waves(task, tasks, self.threads, draws))
+        ends.partition(draws - place)
+        return ends[:, :, draws - place], self.ranked_reach(reaches, place)
+
+    cdef fill(
+        self, const double[:, ::1] directions, double[:, :, ::1] end, double[::1] reach,
+        Py_ssize_t start, Py_ssize_t stop,
+    ):
         cdef int count = directions.shape[0]
         cdef double[:, ::1] solved = np.empty((count, self.rank))
-        ends, reaches = np.full((2, count, draws), INFINITY), np.full(draws, INFINITY)
-        cdef double[:, :, ::1] end = ends
-        cdef double[::1] reach = reaches
         cdef double radius, centre, half
-        for draw in range(draws):
-            PyErr_CheckSignals()
-            with nogil:
+        cdef Py_ssize_t draw, j
+        with nogil:
+            for draw in range(start, stop):
                 self.load(draw)
                 reach[draw] = self.rough_reach()
                 radius = self.factorise(0)
@@ -140,16 +163,24 @@ cdef class Ellipsoids:
                     centre = -dot(&solved[j, 0], &self.factor[self.rank, 0], self.rank)
                     half = sqrt(radius * dot(&solved[j, 0], &solved[j, 0], self.rank))
                     end[0, j, draw], end[1, j, draw] = half - centre, half + centre
-        ends.partition(draws - place)
-        return ends[:, :, draws - place], self.ranked_reach(reaches, place)
 
     cdef double ranked_reach(self, rough, Py_ssize_t place) except? -1:
         """Only draws whose `rough` bound could take that place need the exact one."""
         cdef list farthest = [0.0] * place
-        for draw in rough.argsort()[::-1].tolist():
+        order = rough.argsort()[::-1].tolist()
+        exact = map_in_waves(self.reach_of, zip(order), self.threads, 1)
+        for draw in order:
             if rough[draw] <= farthest[0]:
                 break
             PyErr_CheckSignals()
-            self.load(draw)
-            heapq.heappushpop(farthest, self.exact_reach())
+            heapq.heappushpop(farthest, next(exact))
         return farthest[0]
+
+    def reach_of(self, Py_ssize_t draw):
+        """The largest |t|² that one draw admits."""
+        cdef Ellipsoids own = self.for_task()
+        cdef double reach
+        with nogil:
+            own.load(draw)
+            reach = own.exact_reach()
+        return reach

@@ -3,11 +3,20 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from binid._core.workers import as_threads
 from binid.guarantees._operands import Counts, as_counts, as_plan, elementwise
+
+# Problems in a task: each is a search, so these take a few milliseconds.
+_BLOCK = 512
 
 
 def gaussian_sample_size(
-    epsilon: ArrayLike, beta: ArrayLike, noise_variance: ArrayLike, dim: ArrayLike
+    epsilon: ArrayLike,
+    beta: ArrayLike,
+    noise_variance: ArrayLike,
+    dim: ArrayLike,
+    *,
+    workers: int = 1,
 ) -> Counts:
     """The fewest rows with which least squares is within `epsilon` of the best risk.
 
@@ -26,6 +35,8 @@ def gaussian_sample_size(
         σ², which is also the best risk.
     dim
         The number of weights.
+    workers
+        The number of threads that share out the problems.
 
     Returns
     -------
@@ -36,4 +47,4 @@ def gaussian_sample_size(
 
     operands = as_plan(epsilon, beta, noise_variance, dim)
     with np.errstate(all="ignore"):
-        return as_counts(elementwise(gaussian_size, operands, block=256))
+        return as_counts(elementwise(gaussian_size, operands, _BLOCK, as_threads(workers)))

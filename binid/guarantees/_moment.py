@@ -22,6 +22,7 @@ def moment(
     constraint: Ball | Box,
     loss: Loss = "squared",
     confidence: float | None = None,
+    workers: int = 1,
 ) -> float:
     """An estimate of ρ, the root mean square of `dominating_function`, eq. (13).
 
@@ -29,7 +30,7 @@ def moment(
 
     Parameters
     ----------
-    X, y, constraint, loss
+    X, y, constraint, loss, workers
         As in `dominating_function`. For `method="truncated"` give the loss before truncation.
     confidence
         A margin, from 0.5 (none) to below 1: the mean of M² is raised by this quantile of
@@ -38,7 +39,7 @@ def moment(
     """
     if confidence is not None:
         confidence = as_float("confidence", confidence, 0.5, 1, "[)")
-    largest = dominating_function(X, y, constraint=constraint, loss=loss)
+    largest = dominating_function(X, y, constraint=constraint, loss=loss, workers=workers)
     # In units of the largest M, so that no power of it leaves a double's range.
     n, unit = len(largest), float(largest.max())
     squares = np.square(np.divide(largest, unit or 1, out=largest), out=largest)

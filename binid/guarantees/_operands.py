@@ -7,9 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from binid._core.checks import Ends, as_float, as_floats, common_shape, require
+from binid._core.ranges import blocks
 from binid._core.types import FloatArray, Floats, IntArray
+from binid._core.workers import map_in_waves
 
 Counts: TypeAlias = int | float | IntArray | FloatArray
+
+# Problems in a task: more spare the overhead, and fewer answer Ctrl-C sooner.
+_BLOCK = 2**13
 
 
 def as_operand(
@@ -66,22 +71,24 @@ def as_plan(epsilon: Any, beta: Any, noise_variance: Any, dim: Any) -> dict[str,
 
 
 def elementwise(
-    formula: Callable[..., Any], operands: dict[str, Floats], block: int = 2**13
+    formula: Callable[..., Any], operands: dict[str, Floats], block: int = _BLOCK, threads: int = 1
 ) -> Floats:
-    """`formula` of floats, or of contiguous blocks of the broadcast operands, for Ctrl-C's sake."""
+    """`formula` of floats, or of contiguous blocks of the broadcast operands."""
     if np.ndarray not in map(type, operands.values()):
         return float(formula(*operands.values()))
     common_shape(**operands)
     flags: Any = [["readonly", "contig", "aligned"]] * len(operands) + [["writeonly", "allocate"]]
-    with np.nditer(
-        [*operands.values(), None],
-        ["external_loop", "buffered", "zerosize_ok"],
-        flags,
-        buffersize=block,
-    ) as blocks:
-        for *inputs, out in blocks:
-            out[...] = formula(*inputs)
-        return blocks.operands[-1]
+    modes: Any = ["external_loop", "buffered", "delay_bufalloc", "ranged", "zerosize_ok"]
+    whole: Any = np.nditer([*operands.values(), None], modes, flags, buffersize=block)
+
+    def fill(start: int, stop: int) -> None:
+        with whole.copy() as part:
+            part.iterrange = start, stop
+            for *inputs, out in part:
+                out[...] = formula(*inputs)
+
+    list(map_in_waves(fill, blocks(0, whole.itersize, block), threads, whole.itersize))
+    return whole.operands[-1]
 
 
 def as_counts(counts: float | FloatArray) -> Counts:

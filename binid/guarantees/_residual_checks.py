@@ -1,4 +1,4 @@
-"""What the residuals say against a confidence region's model: independent noise around zero.
+"""What the residuals say against a confidence region's model: independent, symmetric noise.
 
 Each check asks two things: whether the model is refuted, and whether that would harm the region.
 """
@@ -15,13 +15,20 @@ from binid.linear._lagged import Lagged
 
 # Scores are about standard normal in a sound sample, whatever the sizes of its noise. Lower limits
 # find more faults, and void more sound regions: these void under one in 100.
-_OMITTED, _CORRELATED_SUMS = 3.3, 2.6
+_OMITTED, _CORRELATED_SUMS, _LOPSIDED = 3.3, 2.6, 2.3
 # For a second score, once correlation is proven and the question is only how far it reaches.
 _CONFIRMING = 2.0
 # The variance of the score, over that of independent blocks, at which 95% falls to about 90%.
 _HARMFUL_VARIANCE = 1.3
 # Likewise for the shift that an omitted column gives the fit, as a share of the region's radius.
 _HARMFUL_SHIFT = 0.25
+# The skewness of the score at which Edgeworth's series takes a point from 95%. That much is
+# harmful, since the samples that miss are those which show least of the long tail.
+_HARMFUL_SKEWNESS = 0.2
+# The rows' own skewness is judged on so many of them or more.
+_SAMPLED_ROWS = 4096
+# Steps of Huber's fit, and the share of the residuals that each leaves unclipped.
+_ROBUST_STEPS, _UNCLIPPED = 4, 0.75
 # The pairings of residuals with rows that measure that variance. More steady it little.
 _PAIRINGS = 16
 # The share of a column's squares that rounding may leave, if X explains it all.
@@ -32,6 +39,7 @@ _MOST_PASSES = 3
 _CONSTANT = 1
 
 _OFFSET = "the residuals have an offset: try intercept=True"
+_SKEWED = "the residuals are too skewed for so few rows: transform y, or take more rows"
 _CORRELATED = (
     "the residuals are correlated from one block of rows to the next: take more rows or a longer "
     "block, or fit what the model leaves out"
@@ -58,10 +66,11 @@ def omitted_columns(X: RegressorsLike) -> dict[str, RealArray | float]:
 def refutations(rows: BlockedRows, omitted: list[str], reach: float) -> dict[Status, str]:
     """The flags of a region of squared radius `reach`, with their reasons.
 
-    The targets of `rows` hold the residuals, and then the `omitted` columns, which this uses up.
+    The targets of `rows` hold the residuals, and then the `omitted` columns. This uses all up.
     """
     causes = {Status.UNSTEADY: _CORRELATED} if _is_correlated(rows) else {}
     lacks = [why for index, why in enumerate(omitted, 1) if _is_missing(rows, index, reach)]
+    lacks += [_SKEWED] * _is_skewed(rows)
     return causes | {Status.MISFIT: "; ".join(lacks)} if lacks else causes
 
 
@@ -87,6 +96,39 @@ def _is_missing(rows: BlockedRows, index: int, reach: float) -> bool:
             break
     by_block = (residuals * column).reshape(-1, rows.block).sum(axis=1)
     return not is_harmless(left) and abs(_score(by_block)) > _OMITTED
+
+
+def _is_skewed(rows: BlockedRows) -> bool:
+    """Whether the residuals are not symmetric, and pass enough of their skewness to the score."""
+    n, residuals = rows.count, rows.targets[0, : rows.count]
+    squares = residuals * residuals
+    skewness = squares.dot(residuals) * math.sqrt(n) / residuals.dot(residuals) ** 1.5
+    if not abs(skewness) > _HARMFUL_SKEWNESS:
+        return False
+    # The share that is passed on: 1/√n by a constant, and none by rows that are symmetric about 0.
+    z = rows.sample(n // _SAMPLED_ROWS | 1)
+    share = np.linalg.norm(np.vecdot(z, z) @ z) * n / len(z) / rows.dim
+    if not share * abs(skewness) > _HARMFUL_SKEWNESS:
+        return False
+    return math.copysign(1, skewness) * _lopsidedness(rows) > _LOPSIDED
+
+
+def _lopsidedness(rows: BlockedRows) -> float:
+    """The score for the farthest residuals lying above the median. This uses them up.
+
+    Symmetric heavy tails feign any skewness, but not this.
+    """
+    padded, residuals = rows.targets[0], rows.targets[0, : rows.count]
+    # Outliers drag least squares along, which smears all the other residuals.
+    for _ in range(_ROBUST_STEPS):
+        sizes = np.partition(abs(residuals), place := int(_UNCLIPPED * rows.count))
+        clipped = padded.clip(-sizes[place], sizes[place])
+        rows.subtract(padded, rows.subtract(clipped, np.zeros(rows.dim))[0])
+    residuals -= np.median(residuals)
+    # The cube of the rank lets the outer quarter decide.
+    order = abs(residuals).argsort()
+    residuals[order] = np.sign(residuals[order]) * np.arange(1.0, rows.count + 1) ** 3
+    return _score(padded.reshape(-1, rows.block).sum(axis=1))
 
 
 def _is_correlated(rows: BlockedRows) -> bool:

@@ -1,11 +1,13 @@
 """The sums of a least-squares fit over blocks of rows, with a random sign for each block."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
 from binid._core.ranges import BLOCK, blocks
 from binid._core.types import FloatArray
+from binid._core.workers import map_in_waves
 from binid._stats.whitening import LARGEST, SMALLEST, TallMatrix, Whitening, find_whitening
 from binid.linear._dataset import Dataset
 from binid.linear._products import plain_gram
@@ -20,12 +22,14 @@ _REFINED, _MOST_PASSES = 1e-3, 3
 # Blocks whose signs are applied in one product: more are quicker, and take more memory.
 _BLOCKS_AT_ONCE = 64
 
+T = TypeVar("T")
+
 
 class Signs:
     """A sign for each block in each draw. Draw 0 leaves them all positive."""
 
-    def __init__(self, draws: int, key: int) -> None:
-        self.draws, self._bits = draws, np.random.PCG64(key)
+    def __init__(self, draws: int, key: int, threads: int = 1) -> None:
+        self.draws, self.threads, self._bits = draws, threads, np.random.PCG64(key)
         # Ties go to the draw that is later in this random order.
         self.order = self._bits.random_raw(draws)
         self._start = self._bits.state
@@ -47,12 +51,14 @@ class Signs:
         bits = np.unpackbits(words.view(np.uint8), axis=1, count=self.draws).view(np.int8)
         bits[:, 0] = 0
         signs, width = (-bits | 1).astype(float).T, terms[0].shape[1]
-        if total is None:
-            total = np.zeros((self.draws, width))
+        sums = np.zeros((self.draws, width)) if total is None else total
+
+        def add(start: int, stop: int) -> None:
+            sums[:, start:stop] += signs @ np.concatenate([term[:, start:stop] for term in terms])
+
         # With many weights, short steps spare memory and let Ctrl-C in.
-        for start, stop in blocks(0, width, BLOCK // _BLOCKS_AT_ONCE):
-            total[:, start:stop] += signs @ np.concatenate([term[:, start:stop] for term in terms])
-        return total
+        list(map_in_waves(add, blocks(0, width, 4 * BLOCK // _BLOCKS_AT_ONCE), self.threads, width))
+        return sums
 
 
 class BlockedRows(TallMatrix):
@@ -88,10 +94,14 @@ class BlockedRows(TallMatrix):
             self.whitening = both
         inverse = self._inverse = np.ascontiguousarray(last.inverse)
         self.fits = self._products @ inverse
-        for start, stop in blocks(0, signs.draws, BLOCK // self.dim**2):
+
+        def whiten(start: int, stop: int) -> None:
             grams = self.grams[start:stop]
             halfway = (grams.reshape(-1, self.dim) @ inverse).reshape(grams.shape)
             np.matmul(inverse.T.copy(), halfway, out=grams)
+
+        tasks = blocks(0, signs.draws, BLOCK // self.dim**2)
+        list(map_in_waves(whiten, tasks, signs.threads, signs.draws))
 
     def blocks(self) -> Iterator[FloatArray]:
         for start, stop in blocks(0, self.count, BLOCK // self.dim):
@@ -104,11 +114,14 @@ class BlockedRows(TallMatrix):
         """The same pass finds the signed Gram matrices, and the targets' products."""
         self._products = np.zeros((len(self.targets), self.dim))
 
+        def of_tile(place: slice, _: FloatArray, rows: FloatArray) -> tuple[FloatArray, FloatArray]:
+            grams = list(map(plain_gram, rows.reshape(-1, self.block, self.dim)))
+            return self.targets[:, place].dot(rows), np.concatenate(grams).reshape(len(grams), -1)
+
         def block_grams() -> Iterator[FloatArray]:
-            for place, _, rows in self._tiles():
-                self._products += self.targets[:, place] @ rows
-                grams = list(map(plain_gram, rows.reshape(-1, self.block, self.dim)))
-                yield np.concatenate(grams).reshape(len(grams), -1)
+            for products, grams in self._map(of_tile):
+                self._products += products
+                yield grams
 
         self.grams = self._signs.sums(block_grams()).reshape(-1, self.dim, self.dim)
         gram: FloatArray = self.grams[0].copy()
@@ -131,21 +144,29 @@ class BlockedRows(TallMatrix):
         # From X itself, so that the next pass mends what rounding did to these weights.
         coef = self.whitening.inverse @ fit
 
-        def block_scores() -> Iterator[FloatArray]:
-            for place, given, rows in self._tiles():
-                target[place] -= given @ coef
-                yield self._block_sums(target[None, place], rows)[:, 0]
+        def block_scores(place: slice, given: FloatArray, rows: FloatArray) -> FloatArray:
+            target[place] -= given @ coef
+            return self._block_sums(target[None, place], rows)[:, 0]
 
-        return self._signs.sums(block_scores()) @ self._inverse
+        return self._signs.sums(self._map(block_scores)) @ self._inverse
+
+    def sample(self, skip: int) -> FloatArray:
+        """Z[::skip]."""
+        X = self._data.X
+        index = np.arange(X.first, X.samples, skip) if self._index is None else self._index[::skip]
+        return self._changed(X.take(index)) @ self._inverse
 
     def shifted_scores(self, shifts: list[int], multiple: int) -> Iterator[FloatArray]:
         """Each block's Zᵀr as (blocks, shifts, rank), r being the first target rotated by a shift.
 
         All but the last of these arrays hold a whole `multiple` of blocks.
         """
-        for place, _, rows in self._tiles(multiple):
+
+        def of_tile(place: slice, _: FloatArray, rows: FloatArray) -> FloatArray:
             index = np.add.outer(shifts, np.arange(place.start, place.stop)) % self.count
-            yield self._block_sums(self.targets[0][index], rows) @ self._inverse
+            return self._block_sums(self.targets[0][index], rows) @ self._inverse
+
+        return self._map(of_tile, multiple)
 
     def _block_sums(self, weights: FloatArray, rows: FloatArray) -> FloatArray:
         by_block = weights.reshape(len(weights), -1, self.block).swapaxes(0, 1)
@@ -162,13 +183,19 @@ class BlockedRows(TallMatrix):
     def _changed(self, rows: FloatArray) -> FloatArray:
         return rows if self._change is None else rows @ self._change
 
-    def _tiles(self, multiple: int = 1) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
-        """Whole blocks: their place among the targets, and their rows as given and as summed."""
+    def _map(
+        self, function: Callable[[slice, FloatArray, FloatArray], T], multiple: int = 1
+    ) -> Iterator[T]:
+        """`function` of whole blocks: their place, and their rows as given and as summed."""
         block = self.block
         per_block = max(self.dim * max(block, self.dim), self._signs.draws)
         at_once = max(2 * BLOCK // (per_block * multiple), 1) * multiple
-        for start, stop in blocks(0, self.targets.shape[1], at_once * block):
+
+        def task(start: int, stop: int) -> T:
             rows = self._read(start, min(stop, self.count))
             if stop > self.count:
                 rows = np.concatenate([rows, np.zeros((stop - self.count, rows.shape[1]))])
-            yield slice(start, stop), rows, self._changed(rows)
+            return function(slice(start, stop), rows, self._changed(rows))
+
+        tiles, threads = blocks(0, self.targets.shape[1], at_once * block), self._signs.threads
+        return map_in_waves(task, tiles, threads, _BLOCKS_AT_ONCE // threads)

@@ -1,8 +1,8 @@
 """The probability of misidentification (6), by simulating the user's own problem."""
 
-import functools
 import itertools
 import math
+import operator
 import reprlib
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -27,8 +27,8 @@ Generate: TypeAlias = Callable[[int, np.random.Generator], Sample]
 
 # Entries of X in one task, and in all the tasks that are out at one time: more spare the workers'
 # overhead, and fewer spare memory and answer Ctrl-C sooner.
-_TASK_NUMBERS, _NUMBERS_IN_FLIGHT = 2**17, 2**25
-_MOST_TRIALS_PER_TASK, _MOST_TASKS = 4, 256
+_TASK_NUMBERS, _NUMBERS_IN_FLIGHT = 2**17, 2**24
+_MOST_TRIALS_PER_TASK, _MOST_TASKS, _TASKS_PER_THREAD = 4, 256, 4
 # As shares of ε: empirical risks that count as equal, and the error forgiven in `best_risk`.
 _TIE, _BEST_RISK_ERROR = 1e-9, 0.01
 _UNDECIDED = "some trials were neither found to fail nor cleared: rely on .high, which counts them"
@@ -53,19 +53,29 @@ def _fitted(
     learner: Learner, samples: Iterator[Sample], workers: Workers
 ) -> Iterator[tuple[Sample, SolutionSet]]:
     """Each sample with its solution set, in order, drawing only a bounded number ahead."""
-    if workers == 1:
-        yield from ((sample, SolutionSet(learner, *sample)) for sample in samples)
-        return
     first = next(samples)
     rows, samples = as_regressors(first[0]), itertools.chain([first], samples)
-    numbers = rows.samples * rows.dim
+    numbers, threads = rows.samples * rows.dim, workers if isinstance(workers, int) else 0
+    if threads == 1 or (threads and numbers < _TASK_NUMBERS):  # small fits hold the GIL
+        yield from ((sample, SolutionSet(learner, *sample)) for sample in samples)
+        return
     per_task = min(max(_TASK_NUMBERS // numbers, 1), _MOST_TRIALS_PER_TASK)
-    at_once = min(max(_NUMBERS_IN_FLIGHT // numbers, 2), _MOST_TASKS)
+    at_once = min(max(_NUMBERS_IN_FLIGHT // numbers, 2), _TASKS_PER_THREAD * threads or _MOST_TASKS)
     batches = iter(lambda: list(itertools.islice(samples, per_task)), [])
-    while window := list(itertools.islice(batches, at_once)):
-        fits = map_tasks(functools.partial(_fit_all, learner), zip(window), workers)
+
+    def draw() -> list[list[Sample]]:
+        return list(itertools.islice(batches, at_once))
+
+    window = draw()
+    while window:
+        tasks = [(_fit_all, learner, batch) for batch in window]
+        if threads:  # the first task is the calling thread's, so it draws while the others fit
+            following, *fits = map_tasks(operator.call, [(draw,), *tasks], workers)
+        else:
+            fits, following = map_tasks(operator.call, tasks, workers), draw()
         for batch, sets in zip(window, fits, strict=True):
             yield from zip(batch, sets, strict=True)
+        window = following
 
 
 def _checked(risk: Risk) -> Risk:
@@ -120,6 +130,7 @@ def simulate_failure(
     workers
         A thread count or an Executor, for the fits; the result is the same for all. `generate`,
         `risk` and your own loss run on the calling thread, so they need not be picklable.
+        Threads serve samples of 131,072 numbers or more; smaller ones gain only from processes.
     progress
         Show a progress bar.
     """

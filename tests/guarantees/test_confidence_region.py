@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+import types
 
 import numpy as np
 import pandas as pd
@@ -103,7 +104,7 @@ def test_every_member_is_in_the_box_and_under_the_risk(n, dim):
 def test_box_and_risk_are_the_fifth_largest_extents(n):
     X, y = sample(n, 2)
     region = confidence_region(X, y, rng=0)
-    ranking, angles = region._ranking, np.linspace(0, 2 * np.pi, 3000)
+    ranking, angles = types.SimpleNamespace(**region._ranking), np.linspace(0, 2 * np.pi, 3000)
     rays = np.stack([np.cos(angles), np.sin(angles)])
     # The length at which |g − Qt| = |t| along each ray, for each draw.
     moved, scores = ranking.grams @ rays, ranking.scores[..., None]
@@ -164,6 +165,36 @@ def test_a_trend_under_correlated_noise_is_unsteady():
 def test_independent_noise_is_seldom_flagged():
     found = regions(lambda rng: (np.ones((100, 1)), rng.normal(size=100)), 1000)
     assert np.mean([region.ok for region in found]) >= 0.99
+
+
+@pytest.mark.parametrize(("n", "dim"), [(50, 1), (100, 3), (1000, 2)])
+def test_strongly_skewed_noise_is_a_misfit(n, dim):
+    def draw(rng):
+        X = np.c_[np.ones(n), rng.normal(size=(n, dim - 1))]
+        return X, rng.lognormal(0, 2, n) - np.exp(2)
+
+    found = list(regions(draw, 100))
+    assert np.mean([region.ok and not covers(region) for region in found]) <= 0.05
+    assert np.mean(["skewed" in region.reason for region in found]) >= 0.9
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: (rng.lognormal(size=(500, 2)), rng.standard_cauchy(500)),
+        lambda rng: (np.ones((3000, 1)), rng.exponential(size=3000) - 1),
+        lambda rng: (rng.normal(size=(200, 3)), rng.exponential(size=200) - 1),
+    ],
+)
+def test_heavy_tails_and_skew_that_does_no_harm_pass(draw):
+    assert np.mean([region.ok for region in regions(draw, 100)]) >= 0.95
+
+
+@pytest.mark.parametrize(("n", "dim"), [(150_000, 8), (2000, 70)])
+def test_threads_change_nothing(n, dim):
+    one, two = (confidence_region(*sample(n, dim), rng=0, workers=count) for count in (1, 2))
+    np.testing.assert_array_equal([two.coef, two.low, two.high], [one.coef, one.low, one.high])
+    assert two.excess_risk == one.excess_risk < np.inf
 
 
 def test_a_drift_that_only_the_intercept_feels_is_unsteady():

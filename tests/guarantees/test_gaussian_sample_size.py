@@ -38,3 +38,9 @@ def test_errors_name_the_argument(name):
     arguments = {"epsilon": 0.1, "beta": 0.05, "noise_variance": 1, "dim": 2}
     with pytest.raises(ValueError, match=f"{name} must be in"):
         gaussian_sample_size(**arguments | {name: -1})
+
+
+def test_threads_share_out_a_grid():
+    epsilon, dims = np.geomspace(0.01, 1, 400), np.array([[1], [4], [30]])
+    rows = [gaussian_sample_size(epsilon, 0.05, 1, dim) for dim in dims]
+    np.testing.assert_array_equal(gaussian_sample_size(epsilon, 0.05, 1, dims, workers=2), rows)

@@ -91,3 +91,14 @@ def test_truncated_loss_has_the_proofs_lambda():
         truncated_loss(0.1, 1, deficiency=0.1)
     with pytest.raises(ValueError, match="epsilon must be one number"):
         truncated_loss([0.1, 0.2], 1)
+
+
+def test_threads_share_out_the_rows():
+    u, y = np.random.default_rng(0).normal(size=(2, 30_000))
+    X = Lagged(u, 80)
+    expected = (
+        abs(y[X.first :]) + np.linalg.norm(np.asarray(X)[-(30_000 - X.first) :], axis=1)
+    ) ** 2
+    found = dominating_function(X, y, constraint=Ball(1), workers=2)
+    np.testing.assert_allclose(found, expected)
+    assert moment(X, y, constraint=Ball(1), workers=2) == moment(X, y, constraint=Ball(1))

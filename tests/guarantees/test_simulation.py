@@ -184,9 +184,9 @@ def test_every_kind_of_workers_gives_the_same_result(workers):
         return 1 + np.sum((coef - [1, 0]) ** 2)
 
     searched = {"loss": Huber(1), "constraint": Box(-1, [1.1, 1]), "deficiency": 0.01, "trials": 18}
-    for options in ({"trials": 1100}, searched):
+    for n, options in (20, {"trials": 1100}), (20, searched), (70_000, {"trials": 15}):
         one, many = (
-            simulate_failure(generate, risk, 20, 0.2, best_risk=1, rng=7, workers=each, **options)
+            simulate_failure(generate, risk, n, 0.2, best_risk=1, rng=7, workers=each, **options)
             for each in (1, workers)
         )
         np.testing.assert_array_equal(many.excess, one.excess)
