@@ -97,6 +97,11 @@ def contains(data, n, **options):
     return lambda: found.contains(X, y, coef)
 
 
+def fit_predict(data, n):
+    X, y, _ = data(n)
+    return functools.partial(binid.minimize_risk(X, y, intercept=True).predict, X)
+
+
 def case(name, call, data, usual, small=50, **options):
     return Case(name, functools.partial(call, data, **options), "row", small, usual)
 
@@ -117,6 +122,7 @@ def predictions():
         yield case(f"Lagged @ coef, {taps} taps", predict, lagged(taps), 70_001)
     for form in SIGNAL_FORMS[1:]:
         yield case(f"Lagged @ coef, 90 taps, {form}", predict, lagged(90, form=form), 70_001)
+    yield case("predict, 11 columns", fit_predict, array(11), 30_001)
     yield case("Lagged @ coef, 3000 taps, 3 poles", predict, lagged(3000, poles=3), 70_001)
 
 
@@ -138,6 +144,15 @@ def risks():
     for taps in (90, 210):
         title = f"risk, {taps} taps, squared, 1000 candidates"
         yield case(title, risk, lagged(taps), 3001, candidates=1000)
+    yield case(
+        "risk, 11 columns, 130 candidates, 2 workers",
+        risk,
+        array(11),
+        70_001,
+        candidates=130,
+        loss="absolute",
+        workers=2,
+    )
     yield case("risk, 210 taps, int16", risk, lagged(210, form="int16"), 20_001)
 
 
@@ -152,6 +167,10 @@ def fits():
         for place, constraint in CONSTRAINTS.items():
             title = f"fit, 5 columns, {name}, {place}"
             yield case(title, fit, array(5), 5001, loss=loss, constraint=constraint)
+    for name in ("squared", "absolute", "Huber"):
+        for option in ({"workers": 2}, {"deficiency": 1e-3}):
+            title = f"fit, 11 columns, {name}, {next(iter(option))}"
+            yield case(title, fit, array(11), 30_001, loss=LOSSES[name], **option)
     for kind in INPUTS:
         for taps in (7, 90, 210):
             yield case(f"fit, {taps} taps, {kind}", fit, lagged(taps, kind=kind), 20_001, 500)

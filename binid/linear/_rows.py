@@ -145,9 +145,10 @@ class Rows:
 
     def blocks(self, index: NDArray[np.intp] | None = None) -> Iterator[tuple[slice, FloatArray]]:
         """X, or X[index], in arrays that must not be written to, each with its place."""
-        X = self.X
-        if index is None and not X.taps and not X.intercept:
-            yield slice(None), np.asarray(X.inputs.array, np.float64).reshape(self.count, -1)
+        X, array = self.X, self.X.inputs.array
+        # BLAS needs one axis without gaps.
+        if index is None and not (X.taps or X.intercept) and array.itemsize in array.strides:
+            yield slice(None), np.asarray(array, np.float64).reshape(self.count, -1)
             return
         count = self.count if index is None else len(index)
         for start, stop in blocks(0, count, max(2 * BLOCK // X.dim, _FEWEST_ROWS)):

@@ -81,3 +81,11 @@ def test_an_executor_is_refused():
 def test_progress(capsys):
     assert_array_equal(minimize_risk(X, Y, progress=True).coef, minimize_risk(X, Y).coef)
     assert float(re.findall(r"([\d.]+)it \[", capsys.readouterr().err)[-1]) >= 2
+
+
+def test_contains_on_threads():
+    fit = minimize_risk(X, Y, loss=Huber(1), deficiency=1e-3)
+    candidates = fit.coef + np.linspace(0, 0.1, 200)[:, None]
+    members = fit.contains(X, Y, candidates)
+    assert 0 < members.sum() < 200
+    assert_array_equal(fit.contains(X, Y, candidates, workers=2), members)

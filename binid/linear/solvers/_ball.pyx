@@ -4,11 +4,12 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, sqrt
 
 from binid._core.vectors cimport as_matrix, as_vector, doubles, new_vector, zero_matrix, zero_vector
-from binid.linear.solvers._dense cimport column_norms, norm, solve, subtract_product, sum_rows
+from binid.linear.solvers._dense cimport solve, subtract_product, sum_rows
 
+import numpy as np
 import scipy
 
 from binid._stats import factors, whitening
@@ -41,6 +42,8 @@ cdef class Ridge:
         self.target, self.coef = as_vector(target, self.rank), as_vector(coef, self.dim)
         self.held, self.residual = min(max(held, 0), self.dim), new_vector(self.rank)
         self.gram = self.model.T @ self.model if self.dim > FEW_WEIGHTS else None
+        self.heights = abs(self.model).max(axis=1)
+        self.order = self.heights.argsort()
 
     cdef cnp.ndarray slope(self):
         """(target − model @ change) @ model."""
@@ -74,25 +77,13 @@ cdef class Ridge:
                 change[j] += doubles(score)[j]
         return True
 
-    cdef sort_rows(self):
-        """Householder's QR is accurate row by row only if the heavy rows come first."""
-        cdef Py_ssize_t i, j
-        self.heights = zero_vector(self.rank)
-        for i in range(self.rank):
-            for j in range(self.dim):
-                doubles(self.heights)[i] = max(
-                    doubles(self.heights)[i], fabs(doubles(self.model)[i * self.dim + j])
-                )
-        self.order = cnp.PyArray_ArgSort(self.heights, 0, cnp.NPY_QUICKSORT)
-
     cdef by_qr(self, double penalty):
+        """Householder's QR is accurate row by row only if the heavy rows come first."""
         cdef Py_ssize_t dim = self.dim, heavy = 0, place, row, i, j
         cdef Py_ssize_t rows = max(self.rank + self.held, dim)
         cdef cnp.ndarray stacked = zero_matrix(rows, dim + 1, True)
         cdef double *entries = doubles(stacked)
         cdef double weight = sqrt(penalty)
-        if self.order is None:
-            self.sort_rows()
         for i in range(self.rank):
             row = (<cnp.npy_intp *>cnp.PyArray_DATA(self.order))[self.rank - 1 - i]
             heavy += heavy == i and doubles(self.heights)[row] >= weight
@@ -117,7 +108,7 @@ def least_squares_in_ball(model, target, coef, Py_ssize_t held, double radius):
     """
     cdef Ridge ridge = Ridge.__new__(Ridge, model, target, coef, held)
     cdef Py_ssize_t dim = ridge.dim, j
-    cdef cnp.ndarray norms = column_norms(ridge.model), normal = zero_vector(dim)
+    cdef cnp.ndarray norms = np.sqrt(np.vecdot(model.T, model.T)), normal = zero_vector(dim)
     cdef cnp.ndarray outward = zero_vector(dim), slope
     cdef double least = INFINITY, penalty, length, give
     for j in range(dim):
@@ -130,13 +121,13 @@ def least_squares_in_ball(model, target, coef, Py_ssize_t held, double radius):
             ridge.by_qr(penalty)
         for j in range(ridge.held):
             doubles(outward)[j] = doubles(ridge.coef)[j] + doubles(ridge.change)[j]
-        length = norm(doubles(outward), dim)
+        length = factors.length(outward)
         if length <= radius * (1 + 2 * DBL_EPSILON):
             break
         for j in range(dim):
             doubles(normal)[j] = doubles(outward)[j] / length
         solve(doubles(ridge.root), ridge.root.shape[0], dim, True, doubles(normal))
-        give = norm(doubles(normal), dim)
+        give = factors.length(normal)
         penalty += (length / radius - 1) / (give * give)
         PyErr_CheckSignals()
     slope, normal = ridge.slope(), zero_vector(dim)

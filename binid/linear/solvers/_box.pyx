@@ -7,8 +7,9 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 
 from binid._core.vectors cimport as_matrix, as_vector, doubles, new_vector, zero_matrix, zero_vector
-from binid.linear.solvers._dense cimport column_norms, dot, subtract_product, sum_rows
+from binid.linear.solvers._dense cimport dot, subtract_product, sum_rows
 
+import numpy as np
 import scipy
 
 cnp.import_array()
@@ -150,7 +151,7 @@ def least_squares_in_box(model, target, coef, low, high):
 
     Returns coef + change, the change, and the outward normal that balances the slope there.
     """
-    cdef cnp.ndarray matrix = as_matrix(model), norms = column_norms(matrix)
+    cdef cnp.ndarray matrix = as_matrix(model), norms = np.sqrt(np.vecdot(model.T, model.T))
     cdef Py_ssize_t dim = matrix.shape[1], j
     cdef cnp.ndarray start = as_vector(coef, dim)
     cdef cnp.ndarray lows = as_vector(low, dim), highs = as_vector(high, dim)

@@ -1,8 +1,7 @@
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memset
 
-from binid._core.vectors cimport doubles, zero_vector
+from binid._core.vectors cimport doubles
 from binid.linear._products cimport kernels
 
 
@@ -15,21 +14,6 @@ cdef inline double dot(const double *a, const double *b, Py_ssize_t count) noexc
         for i in range(count):
             total += a[i] * b[i]
     return total
-
-
-cdef inline double norm(const double *vector, Py_ssize_t count) noexcept nogil:
-    cdef double squares = dot(vector, vector, count), largest = 0
-    cdef Py_ssize_t i
-    if not (squares < 1e-280 or squares == INFINITY):
-        return sqrt(squares)
-    for i in range(count):
-        largest = max(largest, fabs(vector[i]))
-    if not 0 < largest < INFINITY:
-        return largest
-    squares = 0
-    for i in range(count):
-        squares += (vector[i] / largest) * (vector[i] / largest)
-    return largest * sqrt(squares)
 
 
 cdef inline void subtract_product(
@@ -46,19 +30,6 @@ cdef inline void sum_rows(const double *vector, cnp.ndarray matrix, double *out)
     cdef Py_ssize_t columns = matrix.shape[1]
     memset(out, 0, columns * sizeof(double))
     kernels().combine(doubles(matrix), columns, matrix.shape[0], columns, vector, out)
-
-
-cdef inline cnp.ndarray column_norms(cnp.ndarray matrix):
-    cdef Py_ssize_t columns = matrix.shape[1], i, j
-    cdef cnp.ndarray norms = zero_vector(columns)
-    cdef const double *row
-    for i in range(matrix.shape[0]):
-        row = doubles(matrix) + i * columns
-        for j in range(columns):
-            doubles(norms)[j] += row[j] * row[j]
-    for j in range(columns):
-        doubles(norms)[j] = sqrt(doubles(norms)[j])
-    return norms
 
 
 cdef inline void solve(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from binid._core.checks import as_float, as_floats
 from binid._core.status import Status
 from binid._core.types import BoolArray, Bools, FloatArray
-from binid._core.workers import as_threads, progress_bar
+from binid._core.workers import Workers, as_threads, as_workers, progress_bar
 from binid._stats.factors import EPS
 from binid._stats.whitening import GRAM_CONDITION, find_whitening
 from binid.linear._dataset import Dataset
@@ -94,6 +94,7 @@ class RiskMinimum(Weights):
         coef: ArrayLike,
         *,
         intercept: ArrayLike | None = None,
+        workers: Workers = 1,
     ) -> bool | BoolArray:
         """Whether `coef` meets the constraint, and is proven within `deficiency` of the minimum.
 
@@ -108,6 +109,8 @@ class RiskMinimum(Weights):
             One candidate of shape (dim,), or k of them in shape (k, dim).
         intercept
             A number, or one per candidate. By default the fitted one.
+        workers
+            A thread count or an executor, as for `empirical_risk`.
         """
         coef = as_floats("coef", coef)
         levels = as_floats("intercept", self.intercept if intercept is None else intercept)
@@ -120,7 +123,7 @@ class RiskMinimum(Weights):
             members &= levels == 0
         room = self.deficiency - self.gap
         fitted = np.append(self.coef, self.intercept)[: data.X.dim]
-        risks = mean_losses(data, np.vstack([candidates, fitted]), self.loss)
+        risks = mean_losses(data, np.vstack([candidates, fitted]), self.loss, as_workers(workers))
         same = math.isclose(risks[-1], self.risk, rel_tol=_SAME_RISK, abs_tol=4 * self.rounding)
         if not same and math.isfinite(self.gap):
             raise ValueError(

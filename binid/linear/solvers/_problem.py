@@ -1,7 +1,6 @@
 """The data of one fit, centred where an offset would cost digits, and read block by block."""
 
 import itertools
-import operator
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -42,13 +41,6 @@ def require_usable_size(name: str, sizes: FloatArray) -> None:
         )
 
 
-def _may_hold_a_constant(data: Dataset) -> bool:
-    X = data.X
-    if X.intercept or X.taps or data.kept is not None:
-        return X.intercept or not X.taps
-    return any(map(operator.eq, *X.take((0, X.samples - 1)).tolist()))
-
-
 class Problem(TallMatrix):
     """X and y. If a constant column has a free weight, it absorbs the offsets of the others.
 
@@ -61,7 +53,7 @@ class Problem(TallMatrix):
         self._offsets: FloatArray | None = None
         self._anchor, self._anchor_value, self._level = 0, 1.0, 0.0
         self._kept: list[Rows] | None = None
-        if _may_hold_a_constant(data):
+        if self.X.intercept or not self.X.taps:
             self._centre(free)
         if data.runs is None or self.centred:
             per_row = 2 * len(self.edges) if self.edges and data.runs else self.dim + 1
