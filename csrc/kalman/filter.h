@@ -34,14 +34,9 @@ INLINE void predict(const kalman_bank bank, ptrdiff_t k, const double *row)
 {
     vdouble prediction = {0}, variance = {0};
     for (ptrdiff_t j = 0; j <= bank.dim; j++) {
-        vdouble turned = vsplat(j < bank.dim ? row[j] : 0), odd = {0};
+        vdouble turned = vsplat(j < bank.dim ? row[j] : 0);
         if (j < bank.dim) prediction += turned * MEAN(j);
-        for (ptrdiff_t i = 0; i + 1 < j; i += 2) {
-            turned += U(i, j) * row[i];
-            odd += U(i + 1, j) * row[i + 1];
-        }
-        if (j % 2) turned += U(j - 1, j) * row[j - 1];
-        if (j > 1) turned += odd;
+        for (ptrdiff_t i = 0; i < j; i++) turned += U(i, j) * row[i];
         TURNED(j) = turned;
         variance += D(j) * turned * turned;
     }
