@@ -161,6 +161,23 @@ def tracker_job(by_step, channels=2048, steps=1000):
     )
 
 
+def tracker_workers_job(channels=2048, steps=1000):
+    def track(workers):
+        sensor = binid.SimulatedSensor(np.linspace(-0.5, 0.5, channels), stats.norm(0, 0.01), rng=0)
+        tracker = binid.Tracker((-1, 1), channels=channels, rng=0)
+        return tracker.run(sensor, steps, workers=workers).value
+
+    return Job(
+        f"Tracker.run, {channels:,} channels × {steps:,} steps, `workers=2`",
+        lambda: track(2),
+        {"one worker": lambda: track(1)},
+        target=1.7,
+        check=np.array_equal,
+        units=channels * steps,
+        unit="step",
+    )
+
+
 def jobs():
     for taps in (16, 64):
         for form in ("Lagged", "array"):
@@ -168,6 +185,7 @@ def jobs():
         yield speed_job(taps, "Lagged", drift=True)
     yield tracker_job(by_step=False)
     yield tracker_job(by_step=True)
+    yield tracker_workers_job()
 
 
 def efficiency(noise, pole, decibels, rng, runs=100):

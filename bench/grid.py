@@ -69,10 +69,10 @@ def numpy_elimination(thresholds, value, repetitions):
     return thresholds[survivors[0]]
 
 
-def simulate(kind, thresholds, epsilon, value, seed=0):
+def simulate(kind, thresholds, epsilon, value, seed=0, workers=1):
     channels = np.size(value) if np.ndim(value) else None
     search = kind(thresholds, epsilon=epsilon, delta=DELTA, channels=channels)
-    return search.run(binid.SimulatedSensor(value, NORMAL, rng=seed))
+    return search.run(binid.SimulatedSensor(value, NORMAL, rng=seed), workers=workers)
 
 
 def keeps_promise(thresholds, epsilon, value, chosen):
@@ -82,6 +82,19 @@ def keeps_promise(thresholds, epsilon, value, chosen):
     above = np.searchsorted(thresholds, value)
     return (
         loss(chosen) <= np.minimum(loss(thresholds[above - 1]), loss(thresholds[above])) + epsilon
+    )
+
+
+def workers_job(name, kind, thresholds, epsilon, channels):
+    values = np.random.default_rng(0).uniform(0.5, 1.5, channels)
+    return Job(
+        f"{name}, {channels:,} channels, `workers=2`",
+        lambda: simulate(kind, thresholds, epsilon, values, workers=2).index,
+        {"one worker": lambda: simulate(kind, thresholds, epsilon, values).index},
+        1.7,
+        np.array_equal,
+        channels,
+        "search",
     )
 
 
@@ -113,6 +126,8 @@ def jobs():
         "search",
         peer_share=1 / len(values),
     )
+    yield workers_job("median elimination", binid.MedianElimination, PAPER, 0.1, 64)
+    yield workers_job("ordered search", binid.OrderedSearch, WIDE, 0.01, 4096)
 
 
 def report_cost():

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import pickle
 from collections.abc import Iterator
 
 import numba
@@ -21,8 +22,8 @@ def record(n, dim):
     return X, rows, X @ rng.normal(0, 0.003 / dim**0.5, dim) + rng.normal(0, 0.05, len(X.u))
 
 
-def estimator(dim, **options):
-    return binid.SelfTuningRegression(dim, (-5, 5), rng=0, **options)
+def estimator(dim, reach=5, **options):
+    return binid.SelfTuningRegression(dim, (-reach, reach), rng=0, **options)
 
 
 def python_sensor(y):
@@ -62,29 +63,30 @@ def stream(n, dim, block, lagged):
     return call
 
 
-def ask_and_tell(n, form):
+def ask_and_tell(n, form, rounded=False):
     X, rows, y = record(n, 13)
     samples = list(zip(form(rows), y[X.first :].tolist(), strict=True))
 
     def call():
         fit = estimator(13)
         for x, sample in samples:
-            fit.tell(sample <= fit.ask(x))
+            level = round(fit.ask(x), 1) if rounded else fit.ask(x)
+            fit.tell(sample <= level, threshold=level if rounded else None)
 
     return call
 
 
-def update(n, form=np.asarray):
+def update(n, form=np.asarray, **options):
     X, rows, y = record(n, 13)
     levels, rows = np.random.default_rng(1).uniform(-3, 3, n), form(rows)
-    return lambda: estimator(13).update(rows, levels, y[X.first :] <= levels)
+    return lambda: estimator(13, **options).update(rows, levels, y[X.first :] <= levels)
 
 
-def track(n, channels=None, **options):
+def track(n, channels=None, workers=1, **options):
     y = np.random.default_rng(0).normal(0, 0.01, (n // (channels or 1), channels or 1))
     y = y if channels else y[:, 0]
     tracker = functools.partial(binid.Tracker, (-1, 1), channels=channels, rng=0, **options)
-    return lambda: tracker().run(binid.RecordedSensor(y), len(y))
+    return lambda: tracker().run(binid.RecordedSensor(y), len(y), workers=workers)
 
 
 def track_by_hand(n):
@@ -96,6 +98,10 @@ def track_by_hand(n):
             tracker.tell(sample <= tracker.ask())
 
     return call
+
+
+def pickling_tracker(channels):
+    return lambda: pickle.loads(pickle.dumps(binid.Tracker((-1, 1), channels=channels, rng=0)))
 
 
 def trained(dim):
@@ -119,6 +125,7 @@ def regression_cases() -> Iterator[Case]:
         "Python sensor": {"sensor": python_sensor},
         "low-level sensor": {"sensor": low_level_sensor},
         "drift": {"drift": True},
+        "narrow bounds": {"reach": 0.2},
         "1 weight": {"dim": 1},
         "3 weights": {"dim": 3},
         "45 weights": {"dim": 45},
@@ -134,13 +141,19 @@ def regression_cases() -> Iterator[Case]:
         yield Case(f"ask and tell, {name}", call, "sample", 110, 1700)
     for name, form in FORMS.items():
         yield Case(f"update, {name}", functools.partial(update, form=form), "sample", 110, 5000)
+    rounding = functools.partial(ask_and_tell, form=np.asarray, rounded=True)
+    yield Case("ask and tell, rounded thresholds", rounding, "sample", 110, 1700)
+    for name, options in {"scale": {"scale": 0.05}, "drift": {"drift": True}}.items():
+        yield Case(f"update, {name}", functools.partial(update, **options), "sample", 110, 5000)
     for name, options in {
         "one channel": {},
         "37 channels": {"channels": 37},
+        "two workers": {"channels": 37, "workers": 2},
         "with history": {"channels": 37, "record": True},
     }.items():
         yield Case(f"Tracker.run, {name}", functools.partial(track, **options), "step", 111, 18_500)
     yield Case("Tracker, ask and tell", track_by_hand, "step", 110, 1700)
+    yield Case("Tracker, set up and pickle", pickling_tracker, "channel", 1, 3100)
     for name, prepare in {
         "result": lambda fit: fit.result,
         "state": lambda fit: fit.state,

@@ -30,11 +30,11 @@ def eliminating(maker, channels):
     return prepare
 
 
-def searching(kind):
+def searching(kind, workers=1):
     def prepare(channels):
         make = sensor_makers(channels)[kind](1500)
         promise = {"epsilon": 0.05, "delta": 0.05, "channels": channels}
-        return lambda: binid.OrderedSearch(GRID, **promise).run(make())
+        return lambda: binid.OrderedSearch(GRID, **promise).run(make(), workers=workers)
 
     return prepare
 
@@ -60,6 +60,7 @@ def cases():
             yield Case(name, telling(form, channels), "bit", 3300, 690_000)
     for kind in sensor_makers(1):
         yield Case(f"OrderedSearch, {kind}", searching(kind), "channel", 1, 310)
+    yield Case("OrderedSearch, two workers", searching("simulated", 2), "channel", 1, 310)
     for search in (binid.OrderedSearch, binid.MedianElimination):
 
         def saving(levels, search=search):

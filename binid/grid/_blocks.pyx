@@ -102,12 +102,13 @@ cdef class Blocks(Estimator):
             self.holder = 0
 
     def _choose(self, cnp.ndarray rows not None):
-        """Of a snapshot: rows of threshold, low and high, and rows of index, n and status."""
+        """From the state or a copy: rows of threshold, low and high, and of index, n and status."""
         cdef Py_ssize_t count = self.count, size = self.level_count, channel
         cdef const Progress *progress
         numbers, counts = np.empty((3, count)), np.empty((3, count), np.int64)
         cdef double *number = doubles(numbers)
         cdef int64_t *whole = integers(counts)
+        self.require_readable()
         for channel in range(count):
             progress = <const Progress *>(integers(rows) + channel * self.row_size)
             number[channel] = threshold_at(self, progress.choice, NAN)

@@ -118,6 +118,10 @@ class GridSearch(Blocks, Driven):
         """The fewest steps that can finish the search, if that is known."""
         return None
 
+    def _rows_to_read(self) -> IntArray:
+        """The state itself, which `_choose` reads without letting another thread in."""
+        return self._state
+
     def _rounds(self, rows: IntArray) -> tuple[Round, ...]:
         """The finished rounds."""
         return ()
@@ -147,7 +151,7 @@ class GridSearch(Blocks, Driven):
 
     def result(self) -> Selection:
         """The choice so far. It keeps the promise unless it is `UNFINISHED` or `UNSTEADY`."""
-        rows = self._snapshot()[0]
+        rows = self._rows_to_read()
         numbers, counts = self._choose(rows)
         fields = (*by_field(numbers, self.channels), *by_field(counts, self.channels))
         names = "threshold", "low", "high", "index", "n", "status"

@@ -113,6 +113,9 @@ class MedianElimination(EliminationLoop, GridSearch):
     def _steps_needed(self) -> int:
         return int((np.ravel(self._plan.n) - self._entry("answers")).max())
 
+    def _rows_to_read(self) -> IntArray:
+        return self._snapshot()[0]
+
     def _rounds(self, rows: IntArray) -> tuple[Round, ...]:
         turn = self._entry("turn", rows).reshape(self._shape)
         levels, rewards = (
