@@ -50,6 +50,13 @@ cdef extern from "random.h" nogil:
     uint64_t random_word(uint64_t stream, uint64_t counter)
 
 
+cdef enum:
+    # Bits for each weight below which there is no estimate.
+    FEWEST_ROUNDS = 4
+    # A jump across the range takes a shorter streak than this.
+    LONGEST_STREAK = 30
+
+
 cdef const kalman_kernels *bank_kernels() noexcept nogil
 cdef int bank_status(const kalman_bank *bank) noexcept nogil
 

@@ -14,10 +14,6 @@ cdef int STUCK = Status.STUCK, OUT_OF_RANGE = Status.OUT_OF_RANGE, REVERSED = St
 cdef int UNIDENTIFIED = Status.UNIDENTIFIED, UNFINISHED = Status.UNFINISHED
 
 cdef enum:
-    # Bits for each weight below which there is no estimate.
-    FEWEST_ROUNDS = 4
-    # A jump across the range takes a shorter streak than this.
-    LONGEST_STREAK = 30
     # The odds of a response that a deaf channel reaches once in as many runs.
     ENOUGH_ODDS = 20
 

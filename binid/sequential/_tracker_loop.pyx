@@ -4,7 +4,6 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, fabs, isfinite
 from libc.stdint cimport int64_t, uint64_t
 
-from binid._core.estimator cimport history_rows
 from binid._stats.kalman cimport (
     BANK_LINES, DRIFT_RUNGS, MOST_TRACKED, NORMAL_95, SCALE, bank_kernels, bank_line, bank_status,
     bank_vitals, channel_stream, kalman_bank, marginal, random_word, tracked,
@@ -18,6 +17,9 @@ from binid._core.status import Status
 from binid._stats.kalman import bank_layout
 
 cnp.import_array()
+
+cdef extern from "tile_steps.h" nogil:
+    void keep(const tile *, Py_ssize_t, double, int, double, double, double)
 
 cdef enum:
     LOW = COMMON_FIELDS
@@ -122,7 +124,8 @@ cdef class TrackerLoop(Stepper):
         cdef double applied[MOST_TRACKED]
         cdef int bits[MOST_TRACKED]
         cdef double *cell
-        cdef Py_ssize_t channel = work.channel + first, count = 0, i
+        cdef Py_ssize_t channel = work.channel + first, count = 0, at, i
+        cdef marginal now
         for i in range(lanes):
             cell = self.cell(channel + i, 0)
             applied[i] = work.applied[first + i] if work.applied else cell[THRESHOLD * LANES]
@@ -145,7 +148,9 @@ cdef class TrackerLoop(Stepper):
                 count -= 1
                 move_on(self.cell(channel + i, 0), answered + count, applied[i])
             if work.history.every and (work.tick + step + 1) % work.history.every == 0:
-                self.keep(&work.history, work.tick + step, channel + i, applied[i], bits[i])
+                now = self.locate(channel + i)
+                at = (work.tick + step) // work.history.every * work.history.channels + channel + i
+                keep(work, at, applied[i], bits[i], now.value, now.low, now.high)
         return 0
 
     cdef marginal locate(self, Py_ssize_t channel) noexcept nogil:
@@ -160,14 +165,6 @@ cdef class TrackerLoop(Stepper):
         return marginal(
             centre + half * found.value, centre + half * found.low, centre + half * found.high
         )
-
-    cdef void keep(
-        self, const history_rows *rows, int64_t tick, Py_ssize_t channel, double applied, int bit
-    ) noexcept nogil:
-        cdef marginal found = self.locate(channel)
-        cdef Py_ssize_t at = tick // rows.every * rows.channels + channel
-        rows.thresholds[at], rows.bits[at] = applied, bit
-        rows.values[at], rows.low[at], rows.high[at] = found.value, found.low, found.high
 
     cdef estimate find(self, Py_ssize_t channel) noexcept:
         cdef kalman_bank bank = self.bank_of(channel, NULL)

@@ -94,7 +94,8 @@ INLINE double choose_threshold(const kalman_bank *bank, const outlook *seen, uin
     z *= side * seen->noise_share;
     int opened = vitals->rows > OPENING_ROUNDS * bank->dim;
     double wanted = opened && drifts(*bank) ? UNSHAKEN_ODDS : WANTED_ODDS;
-    if (UNLIKELY(vitals->odds < wanted) && spare && seen->noise_share > 0.9) z = side * FAR_PROBE;
+    if (UNLIKELY(vitals->odds < wanted) && spare && seen->noise_share > FAR_SHARE)
+        z = side * FAR_PROBE;
     if (vitals->streak >= FAR_STREAK * (opened ? 1 : 2)) z = (1 - 2 * vitals->last_bit) * FAR_PROBE;
     return seen->median + z * seen->spread;
 }
@@ -188,7 +189,7 @@ INLINE void match_moments(const kalman_bank bank, int bit)
         if (!drifts(bank)) continue;
         vdouble gain = TREND_GAIN / dim * LINE(TREND) * VARIANCE * precision * score * damping;
         for (ptrdiff_t j = 0; j < dim; j++) MEAN(j) += VELOCITY(j) += gain * GAIN(j);
-        vdouble doubt = SCALE_DRIFT / dim * vmin(LINE(DRIFT) * precision, vsplat(0.01));
+        vdouble doubt = SCALE_DRIFT / dim * vmin(LINE(DRIFT) * precision, vsplat(MOST_SHARE));
         D(dim) = vmin(D(dim) + vwhere(D(dim) > 0, doubt), vsplat(SCALE_DOUBT));
     }
 }

@@ -59,9 +59,10 @@ static const double REACHES[STEADY_RUNGS] = {2, 1.2, 0.75, 0.45, 0.28, 0.17, 0.1
 #define MOST_DRIFT 0.25
 /* A velocity learns at this share of the gain of its weight. Near 0.5 it would ring. */
 #define TREND_GAIN 0.3
-/* ln(scale) drifts by this share of the weights' variance per round, taken up to 1% of the noise's.
- * More follows changing noise, and widens the probes. */
+/* ln(scale) drifts by this share of the weights' variance per round, taken up to MOST_SHARE of the
+ * noise's. More follows changing noise, and widens the probes. */
 #define SCALE_DRIFT 0.03
+#define MOST_SHARE 0.01
 
 /* Probes lie PROBE_GAIN deviations of ln(scale) times the noise's from the prediction, within these
  * limits. Wider ones tell more of the noise and less of the weights, and skewed noise biases them.
@@ -74,6 +75,9 @@ static const double REACHES[STEADY_RUNGS] = {2, 1.2, 0.75, 0.45, 0.28, 0.17, 0.1
  * share, now 3%. */
 #define FAR_STREAK 5
 #define FAR_PROBE 5
+/* Far probes look for a response only once this share of the spread is noise; until then the near
+ * ones are needed more. */
+#define FAR_SHARE 0.9
 /* The range of the odds of a response. A wider one rides out more jumps, and is slower to see a
  * channel die or revive. */
 #define LEAST_RESPONSE_ODDS 1e-2

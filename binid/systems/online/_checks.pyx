@@ -35,6 +35,9 @@ cdef double SURPRISING = 1e-3
 # The share of coin flips in the rival to the bank. More needs several surprises, close together;
 # less makes do with one, which has to be greater.
 cdef double WILD_SHARE = 0.02
+# The least share of a forecast's spread that is noise, for its powers to test the model. Those of a
+# prediction that is mostly error would test the prior.
+cdef double MOSTLY_NOISE = 0.7
 # Added to a variance, so that a sum that few bits inform is not taken for a normal one.
 cdef double ONE_BIT = 1
 _EXTRAS = "offset linear square cube threshold scale loudness skew surprises"
@@ -150,8 +153,8 @@ cdef class Checks:
         # Unlike the score, this is neither swamped by a wild bit nor blind to it.
         cdef double scale_residual = (1 - learnt.chance) * (z if learnt.score > 0 else -z)
         cdef double due = learnt.chance * (1 - learnt.chance) * z * z, level = log(loudness + 1e-6)
-        # The powers of a prediction that is mostly error would test the prior, and not the model.
-        cdef forecast guess = forecast(seen.median if seen.noise_share > 0.7 else self.centre, 0, 0)
+        cdef bint known = seen.noise_share > MOSTLY_NOISE
+        cdef forecast guess = forecast(seen.median if known else self.centre, 0, 0)
         cdef row_terms terms
         extras[THRESHOLD] += learnt.score * threshold
         extras[SCALE] += scale_residual

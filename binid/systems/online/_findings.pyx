@@ -4,7 +4,9 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, exp, expm1, isfinite, log, sqrt
 
 from binid._core.vectors cimport doubles
-from binid._stats.kalman cimport NORMAL_95, bank_kernels, bank_status, marginal
+from binid._stats.kalman cimport (
+    FEWEST_ROUNDS, LONGEST_STREAK, NORMAL_95, bank_kernels, bank_status, marginal
+)
 from binid.systems.online._batch_means cimport has_trend, variance_ratio
 from binid.systems.online._posterior cimport Posterior
 from binid.systems.online._rule cimport Rule
@@ -32,10 +34,17 @@ cdef double SURELY_REVERSED = 5, SURELY_RESPONDS = 4, SURELY_UNSTEADY = 7
 cdef double SURELY_DEAF = 3
 # A weight whose variance is widened this much learns so slowly that its scores show a trend.
 cdef double SLOW_WEIGHT = 3
+# Signs of bounds that are too narrow: the share of the latest rows that may or may not be inside,
+# and a mean distance, in halves of the range, with too few rows inside for each weight and half.
+cdef double MOST_DOUBTS = 0.01, FAR_OUTSIDE = 5, FEWEST_INSIDE = 20
+# A column's density leans low by this many of its errors, but not below this share of the usual.
+cdef double LEAN = 0.75, LEAST_SHARE = 0.1
+# The latest scale is the best known, but below this share of the past's it does not speak for it.
+cdef double LEAST_GROWTH = 0.9
 
 
 cdef int diagnose(const tallies *now, Py_ssize_t dim) noexcept:
-    if now.rows >= 30 and (now.ones == 0 or now.ones == now.rows):
+    if now.rows >= LONGEST_STREAK and (now.ones == 0 or now.ones == now.rows):
         return STUCK
     # In standard deviations of what bits that ignore the threshold would give.
     cdef double response = now.followed / sqrt(now.followed_norm or 1)
@@ -44,14 +53,15 @@ cdef int diagnose(const tallies *now, Py_ssize_t dim) noexcept:
     if now.deafness > SURELY_DEAF:
         return STUCK if now.streak > SUSPECT_STREAK + SURELY_DEAF else UNIDENTIFIED
     cdef bint noise_too_wide = now.scale > 2
-    cdef bint weight_hidden = now.doubts > 0.01 * now.rows * now.rows / 2
+    cdef bint weight_hidden = now.doubts > MOST_DOUBTS * now.rows * now.rows / 2
     # Far beyond the range the prior is wrong, and it takes many rows inside to outweigh it.
     cdef double distance = now.distance / (now.rows or 1)
-    cdef bint signal_too_wide = distance > 5 and now.used < 20 * dim * distance
+    cdef bint signal_too_wide = distance > FAR_OUTSIDE and now.used < FEWEST_INSIDE * dim * distance
     if noise_too_wide or weight_hidden or signal_too_wide:
         return OUT_OF_RANGE
+    cdef bint enough = now.rows >= FEWEST_ROUNDS * dim
     if response < SURELY_RESPONDS and not now.responded:
-        return UNFINISHED if 4 * dim <= now.rows < 2 * longest_opening(dim) else UNIDENTIFIED
+        return UNFINISHED if enough and now.rows < 2 * longest_opening(dim) else UNIDENTIFIED
     return UNSTEADY if now.excess > SURELY_UNSTEADY * sqrt(now.excess_variance) else 0
 
 
@@ -106,8 +116,8 @@ cdef double allow_for_uneven_noise(Posterior posterior, double rows, double *var
         # Each column's density moves towards the usual one by as much as it is in doubt.
         trust = own.precision / (own.precision + total / (spread - degrees))
         # A share too high costs far more than one too low, so it leans low.
-        lean = 0.75 * sqrt(trust / own.precision)
-        share = min(max(1 + (trust * (own.value - usual) - lean) / usual, 0.1), 1.0)
+        lean = LEAN * sqrt(trust / own.precision)
+        share = min(max(1 + (trust * (own.value - usual) - lean) / usual, LEAST_SHARE), 1.0)
         # The variance of stochastic approximation with this share of the right gain, after the
         # opening rows, in multiples of what the right gain gives.
         growth = (1 - 2 * share) * span
@@ -138,8 +148,7 @@ cdef tuple steady_factors(Rule rule, cnp.ndarray lens, cnp.ndarray covariance):
     cdef Py_ssize_t blocks = moves.shape[1]
     cdef double *factor = doubles(factors)
     cdef bint correlated = posterior.most_dispersion() > 1 or not batched
-    # The latest scale is the best known, but one far below the past's does not speak for it.
-    cdef double growth = max(rule.now.scale / rule.now.assumed_scale, 0.9)
+    cdef double growth = max(rule.now.scale / rule.now.assumed_scale, LEAST_GROWTH)
     for j in range(dim):
         factor[j] = growth * growth * variance_ratio(
             doubles(moves) + j * blocks, blocks, factor[j], usual_dispersion(&rule.now), correlated

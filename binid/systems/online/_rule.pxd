@@ -23,6 +23,12 @@ cdef enum:
     MARGIN = 3
     # An end can test the channel if it is this many predictive deviations from the prediction.
     TEST_MARGIN = 4
+    # A clipped row is in doubt if its leverage is this many times the usual one.
+    DOUBTFUL = 100
+    # In halves of the range: no one row counts as further outside than this.
+    FARTHEST = 100
+    # The most that one row counts towards the scale, which a row of the usual loudness reaches.
+    MOST_LEVER = 2
 
 
 cdef enum Treatment:
@@ -53,7 +59,7 @@ cdef class Rule:
     cdef bint inverted, drift
     # What follows from `now`, kept for speed.
     cdef double batch_variance, inverse_scale, inverse_loudness
-    cdef double most_information, most_progress, most_leverage, most_lever
+    cdef double most_information, most_progress, most_leverage
     # No probe of a prediction this near the centre reaches a bound, even by rounding.
     cdef double room
     cdef worth usual[PROBES]
@@ -125,7 +131,7 @@ cdef inline void weigh_scale(
 ) noexcept nogil:
     """Adds a bit's evidence on the scale, which makes up `share` of the predictive variance."""
     # A row counts by its leverage: the density that matters is the one where weights are learnt.
-    cdef double lever = min(leverage * (now.used * rule.inverse_loudness), rule.most_lever)
+    cdef double lever = min(leverage * (now.used * rule.inverse_loudness), <double>MOST_LEVER)
     now.used += 1
     now.scale_score += lever * share * at.scale_score[bit]
     now.scale_information += lever * share * share * at.scale_information
@@ -173,6 +179,10 @@ cdef inline bint note(
     cdef forecast guess = forecast(asked.mean, shift, asked.variance)
     cdef worth at_bound
     cdef double beyond = fabs(asked.mean - rule.centre) - 1, leverage, followed
+    # Each CUSUM's allowance lies between the means of a sound and of a faulty channel, and nearer
+    # to the first it acts sooner and errs more. A lower ceiling sees a channel revive sooner.
+    cdef double failures_allowed = 0.2, most_deafness = 8
+    cdef double inside_allowed = 0.7, surely_misplaced = 12
     terms.roots[i] = terms.scores[i] = terms.shifts[i] = terms.scale_scores[i] = 0
     if bit == NO_ANSWER:
         return False
@@ -182,22 +192,23 @@ cdef inline bint note(
     bit ^= rule.inverted
     count_rows(now, 1, bit)
     if asked.treatment == TEST:  # a deaf channel fails half of these, and a live one under a fifth
-        now.deafness = min(max(now.deafness + (bit == now.last_bit) - 0.2, 0.0), 8.0)
+        now.deafness += bit == now.last_bit
+        now.deafness = min(max(now.deafness - failures_allowed, 0.0), most_deafness)
         count_streak(now, bit)
         return False
     if asked.clipped:
         leverage = asked.variance / (asked.variance + now.scale * now.scale)
         if 0 < beyond < 2 * MARGIN * sqrt(asked.variance):
-            if leverage * (now.used + now.rows / 16) > 100 * rule.posterior.dim:
+            if leverage * (now.used + now.rows / 16) > DOUBTFUL * rule.posterior.dim:
                 now.doubts += now.rows
         if asked.treatment == OUTSIDE:
             followed = 1 - 2 * (bit ^ asked.probe & 1)
             now.ends_followed += followed
             now.ends_norm += 1
-            now.distance += beyond if 0 < beyond < 100 else 100
+            now.distance += beyond if 0 < beyond < FARTHEST else FARTHEST
             # `followed` has the mean P(inside), which is at most 1/2 for a sound prediction.
-            now.misplaced = max(now.misplaced + followed - 0.7, 0.0)
-            return now.misplaced > 12
+            now.misplaced = max(now.misplaced + followed - inside_allowed, 0.0)
+            return now.misplaced > surely_misplaced
         now.clipped_rows += 1
     count_response(now, at, bit)
     count_streak(now, bit)

@@ -39,6 +39,12 @@ cdef enum:
     # The bank hands over early if the input's power doubles so many times. The noise may rise with
     # it, which the bank would be slow to see. Fewer cut the opening short for more steady inputs.
     ONSET = 4
+    # The rows that the recent and the usual power are averaged over.
+    RECENT_ROWS = 4
+    USUAL_ROWS = 32
+    # What widens a posterior whose rows prove to be inside the range after all, and the most that
+    # one step widens the variance of the weights' size. More recovers sooner, and forgets more.
+    WIDENING = 100
 
 
 @cython.final
@@ -85,7 +91,7 @@ cdef class Rule:
         """Does the work that `note` called for. Gather the batched rows up to this one first."""
         if asked.treatment == OUTSIDE:
             self.now.misplaced = 0
-            self.posterior.widen(100)
+            self.posterior.widen(WIDENING)
         elif asked.treatment != BATCHED:
             learn(self, row, asked, bit ^ self.inverted)
         if merge_is_due(self, &self.now):
@@ -121,8 +127,8 @@ cdef class Rule:
         if self.drift or now.given:
             return
         cdef double octaves = logb(loudness * self.bank.power() + 1e-300)
-        now.recent_power += (octaves - now.recent_power) / min(now.rows, 4.0)
-        now.usual_power += (octaves - now.usual_power) / min(now.rows, 32.0)
+        now.recent_power += (octaves - now.recent_power) / min(now.rows, <double>RECENT_ROWS)
+        now.usual_power += (octaves - now.usual_power) / min(now.rows, <double>USUAL_ROWS)
         cdef bint onset = now.recent_power > now.usual_power + ONSET
         cdef bint settled = 0 < self.bank.seen.doubt * SETTLED < 1
         if onset or settled or now.rows >= longest_opening(self.posterior.dim):
@@ -184,7 +190,9 @@ cdef void refresh(Rule rule) noexcept nogil:
         rule.usual[probe] = worth_at((probe if probe & 1 else -probe - 1) * z)
     for probe in range(PROBES // 2, PROBES):
         rule.usual[probe].wide_scale_score = rule.usual[probe].scale_score
-    rule.inverse_loudness, rule.most_lever = 2 / now.usual_loudness, 2
+    rule.inverse_loudness = MOST_LEVER / now.usual_loudness
+    # A merge or a review is due when it would add about a half or a quarter to what is known.
+    # Sooner ones follow the bits more closely, and take more time.
     rule.most_leverage = 0.5 * rule.posterior.dim
     rule.most_information, rule.most_progress = 1 + now.precision / 4, 8 + rule.posterior.dim / 2.0
 
@@ -274,7 +282,7 @@ cdef bint limit_size(Rule rule) noexcept nogil:
     rule.now.clipped_rows, rule.now.size_information = 0, held if held < due else due
     if not SLACK * due + 1 < held < INFINITY:
         return False
-    rule.posterior.update(held, 0, min(held / (due + 1), 100.0))
+    rule.posterior.update(held, 0, min(held / (due + 1), <double>WIDENING))
     return True
 
 

@@ -102,6 +102,9 @@ cdef inline void review_scale(tallies *now, Py_ssize_t dim) noexcept nogil:
     cdef double kept = 0.9, fading = 0.7
     # The most that one review multiplies the scale by, and the most that it divides it by.
     cdef double most_rise = 2.5, most_fall = 3
+    # It keeps above this share of the posterior's, or a lull would leave it too small for the rows
+    # that follow. No row counts as louder than this many times the number of weights.
+    cdef double least_share = 0.15, loudest = 30
     cdef double drift = now.progress / dim
     cdef double doubt = 1 / (kept * now.precision) + drift * drift, miss, limit
     if now.scale_information > 0:
@@ -112,12 +115,11 @@ cdef inline void review_scale(tallies *now, Py_ssize_t dim) noexcept nogil:
     now.precision = 1 / min(doubt, 1.0) + now.scale_information
     # The chance of following the side is linear in the density, which is 1 / scale.
     now.scale /= min(max(1 - now.scale_score / now.precision, 1 / most_rise), most_fall)
-    # It keeps near the posterior's, or a lull would leave it too small for the rows that follow.
-    cdef double least = max(0.15 * now.assumed_scale, 1e-13 * now.largest_prediction, 1e-40)
+    cdef double least = max(least_share * now.assumed_scale, 1e-13 * now.largest_prediction, 1e-40)
     now.scale = min(max(now.scale, least), <double>WIDEST_SCALE)
     now.doubts *= fading
     now.usual_loudness = (
-        (dim * now.usual_loudness + min(now.used * now.progress, 30 * dim * now.exposure))
+        (dim * now.usual_loudness + min(now.used * now.progress, loudest * dim * now.exposure))
         / (dim + now.exposure)
     )
     now.scale_score = now.scale_information = now.progress = now.exposure = 0
