@@ -195,7 +195,7 @@ def misbehaving_noises(n, channels):
     for pole in 0.3, 0.9, 0.99:
         gain = np.sqrt(1 - pole**2)
         yield f"AR(1) at {pole}", lfilter([gain], [1, -pole], white, axis=0, zi=pole * first)[0]
-    for period, noise in (1000, 0), (300, 1), (1000, 1), (2000, 1):
+    for period, noise in (1000, 0), (300, 1), (1000, 1), (2000, 1), (5000, 1):
         hum = np.sqrt(2) * np.sin(2 * np.pi * (steps / period + special.ndtr(phase)))
         yield f"hum of period {period:,}" + " in as much noise" * noise, hum + noise * white
 
@@ -215,9 +215,23 @@ def report_misbehaviour(channels=2000):
         print(f"| {name} | {' | '.join(cells)} |")
 
 
+def report_blindness(n=440):
+    """The least share of runs that any test leaves OK and over 0.5 off, in as much noise as hum.
+
+    By Neyman and Pearson: a test that knows the hum and its phase, sees bits at the best
+    thresholds, and flags 1% of healthy channels. A tolerance of 0.5 takes about `n` steps.
+    """
+    print(f"\nThe best test of {n} bits misses hum that matters:")
+    for period in 1000, 2000, 5000:
+        hum = np.sqrt(2) * np.sin(2 * np.pi * (np.c_[:n] / period + np.arange(1000) / 1000))
+        missed = special.ndtr(special.ndtri(0.99) - np.sqrt(2 / np.pi * n * hum.var(axis=0)))
+        print(f"- of period {period:,} in {np.mean(missed * (abs(hum.mean(axis=0)) > 0.5)):.0%}")
+
+
 def report():
     report_accuracy()
     report_misbehaviour()
+    report_blindness()
     report_rivals()
     report_two_choices()
 
@@ -231,9 +245,9 @@ def converse(estimator, samples):
 def jobs():
     normal = stats.norm()
 
-    def simulate(n):
+    def simulate(n, workers=1):
         sensor = binid.SimulatedSensor(VALUE, normal, rng=0)
-        return binid.estimate(sensor, (LOW, HIGH), n=n, channels=4096, rng=0).value
+        return binid.estimate(sensor, (LOW, HIGH), n=n, channels=4096, rng=0, workers=workers).value
 
     for n, target in (1000, 0.25), (10_000, 1):
         yield Job(
@@ -245,6 +259,15 @@ def jobs():
             4096 * n,
             "step",
         )
+    yield Job(
+        "the same, `workers=2`",
+        lambda: simulate(10_000, workers=2),
+        {"`workers=1`": lambda: simulate(10_000)},
+        1.7,
+        np.array_equal,
+        4096 * 10_000,
+        "step",
+    )
     samples = (VALUE + sfc64().standard_normal(10_000)).tolist()
     yield Job(
         "`SelfTuning`, scalar `ask` + `tell`, 10,000 steps",

@@ -77,6 +77,8 @@ class SelfTuning(SelfTuningLoop, Sequential):
     _defaults = DEFAULTS
     _has_intervals = True
     _step_seconds = 100e-9
+    # Their state stays in the cache from a task's backup to its end, over a whole default run.
+    _task_channels = 256
 
     def __init__(
         self,

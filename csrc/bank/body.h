@@ -55,14 +55,15 @@ static void open_bank(filter_bank *bank, const response *link, double top_scale,
     }
 }
 
-/* By repeated squaring, with no branch on a count that cannot be foreseen. */
+/* With no branch on a count that cannot be foreseen. It stops at 15: more takes a whole block of
+ * one answer at one of the two positions. */
 INLINE vdouble power(vdouble x, double count)
 {
-    int64_t whole = (int64_t)between(count, 0, MOST_HELD);
-    vdouble product = vsplat(1);
-    for (int digit = 0; 1 << digit <= MOST_HELD; digit++, x *= x)
-        product *= vselect((vmask){0} - (whole >> digit & 1), x, vsplat(1));
-    return product;
+    int64_t whole = (int64_t)between(count, 0, 15);
+    vdouble square = x * x, fourth = square * square, eighth = fourth * fourth;
+    vdouble low[] = {vsplat(1), x, square, square * x},
+            high[] = {vsplat(1), fourth, eighth, eighth * fourth};
+    return low[whole & 3] * high[whole >> 2];
 }
 
 /* Moment matching of each posterior after one bit, or after the bits of a block at its two

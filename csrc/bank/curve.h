@@ -27,13 +27,15 @@ INLINE curve_point curve_at(vdouble z, double cubic)
                          half_cube * (6 * cubic * z - 3 * warp * square * rate * rate)};
 }
 
-/* Where the curve reaches `height`, by bisection. */
+/* Where the curve reaches `height`. Newton's method nears the root of the warp from outside. */
 INLINE double curve_inverse(double height)
 {
-    double z = 0;
-    for (double step = 128; step > 1e-9 && height != 0.5; step /= 2)
-        z += curve_at(vsplat(z), CUBIC[0]).height[0] < height ? step : -step;
-    return z;
+    double warp = fabs(height - 0.5) / sqrt(height * (1 - height)), z = INFINITY;
+    for (double next = warp / LINEAR; next < z;) {
+        z = next;
+        next = (warp + 2 * CUBIC[0] * z * z * z) / (LINEAR + 3 * CUBIC[0] * z * z);
+    }
+    return copysign(z, height - 0.5);
 }
 
 #endif

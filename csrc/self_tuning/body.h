@@ -78,25 +78,32 @@ INLINE void count_by_side(tally *lower, tally *upper, int length, uint64_t sides
     add_to(upper, (tally){above, __builtin_popcountll(ones & sides & used)});
 }
 
-/* The tests of steadiness on such steps. */
-INLINE void note_word(tuner *c, int64_t count, int length, uint64_t sides, uint64_t ones)
+/* The tests of steadiness on such steps: by fours... */
+INLINE void note_fours(tuner *c, int length, uint64_t sides, uint64_t ones, slow_evidence kind)
 {
     const vdouble lower = vsplat(c->probes[0].chance), upper = vsplat(c->probes[1].chance);
-    const slow_evidence kind = evidence_at(c, count);
-    steadiness *sums = &c->checks;
-    for (int i = 0; i < length; i += 4) {
+    fast_test test = resume(&c->checks);
+    for (int i = 0; i < length; i += 4, ones >>= 4, sides >>= 4) {
         double residual[4];
         for (int j = 0; j < 4; j += WIDTH)
-            vstore(residual + j, vwhere(lanes_of(ones >> (i + j)), vsplat(1)) -
-                                     vselect(lanes_of(sides >> (i + j)), upper, lower));
-        note_four(sums, residual, kind);
+            vstore(residual + j, vwhere(lanes_of(ones >> j), vsplat(1)) -
+                                     vselect(lanes_of(sides >> j), upper, lower));
+        note_four(&c->checks, &test, residual, kind);
     }
-    for (int i = 0, part; kind == WRONG_SIDE && i < length; i += part) {
-        int rest = SPAN - ((count + i) & (SPAN - 1));
-        part = rest < length - i ? rest : length - i;
-        count_by_side(sums->seen, sums->seen + 1, part, sides >> i, ones >> i);
-        if (part == rest) note_span(sums, c->link.target);
+    put_away(&c->checks, &test);
+}
+
+/* ...and by spans, of which the first may have begun and the last may stay unfinished. */
+INLINE void note_spans(steadiness *sums, int64_t count, int length, uint64_t sides, uint64_t ones,
+                       double target)
+{
+    for (int rest = SPAN - (count & (SPAN - 1)); rest <= length; rest = SPAN) {
+        tally seen[] = {sums->seen[0], sums->seen[1]};
+        count_by_side(seen, seen + 1, rest, sides, ones);
+        note_span(sums, seen, target);
+        length -= rest, sides >>= rest, ones >>= rest;
     }
+    if (length) count_by_side(sums->seen, sums->seen + 1, length, sides, ones);
 }
 
 /* How many of `steps` steps from `t` are whole fours of one block, all answered as asked. */
@@ -129,7 +136,9 @@ static ptrdiff_t tell_block(tuner *c, double before, const brackets *sensor, ptr
         if (observe_word(&signal, t, length, lane, levels, sides, &ones)) return SENSOR_ERROR;
         ones = inverted ? ~ones : ones;
         count_by_side(&c->probes[0].seen, &c->probes[1].seen, length, sides, ones);
-        note_word(c, count, length, sides, ones);
+        slow_evidence kind = evidence_at(c, count);
+        note_fours(c, length, sides, ones, kind);
+        if (kind == WRONG_SIDE) note_spans(&c->checks, count, length, sides, ones, c->link.target);
         t += length, count += length, steps -= length;
     }
     if (count >= c->block_end) end_block(c, count), *finished = has_finished(c, count);

@@ -53,7 +53,7 @@ TUNED BITS_AT_END = 4;
 TUNED HELD = 0.4, MOST_HELD = 16, WIDEST_HELD = 0.3, CALM = 0.15;
 /* The line holds them for a share of the count, up to some steps: more is faster, and leaves the
  * interval and the status further behind. */
-TUNED BLOCK_SHARE = 0.1, LONGEST_BLOCK = 400;
+TUNED BLOCK_SHARE = 0.1, LONGEST_BLOCK = 500;
 
 /* The line takes over when the scale is this many errors: sooner is faster, and less sure of it. */
 TUNED SETTLED[] = {6, 7}, LEAST_OPENING = 128, LONGEST_OPENING = 4000;

@@ -41,23 +41,6 @@ INLINE void add_bet(score_sums *sums, int j, vdouble product, vdouble expected, 
     vstore(sums->observed + j, vload(sums->observed + j) + observed);
 }
 
-/* The fast test: each residual against the one before, less their recent mean, which a poor
- * prediction would add to both. Returns the sum of the four. */
-INLINE double note_residuals(steadiness *sums, const double residual[4])
-{
-#pragma GCC unroll 2
-    for (int j = 0; j < 4; j += WIDTH) {
-        vdouble now = vload(residual + j);
-        vdouble earlier = j ? vload(residual + j - WIDTH) : vsplat(sums->last);
-        vdouble before = vshift_in(earlier, now, WIDTH - 1) - sums->mean, product = now * before;
-        add_bet(&sums->fast, j, product, before * before, product * product);
-    }
-    double four = (residual[0] + residual[2]) + (residual[1] + residual[3]);
-    sums->last = residual[3];
-    sums->mean = sums->mean * (1 - 1.0 / MEAN_FOURS) + four * (0.25 / MEAN_FOURS);
-    return four;
-}
-
 /* The slow test: an excess of ones, or of zeros, over some `fours`, against its own past. Returns
  * the stakes of the four memories from j on, which the excess then joins. */
 INLINE vdouble stake_on(steadiness *sums, int side, int j, double excess, int fours)
@@ -69,21 +52,54 @@ INLINE vdouble stake_on(steadiness *sums, int side, int j, double excess, int fo
 }
 
 /* At first the excess is measured against the predictions. */
-INLINE void note_four(steadiness *sums, const double residual[4], slow_evidence kind)
+INLINE void note_early(steadiness *sums, double excess)
 {
-    double four = note_residuals(sums, residual);
-    for (int j = 0; kind == PREDICTIONS && j < 4; j += WIDTH) {
-        vdouble up = stake_on(sums, 0, j, four, 1), down = stake_on(sums, 1, j, -four, 1);
-        vdouble product = (up - down) * four;
+    for (int j = 0; j < 4; j += WIDTH) {
+        vdouble up = stake_on(sums, 0, j, excess, 1), down = stake_on(sums, 1, j, -excess, 1);
+        vdouble product = (up - down) * excess;
         add_bet(&sums->early, j, product, 4 * (up * up + down * down), product * product);
     }
 }
 
+/* The fast test's state while it runs, in a form that stays in registers. */
+typedef double four __attribute__((vector_size(32), aligned(8), may_alias));
+typedef struct {
+    four latest, mean, products, expected, observed;
+} fast_test;
+
+INLINE fast_test resume(const steadiness *sums)
+{
+    const four *sum = (const four *)&sums->fast;
+    return (fast_test){sums->last - (four){0}, sums->mean - (four){0}, sum[0], sum[1], sum[2]};
+}
+
+INLINE void put_away(steadiness *sums, const fast_test *test)
+{
+    four *sum = (four *)&sums->fast;
+    sums->last = test->latest[3], sums->mean = test->mean[0];
+    sum[0] = test->products, sum[1] = test->expected, sum[2] = test->observed;
+}
+
+/* The fast test: each residual against the one before, less their recent mean, which a poor
+ * prediction would add to both. */
+INLINE void note_four(steadiness *sums, fast_test *test, const double residual[4],
+                      slow_evidence kind)
+{
+    four now = *(const four *)residual;
+    four before = SHUFFLE(test->latest, now, 3, 4, 5, 6) - test->mean, product = now * before;
+    test->products += product, test->expected += before * before;
+    test->observed += product * product;
+    four pairs = now + SHUFFLE(now, now, 2, 3, 0, 1),
+         total = pairs + SHUFFLE(pairs, pairs, 1, 0, 3, 2);
+    test->latest = now;
+    test->mean = test->mean * (1 - 1.0 / MEAN_FOURS) + total * (0.25 / MEAN_FOURS);
+    if (kind == PREDICTIONS) note_early(sums, total[0]);
+}
+
 /* Over a long run a small misfit of those would add up to an alarm, so then only what no steady
  * noise can do counts: too many ones at the lower probe, or too few at the upper. */
-INLINE void note_span(steadiness *sums, double target)
+INLINE void note_span(steadiness *sums, const tally *seen, double target)
 {
-    const tally *seen = sums->seen;
     double excess[2], squares[2];
     for (int side = 0; side < 2; side++) {
         excess[side] = (side ? -1 : 1) * (seen[side].ones - target * seen[side].trials);
@@ -105,9 +121,11 @@ INLINE void note_step(steadiness *sums, int64_t count, int side, int bit, double
     sums->residual[count & 3] = bit - predicted;
     if (kind == WRONG_SIDE) add_to(sums->seen + side, (tally){1, bit});
     if ((count + 1) & 3) return;
-    note_four(sums, sums->residual, kind);
+    fast_test test = resume(sums);
+    note_four(sums, &test, sums->residual, kind);
+    put_away(sums, &test);
     memset(sums->residual, 0, sizeof sums->residual);
-    if (kind == WRONG_SIDE && (count + 1) % SPAN == 0) note_span(sums, target);
+    if (kind == WRONG_SIDE && (count + 1) % SPAN == 0) note_span(sums, sums->seen, target);
 }
 
 /* Normalised by the mean of the expected and the observed variance, which tames rare answers. */
