@@ -33,6 +33,7 @@ class Dataset:
         self.X, self.y, self.kept = X, y, kept
         self.count = X.samples - X.first
         self.runs: list[tuple[int, int]] | None = [(X.first, X.samples)]
+        self._index: IntArray | None = None
         if kept is not None:
             self.count = int(np.count_nonzero(kept))
             ends = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2)
@@ -67,9 +68,10 @@ class Dataset:
 
     def index(self) -> IntArray:
         """The sample of each row."""
-        return (
-            np.arange(self.X.first, self.X.samples) if self.kept is None else self.kept.nonzero()[0]
-        )
+        if self._index is None:
+            X, kept = self.X, self.kept
+            self._index = np.arange(X.first, X.samples) if kept is None else kept.nonzero()[0]
+        return self._index
 
     def picks(self) -> IntArray:
         """The samples of a few evenly spaced rows, which tell what is typical."""

@@ -65,8 +65,6 @@ cdef class Barrier:
         cdef double *weight = doubles(self.weights)
         cdef double curvature = self.curvature, gap = 0, lines = 0, products = 0
         cdef double room, excess, reach
-        # A table, because a branch on the sign could not be predicted.
-        cdef double rooms[2]
         cdef Py_ssize_t i
         with nogil:
             for i in range(self.count):
@@ -78,11 +76,11 @@ cdef class Barrier:
                 row.under += multiplier_length * row.under_move
                 room, excess = row.below * row.above, r[i] - curvature * slope[i]
                 weight[i] = room / (curvature * room + row.over * row.above + row.under * row.below)
-                rooms[0], rooms[1] = row.above, row.below
-                reach = rooms[excess > 0]
                 if curvature:
-                    reach = min(reach, fabs(excess) / curvature)
-                gap += reach * (fabs(excess) - curvature * reach / 2)
+                    reach = min(max(excess / curvature, -row.above), row.below)
+                    gap += reach * (excess - curvature * reach / 2)
+                else:
+                    gap += larger(row.below * excess, -row.above * excess)
                 lines += slope[i] * r[i]
                 products += row.over * row.below + row.under * row.above
         return gap, lines, products

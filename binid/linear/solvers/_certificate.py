@@ -6,7 +6,8 @@ from binid._stats.factors import EPS
 from binid.linear._losses import Huber, Loss, plain_loss, slope_range
 from binid.linear.solvers._interior import imbalance_share
 from binid.linear.solvers._least_squares import RISK_ROUNDING
-from binid.linear.solvers._task import STALL, WILD, Solution, Task
+from binid.linear.solvers._problem import WILD
+from binid.linear.solvers._task import STALL, Solution, Task
 
 
 def certify(

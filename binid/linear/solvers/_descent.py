@@ -10,8 +10,9 @@ from binid.linear._empirical_risk import total_loss
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, plain_loss
 from binid.linear._rows import Rows
 from binid.linear.solvers._design import Design
+from binid.linear.solvers._problem import typical_size
 from binid.linear.solvers._region import Step
-from binid.linear.solvers._task import Task, typical_size
+from binid.linear.solvers._task import Task
 
 # A user's loss is differenced over this share of the residual: about the cube root of rounding.
 _DIFFERENCE = 1e-5

@@ -14,8 +14,9 @@ from binid._stats.factors import EPS, length, solve_upper, upper_factor
 from binid.linear._rows import Rows, summed_parts
 from binid.linear.solvers._barrier import Barrier
 from binid.linear.solvers._design import Design
+from binid.linear.solvers._problem import typical_size
 from binid.linear.solvers._region import Step
-from binid.linear.solvers._task import Solution, typical_size
+from binid.linear.solvers._task import Solution
 
 # The barrier starts at this share of a typical row's loss, and each step goes this share of the
 # way to the nearest bound. Lower starts and longer steps save iterations, until a row jams.

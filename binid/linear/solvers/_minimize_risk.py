@@ -34,9 +34,9 @@ from binid.linear.solvers._descent import Descent
 from binid.linear.solvers._huber import fit_huber
 from binid.linear.solvers._least_squares import PLAIN_CONDITION, least_squares
 from binid.linear.solvers._passes import Passes
-from binid.linear.solvers._problem import Problem
+from binid.linear.solvers._problem import WILD, Problem, typical_size
 from binid.linear.solvers._quantile import fit_quantile
-from binid.linear.solvers._task import STALL, WILD, Solution, Task, typical_size
+from binid.linear.solvers._task import STALL, Solution, Task
 from binid.linear.solvers._tiny import tiny_fit
 from binid.linear.solvers._truncated import fit_truncated
 

@@ -1,13 +1,15 @@
 """The data of one fit, centred where an offset would cost digits, and read block by block."""
 
+import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
 from binid._core.ranges import blocks
-from binid._core.types import BoolArray, FloatArray
+from binid._core.types import BoolArray, FloatArray, RealArray
 from binid._stats.factors import EPS, block_triangle, qr_triangle
 from binid._stats.whitening import LARGEST, SMALLEST, TallMatrix, shared_scales
 from binid.linear._dataset import Dataset, Range
@@ -28,8 +30,17 @@ _ARRAY_BLOCK = 2**20
 _TALL = 8
 # From so many taps and rows, and four rows a weight, a precise XᵀX is quicker than a QR.
 _PRECISE_TAPS, _PRECISE_ROWS = 8, 1024
+# What is this many times its like is wild, and must not set the scale to which a fit is exact.
+WILD = 1e3
 
 T = TypeVar("T")
+
+
+def typical_size(values: RealArray) -> float:
+    """The median size of a few evenly spaced values, or 0 if there are none."""
+    sizes = abs(values[:: len(values) // 64 + 1])
+    sizes.sort()
+    return sizes.item(len(sizes) // 2) if len(sizes) else 0.0
 
 
 def require_usable_size(name: str, sizes: FloatArray) -> None:
@@ -51,7 +62,7 @@ class Problem(TallMatrix):
         self.data, self.X, self.passes = data, data.X, passes
         self.count, self.dim, self.edges = data.count, data.X.dim, data.X.edges
         self._offsets: FloatArray | None = None
-        self._anchor, self._anchor_value, self._level = 0, 1.0, 0.0
+        self._anchor, self._anchor_value, self._y_offset = 0, 1.0, 0.0
         self._kept: list[Rows] | None = None
         if self.X.intercept or not self.X.taps:
             self._centre(free)
@@ -66,6 +77,16 @@ class Problem(TallMatrix):
     def centred(self) -> bool:
         """Whether solvers see other numbers than the user's."""
         return self._offsets is not None
+
+    @functools.cached_property
+    def level(self) -> float:
+        """The typical size of a y that is neither zero nor wild, even if most are one of those."""
+
+        def of_block(rows: Rows) -> float:
+            y = rows.y[rows.y != 0]
+            return min(typical_size(y), WILD * abs(y).min()) if len(y) else math.inf
+
+        return min(self.map(of_block))
 
     def _centre(self, free: BoolArray) -> None:
         X, kept, picks = self.X, self.data.kept, self.data.picks()
@@ -88,7 +109,7 @@ class Problem(TallMatrix):
         for start, stop in itertools.pairwise(self.edges):
             offsets[start:stop] = offsets[start]
         # Of y the least in size, since most may be wild.
-        self._level = min(self.map(lambda rows: rows.y[abs(rows.y).argmin()]), key=abs)
+        self._y_offset = min(self.map(lambda rows: rows.y[abs(rows.y).argmin()]), key=abs)
         self._offsets = offsets[:-1]
         self._anchor, self._anchor_value = anchor, value
 
@@ -96,14 +117,14 @@ class Problem(TallMatrix):
         """The weights for the user's X and y."""
         coef = coef.copy()
         if self._offsets is not None:
-            coef[self._anchor] += (self._level - self._offsets @ coef) / self._anchor_value
+            coef[self._anchor] += (self._y_offset - self._offsets @ coef) / self._anchor_value
         return coef
 
     def offset_rounding(self, coef: FloatArray) -> float:
         """The rounding error that the offsets add to a prediction from the user's X."""
         if self._offsets is None:
             return 0.0
-        return float(np.spacing(abs(self._offsets) @ abs(coef) + abs(self._level)))
+        return float(np.spacing(abs(self._offsets) @ abs(coef) + abs(self._y_offset)))
 
     def __iter__(self) -> Iterator[Rows]:
         """Each block of centred rows."""
@@ -127,7 +148,7 @@ class Problem(TallMatrix):
             firsts = offsets[list(X.edges[:-1])] if X.taps else offsets[: X.dim - X.intercept]
             inputs = np.subtract(X.inputs.array, firsts[: len(firsts) - bool(X.poles)])
             X = X.over(inputs, np.subtract(X.outputs.array, firsts[-1]) if X.poles else None)
-            y = np.subtract(y, self._level)
+            y = np.subtract(y, self._y_offset)
         return rows_of(X, y, before)
 
     def per_row(self, function: Callable[[Rows], FloatArray]) -> FloatArray:

@@ -16,7 +16,8 @@ from binid._stats.factors import EPS
 from binid.linear._rows import Rows, summed
 from binid.linear.solvers._design import HELD_NUMBERS, HeldDesign, Piece, row_lengths, whole_design
 from binid.linear.solvers._interior import interior_point
-from binid.linear.solvers._task import Solution, Task, typical_size
+from binid.linear.solvers._problem import typical_size
+from binid.linear.solvers._task import Solution, Task
 
 # Rows within this many standard errors of the sample's fit stay apart.
 _BAND = 4.0
@@ -123,10 +124,10 @@ def _fit_band(
 
 
 def _smallest(values: FloatArray, count: int) -> IntArray:
-    """The places of about `count` of the smallest values, and of no more however many are tied."""
+    """The places of about `count` of the smallest values, however many are tied."""
     limit = np.partition(values[::_THINNING], count // _THINNING)[count // _THINNING]
     near = np.flatnonzero(~(values > limit))
-    return near if len(near) <= count else near[np.argpartition(values[near], count)[:count]]
+    return near if len(near) < 2 * count else near[np.argpartition(values[near], count)[:count]]
 
 
 def _merge(

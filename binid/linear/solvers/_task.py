@@ -1,28 +1,17 @@
 """What every solver is given, and what it hands back."""
 
 import dataclasses
-import functools
 import math
 
-from binid._core.types import FloatArray, RealArray
+from binid._core.types import FloatArray
 from binid._stats.factors import EPS
 from binid._stats.whitening import Whitening, shared_scales
-from binid.linear._rows import Rows
 from binid.linear._spectra import is_long_filter
-from binid.linear.solvers._problem import Problem
+from binid.linear.solvers._problem import WILD, Problem
 from binid.linear.solvers._region import Region
 
 # Ties can stall an interior-point method short of rounding, by up to this share of the risk.
 STALL = 1e-9
-# What is this many times its like is wild, and must not set the scale to which a fit is exact.
-WILD = 1e3
-
-
-def typical_size(values: RealArray) -> float:
-    """The median size of a few evenly spaced values, or 0 if there are none."""
-    sizes = abs(values[:: len(values) // 64 + 1])
-    sizes.sort()
-    return sizes.item(len(sizes) // 2) if len(sizes) else 0.0
 
 
 @dataclasses.dataclass
@@ -41,15 +30,10 @@ class Task:
         """The share of the risk that an interior-point method may fail to account for."""
         return max(STALL, 16 * EPS * self.whitening.condition)
 
-    @functools.cached_property
+    @property
     def level(self) -> float:
-        """The typical size of a y that is neither zero nor wild, even if most are one of those."""
-
-        def of_block(rows: Rows) -> float:
-            y = rows.y[rows.y != 0]
-            return min(typical_size(y), WILD * abs(y).min()) if len(y) else math.inf
-
-        return min(WILD * self.unit, *self.problem.map(of_block))
+        """The typical size of a y that matters."""
+        return min(WILD * self.unit, self.problem.level)
 
     def tame(self, size: float, coef: FloatArray) -> float:
         """The `size` of a residual, unless it dwarfs both the predictions and the `level` of y."""

@@ -13,8 +13,9 @@ from binid.linear._losses import Huber, Loss, Truncated, loss_values, slope_rang
 from binid.linear._rows import Rows, summed
 from binid.linear.solvers._descent import Descent, derivatives, truncation_weights
 from binid.linear.solvers._design import row_lengths
+from binid.linear.solvers._problem import typical_size
 from binid.linear.solvers._quantile import fit_quantile
-from binid.linear.solvers._task import Solution, Task, typical_size
+from binid.linear.solvers._task import Solution, Task
 
 # A row is suspect if it is this many times as long as the median row of Z.
 _OUTLYING = 5
