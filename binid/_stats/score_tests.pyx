@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, cbrt, fabs, fmax, fmin, rint, sqrt
+from libc.math cimport INFINITY, M_SQRT1_2, cbrt, erfc, fabs, fmax, fmin, rint, sqrt
 
 from binid._core.vectors cimport doubles, zero_matrix
 
@@ -62,6 +62,8 @@ def evidence(const double[:, :] sums, const double[:] variances, slice clipped, 
 
 def chance_of(double t, double batches, double tests=1):
     """Bonferroni's bound on the chance that the largest of so many |t| is that large."""
+    if tests * erfc(fabs(t) * M_SQRT1_2) >= 1:  # Student's tail is heavier still, and slower
+        return 1.0
     return min(2 * tests * <double>scipy.special.stdtr(batches - 1, -fabs(t)), 1.0)
 
 

@@ -29,6 +29,8 @@ from binid.linear._weights import Weights, lags_of
 _DRAWS = (100, 1000)
 # With fewer blocks a region grows wider; with more, each is short against correlated noise.
 _FEWEST_BLOCKS = 40
+# Entries of X and of the signed Gram matrices that pay for starting one more thread.
+_THREAD_WORTH = 2**20
 
 _UNBOUNDED = (
     "the region is unbounded, as too few blocks of rows inform some weight: take more rows or "
@@ -192,7 +194,7 @@ def confidence_region(
     block = as_count("block", block, 1)
     require("block", block, block <= n, f"at most the number of rows, {n}")
     require_room(f"a region for {dim} weights", 16.0 * draws * dim**2, "fit fewer weights")
-    threads = as_threads(workers)
+    threads = min(as_threads(workers), (n + draws * dim) * dim // _THREAD_WORTH + 1)
     signs, omitted = Signs(draws, draw_key(rng, "signs"), threads), omitted_columns(X)
     targets, unit = _targets(data, list(omitted.values()), block)
 

@@ -16,8 +16,8 @@ from binid.linear._inputs import (
 from binid.linear._losses import Loss, as_loss, loss_values, plain_loss
 from binid.linear.solvers._constraints import Ball, Box, as_region
 
-# Entries of X in a task: more take more memory, and fewer leave threads waiting for the GIL.
-_TASK = 2**20
+# Rows of X in a task, and entries: more leave the cache, and with fewer, threads wait for the GIL.
+_TASK_ROWS, _TASK_ENTRIES = 2**14, 2**20
 
 
 def dominating_function(
@@ -62,6 +62,7 @@ def dominating_function(
         lowest, highest = region.residual_range(rows.block(start, stop), y[start:stop])
         np.maximum(loss_values(loss, lowest), loss_values(loss, highest), out=largest[start:stop])
 
-    list(map_in_waves(fill, row_ranges(rows, _TASK), threads, rows.samples))
+    tasks = row_ranges(rows, min(_TASK_ROWS * rows.dim, _TASK_ENTRIES))
+    list(map_in_waves(fill, tasks, threads, rows.samples))
     require("loss", largest, np.isfinite(largest), "finite over the constraint set")
     return largest[rows.first :]

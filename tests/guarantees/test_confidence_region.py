@@ -190,7 +190,7 @@ def test_heavy_tails_and_skew_that_does_no_harm_pass(draw):
     assert np.mean([region.ok for region in regions(draw, 100)]) >= 0.95
 
 
-@pytest.mark.parametrize(("n", "dim"), [(150_000, 8), (2000, 70)])
+@pytest.mark.parametrize(("n", "dim"), [(150_000, 8), (2000, 100)])
 def test_threads_change_nothing(n, dim):
     one, two = (confidence_region(*sample(n, dim), rng=0, workers=count) for count in (1, 2))
     np.testing.assert_array_equal([two.coef, two.low, two.high], [one.coef, one.low, one.high])

@@ -26,6 +26,10 @@ _MOST_STEPS, _MOST_ROUGH_STEPS, _MOST_CUTS = 300, 40, 40
 # A pass is slow if its step keeps this share of the last one's length. A new information matrix
 # costs about as much as one pass for every so many columns.
 _SLOW, _COLUMNS_PER_PASS = 0.4, 48
+# A step may exceed the point's size by this length, and must bring this share of its foreseen gain.
+_BOLDEST, _LEAST_RISE = 4, 1e-4
+# More than so many steps that keep their length and gain less than this lead to infinity.
+_MOST_CREEPING, _NO_GAIN = 3, 1e-7
 
 
 class Peak(NamedTuple):
@@ -95,30 +99,30 @@ def climb(
         step = newton_step(information, here.score, free, damping)
         gain = float(step.dot(here.score))
         length, size = model.measure(point, step, gain)
-        # A damped step may be followed by a longer one, so the last must have been short too.
-        judged = max(length, last_length) if damping or (cheap and final) else length
-        if not damping:
-            judged = min(judged, _FINER * length)
+        judged = length
+        if damping:  # the next step may be longer, so the last must have been short too
+            judged = max(length, last_length)
+        elif cheap and final:
+            judged = min(max(length, last_length), _FINER * length)
         if judged < max(tolerance, 1e-12 * size) and (drift < _DRIFT or not final):
             top, last = here.likelihood + gain / 2, model.moved(point, step)
             if top > -math.inf:
                 status, point = Status.OK, last if model.admits(last) else point
             return Peak(point, top, here.score, information, status)
-        # Steps that keep their length and gain nothing lead to a maximum at infinity.
-        creeping = creeping + (drift == 0) if gain < 1e-7 and length > last_length / 2 else 0
-        if creeping > 3:
+        creeping = creeping + (drift == 0) if gain < _NO_GAIN and length > last_length / 2 else 0
+        if creeping > _MOST_CREEPING:
             status = Status.SEPARATED
             break
         shrinkage = length / last_length
         closing = final and length * (shrinkage or 0.1) < tolerance and drift + length >= _DRIFT
         slow = slow + (shrinkage > _SLOW) if drift else shrinkage > _SLOW
         refresh = cheap or closing or slow > model.size // _COLUMNS_PER_PASS
-        share = min(1, (4 + size) / length) if length else 1
+        share = min(1, (_BOLDEST + size) / length) if length else 1
         for _ in range(_MOST_CUTS):
             trial = model.moved(point, share * step)
             there = model.sums(rows, trial, refresh)
             rise = there.likelihood - here.likelihood
-            if rise >= 1e-4 * share * gain - 1e-12 * (1 + size + abs(here.likelihood)):
+            if rise >= _LEAST_RISE * share * gain - 1e-12 * (1 + size + abs(here.likelihood)):
                 break
             # The peak of the parabola through what is known.
             share *= min(0.5, max(0.1, share * gain / (2 * (share * gain - rise))))

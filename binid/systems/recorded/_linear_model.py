@@ -32,9 +32,14 @@ from binid.systems.recorded._sums import row_sums
 # weight, it would start the next too badly to pay.
 _THINNING, _FEWEST_ROWS, _ROWS_PER_WEIGHT = 16, 2000, 40
 # The last Newton step, as the RMS change of z. The estimate is then off by about its square.
-_TOLERANCE = 1e-4
+# A single row that runs away must still count as a step, from this change of its own z on.
+_TOLERANCE, _RUNAWAY = 1e-4, 0.05
 # Enough for a fit that only starts another.
 _ROUGH = 2e-2
+# Where the noise is known to be small, each fit starts one with so many times less.
+_SHARPENING = 4
+# A direction is flat if moving by the point's size along it costs less log-likelihood than this.
+_FLAT = 1e-5
 # The examination adds dozens of lines to a block, which should still fit the cache.
 _HIGHEST_BLOCK = 2048
 # A block of which only X @ weights is held. Shorter ones leave threads waiting for the GIL.
@@ -157,15 +162,13 @@ class LinearModel(Model):
             lines[-1] = self.dither[start:stop]
             yield start, lines
 
-    def _white_sums(
-        self, point: FloatArray, rows: Stretches
-    ) -> tuple[float, FloatArray, FloatArray]:
-        blocks = self._lines(rows)
-        return self.line_sums(((start, point.dot(lines), lines) for start, lines in blocks), 1.0)
-
     def sums(self, rows: Stretches, point: FloatArray, with_information: bool) -> Sums:
+        def white(rows: Stretches) -> tuple[float, FloatArray, FloatArray]:
+            blocks = self._kept or self._lines(rows)
+            return self.line_sums(((start, point.dot(lines), lines) for start, lines in blocks), 1)
+
         if self._whitens_rows:
-            return Sums(*self.add_up(functools.partial(self._white_sums, point), rows, point))
+            return Sums(*white(rows) if self._kept else self.add_up(white, rows, point))
         basis = self._basis
         task = functools.partial(
             row_sums, self.seen, self.X, self.dither, basis.dot(point), with_information
@@ -206,8 +209,7 @@ class LinearModel(Model):
         return math.sqrt(step.dot(step)), math.sqrt(point.dot(point))
 
     def tolerance(self, count: int, final: bool) -> float:
-        # A single row that runs away must still count as a step.
-        return min(_TOLERANCE, 0.05 / math.sqrt(count)) if final else _ROUGH
+        return min(_TOLERANCE, _RUNAWAY / math.sqrt(count)) if final else _ROUGH
 
     def perfect(self, point: FloatArray, free: int) -> float:
         # One bit on the wrong side costs log 2. Without any, larger weights always do better.
@@ -248,10 +250,10 @@ class LinearModel(Model):
         """Zero; or, where the noise is known to be small, the fits for ever smaller noise."""
         point = np.zeros(self.size)
         if precision:
-            stages = max(math.floor(math.log(precision, 4)), 0)
-            point[-1] = precision / 4.0**stages
+            stages = max(math.floor(math.log(precision, _SHARPENING)), 0)
+            point[-1] = precision / _SHARPENING**stages
             for _ in range(stages):
-                point = 4 * climb(self, rows, point, self.size - 1, False).point
+                point = _SHARPENING * climb(self, rows, point, self.size - 1, False).point
         return point
 
     def _confirm(self, peak: Peak, free: int) -> Peak:
@@ -263,6 +265,6 @@ class LinearModel(Model):
         if not self._whitens_rows and least < 100 * rounding * self.whitening.condition:
             self._whitens_rows = True
             return self._confirm(climb(self, self.samples[-1], peak.point, free, True), free)
-        if least < max(rounding, 1e-5 / (1 + peak.point.dot(peak.point))):
+        if least < max(rounding, _FLAT / (1 + peak.point.dot(peak.point))):
             return peak._replace(status=Status.SEPARATED)
         return peak

@@ -69,8 +69,11 @@ class ProbeTests:
             self.middle_loading = level[probes.middle]
             scores -= self.offset_scores[:, :1].dot(level[None])
             information -= level[:, None].dot(level[None])
-        self.information, self.kept = information, information.diagonal() > least
-        self.totals = np.add.reduce(scores) * self.kept
+        self.scores, self.information, self.kept = (
+            scores,
+            information,
+            information.diagonal() > least,
+        )
         # Loud noise leaves a few wrong bits far out, whose scatter would hide it from t.
         clip = _CLIP if model.censored else math.inf
         self.gains, self.t = evidence(
@@ -90,10 +93,11 @@ class ProbeTests:
         information = self.information[place, place] * self.kept[place] * self.kept[place, None]
         information.flat[:: len(information) + 1] *= 1 + 1e-6
         information.flat[:: len(information) + 1] += ~self.kept[place]
-        fitted = scipy.linalg.lapack.dposv(information, self.totals[place])[1]
+        totals = self.scores[:, place].sum(axis=0) * self.kept[place]
+        fitted = scipy.linalg.lapack.dposv(information, totals)[1]
         moves = self.root @ (self.loadings[:, place] @ fitted)
         largest = abs(moves / np.sqrt(self.variances))[self.weights].max()
-        return float(fitted @ self.totals[place]), float(largest), moves
+        return float(fitted @ totals), float(largest), moves
 
     def offset(self) -> Finding:
         # Skewed noise has a mean or a median of zero, and an offset moves both.
@@ -116,12 +120,13 @@ class ProbeTests:
 
     def given_scale(self) -> Finding:
         place = self.probes.precision
+        total = sum(self.scores[:, place].tolist())
         chance, gain, matters = chance_of(self.t[place], self.batches), 0.0, False
         if chance < DOUBT:
             gain, bias, _ = self._bias(slice(place, place + 1))
-            matters = gain > _LEAST_RESCALING * abs(self.totals[place]) or bias > _LEAST_BIAS
+            matters = gain > _LEAST_RESCALING * abs(total) or bias > _LEAST_BIAS
         cause = (
-            f"the noise is {'smaller' if self.totals[place] > 0 else 'larger'} than the given "
+            f"the noise is {'smaller' if total > 0 else 'larger'} than the given "
             "scale: leave scale out, and check that the bits follow the thresholds"
         )
         return Finding(chance, gain, matters, cause)

@@ -119,8 +119,7 @@ def _steiglitz_mcbride(model: SystemModel, stop: int, guide: FloatArray) -> Floa
         for start, signal, lines in model.simulate([(0, stop)], point, guide):
             block = slice(start, start + len(signal))
             np.subtract(guide[block], signal, out=lines[-1])
-            lines *= used[block]
-            gram += lines.dot(lines.T)
+            gram += (lines * used[block]).dot(lines.T)
         step = newton_step(gram, gram[-1], free, 1e-12)
         if not math.isfinite(gain := step.dot(gram[-1])):
             break

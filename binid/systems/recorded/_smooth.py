@@ -6,7 +6,7 @@ the right mean and variance. Laplace's method would let the scale collapse on sh
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -23,6 +23,11 @@ _DAMPING = 0.2
 # The rounds end when the taps move by less than this share of their errors, and the spread that
 # each sample is foretold with by a tenth of that share.
 _TOLERANCE = 0.03
+# Each round tunes the prior only roughly, and changes the log of the scale by at most this.
+_TUNING: Any = {"maxiter": 6, "gtol": 0.03, "ftol": 0}
+_LONGEST_RESCALING = 0.5
+# An input's correlation is taken from so many samples for each tap.
+_SAMPLES_PER_TAP = 100
 # The intercept's prior deviation and the least scale, in the record's unit.
 _FLAT, _LEAST_SCALE = 100.0, 1e-6
 # Of each input's prior: the log of its size, the log of its decay over all taps, the power of the
@@ -99,7 +104,7 @@ class _Prior:
             jac=True,
             method="L-BFGS-B",
             bounds=_BOUNDS * len(self._taps),
-            options={"maxiter": 6, "gtol": 0.03, "ftol": 0},
+            options=_TUNING,
         ).x
         root, inverse, white = self.posterior(self._settings, gram, sums)
         return root @ white, root @ inverse
@@ -109,7 +114,7 @@ def _unseen_variance(model: SystemModel, moments: FloatArray) -> FloatArray:
     """What the input before the record adds to each sample, given the taps' second `moments`."""
     variance, start = np.zeros(len(model.record.levels)), 0
     for u, taps, delay in model.inputs:
-        head = u[: 100 * taps]
+        head = u[: _SAMPLES_PER_TAP * taps]
         products = np.correlate(np.append(head, np.zeros(taps - 1)), head) / len(head)
         terms = moments[start : start + taps, start : start + taps] * scipy.linalg.toeplitz(
             products
@@ -188,7 +193,8 @@ def fit_smoothly(model: SystemModel, deviation: float) -> Smoothed:
         sites.update(mean, root, scale, share)
         step = 0.0
         if turn and not given:
-            step = max(min(share * sites.rescaling, 0.5), -0.5, math.log(_LEAST_SCALE / scale))
+            step = min(share * sites.rescaling, _LONGEST_RESCALING)
+            step = max(step, -_LONGEST_RESCALING, math.log(_LEAST_SCALE / scale))
         before, scale = mean, scale * math.exp(step)
         mean, root = prior.tuned(sites.gram, sites.sums)
         moved = math.sqrt(abs((mean - before) @ sites.gram @ (mean - before)) / dim)

@@ -74,7 +74,7 @@ class SystemModel(Model):
     """
 
     concave = False
-    # Whether the record begins in an unknown state.
+    # Whether the record begins in an unknown state. If not, a subclass has its own `simulate`.
     transient = True
 
     def __init__(
@@ -135,7 +135,7 @@ class SystemModel(Model):
     def add_up(
         self, function: Callable[[Stretches], tuple[Any, ...]], rows: Stretches, point: FloatArray
     ) -> tuple[Any, ...]:
-        if self.poles and rows[-1][1] <= _LEAST_TASK * _SHORTEST_MEMORY:
+        if self.poles and rows[-1][1] <= _LEAST_TASK * _SHORTEST_MEMORY:  # too few for two tasks
             return function(rows)
         return add_up(function, rows, self.size, self.threads, _LEAST_TASK * self.memory(point))
 
@@ -209,7 +209,7 @@ class SystemModel(Model):
     ) -> tuple[float, FloatArray, FloatArray]:
         if self.input_splines or self.output_spline or not self.transient:
             return self.line_sums(self._residuals(rows, point), point[-1])
-        record, ((first, stop),) = self.record, rows
+        record, ((first, stop),) = self.record, rows  # the same sums, with the GIL given up once
         start = self._start_for(first, point)
         transfer = Transfer(point, *self.orders, record.first - start, _LOWEST_BLOCK)
         return transfer.sums(self.seen, record.inputs, record.levels, start, first, stop)

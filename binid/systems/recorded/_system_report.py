@@ -17,6 +17,8 @@ from binid.systems.recorded._verdicts import Verdict
 
 # A record rests at its mean input if that, or the response to it, is so many deviations from 0.
 _OFF_CENTRE = 0.5
+# A pole counts as on the unit circle if its time constant is so many records long.
+_ENDLESS = 100
 
 _NO_RESPONSE = "the output follows the input too little to tell poles: check the delay and the rig"
 _INTEGRATES = (
@@ -50,7 +52,7 @@ def _may_integrate(fit: Fit, feedback_root: FloatArray, n: int) -> bool:
     if not model.never_settles(point):
         return False
     error = np.linalg.norm(feedback_root.sum(axis=0))
-    return model.outlasts(point, 100 * n) or bool(1 - point[model.a].sum() < 2 * error)
+    return model.outlasts(point, _ENDLESS * n) or bool(1 - point[model.a].sum() < 2 * error)
 
 
 def _curves(model: SystemModel, point: FloatArray, operating: float) -> dict[str, Any]:

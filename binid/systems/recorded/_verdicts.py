@@ -15,6 +15,8 @@ Verdict: TypeAlias = tuple[Status, str]
 MOST_WEIGHTS = 2048
 # A given scale may be so many times smaller than the spread of the thresholds.
 MOST_PRECISION = 1e15
+# The 95% point of χ², and the multiple of the evidence from which Wald's test is believed.
+_SIGNIFICANT, _WALD_MARGIN = 3.84, 4
 
 NO_ANSWERS = Status.UNIDENTIFIED, "every answer is masked"
 STUCK = Status.STUCK, "every bit agrees"
@@ -42,7 +44,7 @@ def all_agree(sides: NDArray[np.int8]) -> bool:
 
 def evidence_for_scale(n: int) -> float:
     """By how much the thresholds must raise twice the log-likelihood of n samples."""
-    return max(3.84, math.log(n))
+    return max(_SIGNIFICANT, math.log(n))
 
 
 def doubt_scale(peak: Peak, fit_blindly: Callable[[], Peak], n: int) -> Verdict | None:
@@ -50,7 +52,7 @@ def doubt_scale(peak: Peak, fit_blindly: Callable[[], Peak], n: int) -> Verdict 
     enough, precision = evidence_for_scale(n), peak.point[-1]
     wald = (precision * ridged_factor(peak.information)[-1, -1]) ** 2
     # Wald's test is free, but fails at low noise, so it may only spare the second fit.
-    if peak.status != Status.OK or wald < 4 * enough:
+    if peak.status != Status.OK or wald < _WALD_MARGIN * enough:
         blind = fit_blindly()
         if blind.status == Status.SEPARATED:
             return UNBOUNDED
