@@ -23,7 +23,8 @@ typedef struct {
     /* [step * stride + lane]. A whole group can be read at any lane of the tile. */
     const double *lower, *upper;
     ptrdiff_t stride;
-    int has_gaps; /* whether a sample may be missing */
+    const double *ahead; /* worth prefetching at the same places, and never read */
+    int has_gaps;        /* whether a sample may be missing */
     /* The sensor's time and channel at step 0 and lane 0. */
     int64_t time;
     ptrdiff_t channel;

@@ -1,4 +1,4 @@
-/* What the kernels that take a tile share: finding state, reading bits and keeping history. */
+/* What the kernels that take a tile share: finding state, reading answers and keeping history. */
 #ifndef BINID_TILE_STEPS_H
 #define BINID_TILE_STEPS_H
 
@@ -16,42 +16,6 @@ INLINE double *lane_state(double *state, ptrdiff_t lane, int fields)
 INLINE int real_lanes(const tile *work, ptrdiff_t lane)
 {
     return (1 << (work->lanes - lane < WIDTH ? work->lanes - lane : WIDTH)) - 1;
-}
-
-static __attribute__((noinline, cold)) vmask resolve_lanes(const tile *work, ptrdiff_t step,
-                                                           ptrdiff_t lane, int unsure,
-                                                           vdouble threshold, vmask ones,
-                                                           int *failed)
-{
-    EACH_LANE(i)
-        if (unsure >> i & 1 && !*failed) {
-            int bit = observe_one(&work->signal, step, lane + i, threshold[i]);
-            *failed = bit == SENSOR_ERROR;
-            ones[i] = -(bit == 1);
-        }
-    return ones;
-}
-
-/* The lanes whose sample is surely at or below its threshold, and in `sure` those where the bracket
- * decides either way. `signal` is a copy of the tile's, which the compiler can keep in registers.
- */
-INLINE vmask bracketed(const brackets *signal, ptrdiff_t step, ptrdiff_t lane, vdouble threshold,
-                       vmask *sure)
-{
-    ptrdiff_t at = step * signal->stride + lane;
-    vmask ones = vload(signal->upper + at) <= threshold;
-    *sure = ones | (vload(signal->lower + at) > threshold);
-    return ones;
-}
-
-/* The bits of the `wanted` lanes. */
-INLINE vmask observe(const tile *work, const brackets *signal, ptrdiff_t step, ptrdiff_t lane,
-                     int wanted, vdouble threshold, int *failed)
-{
-    vmask sure, ones = bracketed(signal, step, lane, threshold, &sure);
-    int unsure = ~vbits(sure) & wanted;
-    if (UNLIKELY(unsure)) return resolve_lanes(work, step, lane, unsure, threshold, ones, failed);
-    return ones;
 }
 
 /* The tile's answers as numbers, NO_ANSWER beyond its last channel. */

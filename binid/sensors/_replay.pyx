@@ -2,14 +2,19 @@
 
 from libc.math cimport isnan
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 import numpy as np
 
 from binid._core.channels import as_channels
 from binid._core.matrix cimport Matrix
 from binid.sensors._source cimport (
-    BRACKET_SCRATCH, LANES, NO_ANSWER, TILE_LANES, BuiltIn, brackets, open_gaps, whole_groups
+    BRACKET_SCRATCH, LANES, NO_ANSWER, SPARE, TILE_LANES, BuiltIn, brackets, open_gaps, whole_groups
 )
+
+cdef enum:
+    # How many samples ahead a row is fetched: six cache lines.
+    PREFETCH = 48
 
 
 cdef class Replay(BuiltIn):
@@ -23,13 +28,11 @@ cdef class Replay(BuiltIn):
         self.samples, self._whole_shape = Matrix(signal), self.shape
         self.gaps = None if mask is None else Matrix(mask)
         self._has_gaps = mask is not None
-        self.in_place = (
-            self.samples.doubles != NULL and self.samples.doubles_per_row > 0 and mask is None
-        )
+        self.in_place = self.samples.doubles != NULL and self.samples.doubles_per_row > 0
         # Tiles follow the memory: long along whichever axis is contiguous.
         if abs(self.samples.layout.row_stride) < abs(self.samples.layout.column_stride):
             self.tile_lanes = 2 * LANES
-        elif not self.in_place:
+        elif self._has_gaps or not self.in_place:
             self.tile_lanes = TILE_LANES
         else:  # a last tile that ends inside a group is copied, and must fit the scratch
             self.tile_lanes = BRACKET_SCRATCH // (16 if self.samples.layout.columns % LANES else 4)
@@ -37,29 +40,33 @@ cdef class Replay(BuiltIn):
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
     ) noexcept nogil:
-        cdef Py_ssize_t row = signal.time - self.origin, stride = self.samples.doubles_per_row, i
+        cdef Py_ssize_t row = signal.time - self.origin, stride = self.samples.doubles_per_row
         cdef Py_ssize_t rows_after = self.samples.layout.rows - row - steps
-        cdef double *upper
-        # Reading whole groups may run past the tile, but must not run past the array. Less than
-        # a group is worth moving together.
-        if self.in_place and (stride == lanes or lanes >= LANES or steps < 8) and (
-            signal.channel + whole_groups(lanes)
+        cdef double *upper = scratch + BRACKET_SCRATCH // 2
+        # Less than a group is worth moving together, and a mask needs rows that join.
+        cdef bint usable = stride == lanes or not self._has_gaps and (lanes >= LANES or steps < 8)
+        # A vector may run past the tile, but must not run past the array.
+        if self.in_place and usable and (
+            signal.channel + (lanes + SPARE if self._has_gaps else whole_groups(lanes))
             <= rows_after * stride + self.samples.layout.columns
         ):
             signal.lower = self.samples.doubles + row * stride + signal.channel
         else:
             stride = lanes
             self.samples.read(row, steps, signal.channel, lanes, scratch, stride)
-            for i in range(LANES):
-                scratch[steps * lanes + i] = 0
+            memset(scratch + steps * lanes, 0, SPARE * sizeof(double))
             signal.lower = scratch
-        signal.upper = signal.lower
-        signal.stride = stride
+        signal.upper, signal.stride = signal.lower, stride
         if self._has_gaps:
-            upper = scratch + BRACKET_SCRATCH // 2
             self.gaps.read(row, steps, signal.channel, lanes, upper, stride)
-            open_gaps(scratch, upper, steps * lanes)
-            signal.upper = upper
+            open_gaps(signal.lower, steps * lanes, scratch, upper)
+            signal.lower, signal.upper = scratch, upper
+        if signal.lower != scratch:
+            signal.ahead = signal.lower + PREFETCH
+        else:  # if rows are short, the next tile's samples arrive while this one is worked on
+            signal.ahead = <const double *>(
+                self.samples.layout.data + (row + steps) * self.samples.layout.row_stride
+            )
 
     cdef int resolve(self, int64_t time, Py_ssize_t channel, double threshold) noexcept nogil:
         if self._has_gaps and self.gaps.at(time - self.origin, channel):

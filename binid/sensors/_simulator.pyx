@@ -10,8 +10,7 @@ from binid._core.cpu cimport chosen_set
 from binid._core.matrix cimport Matrix
 from binid._core.vectors cimport doubles
 from binid.sensors._source cimport (
-    BRACKET_SCRATCH, LANES, NO_ANSWER, SENSOR_ERROR, TILE_LANES, BuiltIn, Source, brackets,
-    whole_groups,
+    BRACKET_SCRATCH, LANES, NO_ANSWER, SENSOR_ERROR, SPARE, BuiltIn, Source, brackets, whole_groups
 )
 
 cnp.import_array()
@@ -28,7 +27,7 @@ cdef extern from "noise/kernels.h" nogil:
 
     ctypedef struct noise_kernels:
         void (*bracket)(
-            const double *, const uint64_t *, Py_ssize_t, int64_t, Py_ssize_t, noise_field,
+            const double *, uint64_t, uint64_t, Py_ssize_t, int64_t, Py_ssize_t, noise_field,
             noise_field, double *, double *,
         ) noexcept nogil
         void (*classify)(uint64_t, int64_t, Py_ssize_t, int, int, int8_t *) noexcept nogil
@@ -111,23 +110,21 @@ cdef class Simulator(BuiltIn):
         self.knots, self.cdf = doubles(table.knots), doubles(table.cdf)
         self.rise, self.slack = doubles(table.rise), doubles(table.slack)
         self.cell_knots = <const Py_ssize_t *>cnp.PyArray_DATA(table.cell_knots)
-        self.tile_lanes = 4 * LANES
+        self.tile_lanes = 8 * LANES
 
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
     ) noexcept nogil:
-        cdef uint64_t streams[TILE_LANES]
         cdef Py_ssize_t stride = 1 if lanes == 1 else whole_groups(lanes), lane
         cdef Py_ssize_t lead = signal.time % STEPS_PER_WORD, row = signal.time - self.origin
         cdef Py_ssize_t words = (lead + steps + STEPS_PER_WORD - 1) // STEPS_PER_WORD
         cdef Py_ssize_t size = words * STEPS_PER_WORD * stride, quarter = BRACKET_SCRATCH // 4 - 8
-        cdef double *upper = scratch + size + LANES
-        for lane in range(stride):
-            streams[lane] = channel_stream(self.key, self.first_channel + signal.channel + lane)
+        cdef double *upper = scratch + size + SPARE
         for lane in range(LANES):
             scratch[size + lane] = upper[size + lane] = 0
         kernels().bracket(
-            self.cells, streams, stride, signal.time // STEPS_PER_WORD, words,
+            self.cells, self.key, self.first_channel + signal.channel, stride,
+            signal.time // STEPS_PER_WORD, words,
             spread(
                 self.value, row, lead, steps, signal.channel, lanes, stride, scratch + 2 * quarter
             ),
@@ -136,7 +133,7 @@ cdef class Simulator(BuiltIn):
             ),
             scratch, upper,
         )
-        signal.lower = scratch + lead * stride
+        signal.ahead = signal.lower = scratch + lead * stride
         signal.upper = upper + lead * stride
         signal.stride = stride
 

@@ -10,6 +10,7 @@ cdef extern from "brackets.h" nogil:
         const double *lower
         const double *upper
         Py_ssize_t stride
+        const double *ahead
         bint has_gaps
         int64_t time
         Py_ssize_t channel
@@ -17,6 +18,11 @@ cdef extern from "brackets.h" nogil:
         void *sensor
 
     int observe_one(const brackets *signal, Py_ssize_t step, Py_ssize_t lane, double threshold)
+
+
+cdef enum:
+    # The widest vector, which may run past the end of a tile.
+    SPARE = 2 * LANES
 
 
 cdef class Source(Guarded):
@@ -69,8 +75,10 @@ cdef class BuiltIn(Source):
     cdef object take(self, threshold, Py_ssize_t steps, bint stacked)
 
 
-# Turns samples and their mask into the ends of brackets. Each needs room for two groups more.
-cdef void open_gaps(double *samples, double *missing, Py_ssize_t count) noexcept nogil
+# Turns samples, and their mask in `upper`, into brackets. All three need room for SPARE more.
+cdef void open_gaps(
+    const double *samples, Py_ssize_t count, double *lower, double *upper
+) noexcept nogil
 
 
 cdef inline Py_ssize_t whole_groups(Py_ssize_t lanes) noexcept nogil:

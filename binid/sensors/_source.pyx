@@ -21,7 +21,7 @@ cdef extern from "compare/kernels.h" nogil:
         Py_ssize_t (*read)(
             const brackets *, Py_ssize_t, Py_ssize_t, const double *, int8_t *, Py_ssize_t
         ) noexcept nogil
-        void (*open_gaps)(double *, double *, Py_ssize_t) noexcept nogil
+        void (*open_gaps)(const double *, Py_ssize_t, double *, double *) noexcept nogil
     const compare_kernels *compare_for(int)
 
 cdef enum:
@@ -37,10 +37,12 @@ cdef int resolve_for_kernel(
     return (<Source>sensor).resolve(time, channel, threshold)
 
 
-cdef void open_gaps(double *samples, double *missing, Py_ssize_t count) noexcept nogil:
-    memset(samples + count, 0, 2 * LANES * sizeof(double))
-    memset(missing + count, 0, 2 * LANES * sizeof(double))
-    compare_for(chosen_set()).open_gaps(samples, missing, count)
+cdef void open_gaps(
+    const double *samples, Py_ssize_t count, double *lower, double *upper
+) noexcept nogil:
+    memset(upper + count, 0, SPARE * sizeof(double))
+    compare_for(chosen_set()).open_gaps(samples, count, lower, upper)
+    memset(lower + count, 0, SPARE * sizeof(double))
 
 
 cdef class Source(Guarded):

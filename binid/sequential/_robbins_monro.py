@@ -14,13 +14,7 @@ from binid._core.status import Status
 from binid._core.types import FloatArray
 from binid._core.workers import Workers
 from binid.sensors._sensor import AnySensor, as_source
-from binid.sequential._robbins_monro_loop import (
-    FIELD_COUNT,
-    FIELDS,
-    RECENT_BITS,
-    RobbinsMonroLoop,
-    streak_cap,
-)
+from binid.sequential._robbins_monro_loop import FIELD_COUNT, FIELDS, RECENT_BITS, RobbinsMonroLoop
 from binid.sequential._schedules import as_schedules
 from binid.sequential._sequential import Sequential
 from binid.sequential._stepper import COMMON, own_methods
@@ -71,7 +65,7 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
     _fields = COMMON | FIELDS
     _field_count = FIELD_COUNT
     _format_1: ClassVar = {name: column for column, name in enumerate(_FORMAT_1.split())}
-    _defaults: ClassVar = {"streak": 0, "given_quantile": 0, "last_given": 0}
+    _defaults: ClassVar = {"streak": 0}
     _has_intervals = False
     _step_seconds = 4e-9
 
@@ -100,11 +94,11 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
             "quantile": as_floats("quantile", quantile, 0, 1),
         }
         options = {name: per_channel(name, option, channels) for name, option in options.items()}
-        options["streak_cap"] = streak_cap(options["quantile"])
+        options["last_quantile"] = options["quantile"]
         self._set_up(channels, record, inverted, threshold=start, low=low, high=high, **options)
 
     def _kept_apart(self) -> dict[str, FloatArray]:
-        return {"marked_thresholds": self._marks[0], "marked_counts": self._marks[1]}
+        return {"marked_thresholds": self._marks[0].T, "marked_counts": self._marks[1].T}
 
     @classmethod
     def _from_format_1(cls, saved: SavedState) -> State:
@@ -112,7 +106,7 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
         entries = super()._from_format_1(saved)
         ones = np.rint(np.minimum(entries["count"], RECENT_BITS) * entries["quantile"])
         recent = 2.0**RECENT_BITS - 2.0 ** (RECENT_BITS - ones)
-        return entries | {"recent_bits": recent, "streak_cap": streak_cap(entries["quantile"])}
+        return entries | {"recent_bits": recent, "last_quantile": entries["quantile"]}
 
     def run(
         self,

@@ -10,8 +10,6 @@ FIELD_COUNT: int
 RECENT_BITS: int
 FIELDS: dict[str, int]
 
-def streak_cap(quantile: RealArray) -> RealArray: ...
-
 @disjoint_base
 class RobbinsMonroLoop(Stepper):
     @property

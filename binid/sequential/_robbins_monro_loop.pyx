@@ -3,7 +3,7 @@
 
 cimport cython
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, NAN, ldexp, log, sqrt
+from libc.math cimport INFINITY, NAN, log, sqrt
 from libc.stdint cimport INT64_MAX, int8_t, int64_t, uint64_t
 from libc.string cimport memset
 
@@ -14,7 +14,7 @@ from binid._core.matrix cimport Matrix
 from binid._core.status import Status
 from binid._core.vectors cimport doubles
 from binid.sensors._answers cimport as_answer
-from binid.sensors._source cimport LANES, NO_ANSWER, Source, whole_groups
+from binid.sensors._source cimport LANES, NO_ANSWER, SENSOR_ERROR, Source, whole_groups
 from binid.sequential._schedules import as_schedules
 from binid.sequential._stepper cimport (
     COUNT, INVERTED, THRESHOLD, Stepper, estimate, first_kept, history_cursor, next_row,
@@ -24,9 +24,7 @@ from binid.sequential._stepper cimport (
 
 cdef extern from "robbins_monro/rule.h" nogil:
     enum: LOW, HIGH, QUANTILE, LAST_PINNED, GAIN, POWER, RECENT, STREAK
-    enum: STREAK_CAP, GIVEN_QUANTILE, LAST_GIVEN
-    enum: ROBBINS_MONRO_FIELDS, WINDOW, BLOCK_STEPS, GUESSED_STEPS, INTERLEAVED
-    enum: BRACKETED, EXACT, OWN_STEPS, AVX2
+    enum: LAST_QUANTILE, ROBBINS_MONRO_FIELDS, WINDOW, BLOCK_STEPS, AVX2
 
     ctypedef struct known_power:
         double count, power, result
@@ -35,24 +33,22 @@ cdef extern from "robbins_monro/rule.h" nogil:
         const double *steps
         bint divide
         const double *quantiles
-        bint noting
         known_power known
 
-    ctypedef int (*shortcut)(const tile *, schedule *, Py_ssize_t, Py_ssize_t, int) noexcept nogil
-
     ctypedef struct robbins_monro_kernels:
-        int width
-        bint (*projected)(
+        int (*projected)(
             const tile *, schedule *, Py_ssize_t, Py_ssize_t, Py_ssize_t, history_cursor
         ) noexcept nogil
-        shortcut *unprojected
-        bint (*guessed)(const tile *, const schedule *, Py_ssize_t) noexcept nogil
+        int (*unprojected)(
+            const tile *, const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t
+        ) noexcept nogil
+        bint (*guessed)(const tile *, const double *, Py_ssize_t) noexcept nogil
         void (*shared_steps)(double, double, double, Py_ssize_t, double *) noexcept nogil
 
     const robbins_monro_kernels *robbins_monro_for(int)
     double next_iterate_one(double iterate, double step, double surprise, double low, double high)
     double decay_one(double count, double power)
-    void note_bits_one(double *state, uint64_t bits, int count)
+    void note_bits_one(double *state, uint64_t bits, int count, double quantile)
     int count_ones "__builtin_popcountll"(uint64_t)
     int leading_zeros "__builtin_clzll"(uint64_t)
 
@@ -79,8 +75,7 @@ cdef dict NONE_GIVEN = {}
 FIELD_COUNT, RECENT_BITS = ROBBINS_MONRO_FIELDS, WINDOW
 FIELDS = {
     "low": LOW, "high": HIGH, "quantile": QUANTILE, "last_pinned": LAST_PINNED, "gain": GAIN,
-    "power": POWER, "recent_bits": RECENT, "streak": STREAK, "given_quantile": GIVEN_QUANTILE,
-    "last_given": LAST_GIVEN, "streak_cap": STREAK_CAP,
+    "power": POWER, "recent_bits": RECENT, "streak": STREAK, "last_quantile": LAST_QUANTILE,
 }
 
 
@@ -89,45 +84,37 @@ cdef bint update(const tile *work, schedule *plan) noexcept nogil:
 
     Blocks go across the tile, so that the processor overlaps neighbouring vectors.
     """
-    cdef bint wide = work.bits == NULL and work.lanes % 8 == 0 and work.lanes > 8
+    cdef bint wide = work.lanes % 8 == 0 and work.lanes > 8
     cdef const robbins_monro_kernels *kernels = robbins_monro_for(
         chosen_set() if wide else min(chosen_set(), <int>AVX2)
     )
-    cdef bint shortcuts = work.bits == NULL and plan.quantiles == NULL, plain
-    cdef int kind = kind_of_block(work, plan) if shortcuts else OWN_STEPS
-    cdef bint alone = kind != OWN_STEPS and work.lanes == 1 and work.signal.stride == 1
-    cdef int guesses = MOST_MISSES * alone, vectors, vector, lost
+    cdef bint shortcuts = not (work.bits or plan.quantiles or plan.divide or work.signal.has_gaps)
+    cdef bint alone = shortcuts and work.lanes == 1 and work.signal.stride == 1, plain
+    cdef int guesses = MOST_MISSES * alone, taken
     cdef history_cursor kept = first_kept(work)
-    cdef Py_ssize_t start = 0, stop, lane, unkept
+    cdef Py_ssize_t start = 0, stop, lane
     while start < work.steps:
-        unkept = (min(kept.step, work.steps) if kept.step >= 0 else work.steps) - start
-        if guesses and unkept >= GUESSED_STEPS and start % GUESSED_STEPS == 0:
-            if kernels.guessed(work, plan, start):
-                start += GUESSED_STEPS
+        stop = min(start + BLOCK_STEPS, work.steps)
+        plain = shortcuts and not 0 <= kept.step < stop
+        if plain and guesses and stop - start == BLOCK_STEPS:
+            if kernels.guessed(work, plan.steps, start):
+                start = stop
                 continue
             guesses -= 1
-        stop, lane = min(start + BLOCK_STEPS, work.steps), 0
-        plain = shortcuts and unkept >= BLOCK_STEPS
+        lane = 0
         while lane < work.lanes:
-            vectors = INTERLEAVED if work.lanes - lane >= INTERLEAVED * kernels.width else 1
-            lost = kernels.unprojected[kind](work, plan, start, lane, vectors) if plain else -1
-            for vector in range(vectors):
-                if lost >> vector & 1 and kernels.projected(work, plan, start, stop, lane, kept):
-                    return True
-                lane += kernels.width
+            taken = kernels.unprojected(work, plan.steps, start, stop, lane) if plain else 0
+            taken = taken or kernels.projected(work, plan, start, stop, lane, kept)
+            if taken == SENSOR_ERROR:
+                return True
+            lane += taken
         while 0 <= kept.step < stop:
             next_row(work, &kept)
         start = stop
     return False
 
 
-cdef inline int kind_of_block(const tile *work, const schedule *plan) noexcept nogil:
-    if plan.divide or work.signal.has_gaps:
-        return OWN_STEPS
-    return EXACT if work.signal.lower == work.signal.upper else BRACKETED
-
-
-cdef bint unlikely(double ones, double bits, double quantile) noexcept:
+cdef bint unlikely(double ones, double bits, double quantile) noexcept nogil:
     """By the likelihood ratio, which Pearson's cheaper statistic bounds."""
     cdef double expected = bits * quantile, zeros = bits - ones
     if (ones - expected) ** 2 <= UNLIKELY * expected * (1 - quantile):
@@ -138,19 +125,13 @@ cdef bint unlikely(double ones, double bits, double quantile) noexcept:
     )
 
 
-def streak_cap(quantile):
-    """A streak of even the likelier answer is unlikely by then."""
-    return UNLIKELY // np.minimum(quantile, 1 - quantile) + 1
-
-
-cdef int64_t status_of(const double *cell) noexcept:
+cdef int64_t status_of(const double *cell) noexcept nogil:
     cdef double count = cell[COUNT * LANES], pinned = cell[LAST_PINNED * LANES]
     if pinned > 0 and count - pinned < min(count / 10, <double>PINNED_STEPS):
         return AT_BOUND
     cdef double streak = cell[STREAK * LANES], recent = cell[RECENT * LANES]
-    cdef bint given = cell[LAST_GIVEN * LANES] == count
-    cdef double quantile = cell[(GIVEN_QUANTILE if given else QUANTILE) * LANES]
-    if streak >= count or not 0 <= recent < ldexp(1, WINDOW):
+    cdef double quantile = cell[LAST_QUANTILE * LANES]
+    if streak >= count or not 0 <= recent < <double>(<uint64_t>1 << WINDOW):
         return UNFINISHED
     cdef double last_bit = <uint64_t>recent >> (WINDOW - 1), window = min(count, <double>WINDOW)
     return UNFINISHED * (
@@ -159,7 +140,7 @@ cdef int64_t status_of(const double *cell) noexcept:
     )
 
 
-cdef bint on_its_way(const double *cell, double marked, double count_then) noexcept:
+cdef bint on_its_way(const double *cell, double marked, double count_then) noexcept nogil:
     """Whether the bits since a mark are one-sided, which shows in how far the iterate has come."""
     cdef double count = cell[COUNT * LANES], quantile = cell[QUANTILE * LANES]
     cdef double bits = count - count_then, power = cell[POWER * LANES]
@@ -170,6 +151,11 @@ cdef bint on_its_way(const double *cell, double marked, double count_then) noexc
     if abs(ones / bits - quantile) <= NEAR * min(quantile, 1 - quantile):
         return False
     return unlikely(min(max(ones, 0), bits), bits, quantile)
+
+
+cdef inline int doublings(int64_t tick) noexcept nogil:
+    """The logarithm of the last mark's step, or of half the first's."""
+    return 63 - leading_zeros(max(tick, FIRST_MARK - 1))
 
 
 cdef inline double own_step(const double *cell) noexcept nogil:
@@ -184,7 +170,7 @@ cdef inline void move(double *cell, int answer, double step, double quantile) no
     cell[THRESHOLD * LANES] = next_iterate_one(
         cell[THRESHOLD * LANES], step, quantile - bit, cell[LOW * LANES], cell[HIGH * LANES]
     )
-    note_bits_one(cell, bit, 1)
+    note_bits_one(cell, bit, 1, quantile)
     cell[COUNT * LANES] += 1
     if not cell[LOW * LANES] < cell[THRESHOLD * LANES] < cell[HIGH * LANES]:
         cell[LAST_PINNED * LANES] = cell[COUNT * LANES]
@@ -210,50 +196,50 @@ cdef void read_in_lanes(Matrix given, int64_t row, const tile *work, double *out
         out[lane] = out[0]
 
 
+cdef void write_marks(Stepper rule, void *row, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef double *marks = <double *>row
+    cdef Py_ssize_t channel
+    for channel in range(first, stop):
+        marks[channel] = rule.cell(channel, THRESHOLD)[0]
+        marks[2 * rule.count + channel] = rule.cell(channel, COUNT)[0]
+
+
 cdef class RobbinsMonroLoop(Stepper):
     # The user's own steps and quantiles, (time, channels), from the step `first_tick` on.
     cdef Matrix given_steps, given_quantiles
     cdef int64_t first_tick
-    # While tiles are taken: whether the channels keep one count and power, that count at
-    # `first_tick`, and whether they share a gain too.
-    cdef bint in_step, one_gain
-    cdef double first_count
-    # Of each chunk, only this many last steps can leave a trace in the recent bits.
-    cdef double remembered
+    # Whether the sensor of this run may miss samples.
+    cdef bint gaps
     # The iterates and the counts at the last even and odd marks: (2, 2, channels), 0 for none.
     cdef readonly object _marks
+    cdef double *marks
     # Whether they are known to be void, which spares clearing them again.
     cdef bint forgotten
 
     def _bind(self, state, channels):
         Stepper._bind(self, state, channels)
         self._marks = np.zeros((2, 2, self.count))
+        self.marks = doubles(self._marks)
 
     def _most_steps(self):
-        return self.mark(self.given_steps is not None or self.given_quantiles is not None)
+        cdef bint given = self.given_steps is not None or self.given_quantiles is not None
+        self.mark(given)
+        return INT64_MAX if given else (<uint64_t>2 << doublings(self._ticks)) - self._ticks
 
     @cython.final
-    cdef inline int64_t mark(self, bint given) noexcept:
-        """Call before a step. Returns how many may be taken before the next call.
+    cdef inline int mark(self, bint given) except -1:
+        """Call before a step.
 
         Steps or quantiles that are `given` move the iterate by another law, and so void the marks.
         """
-        cdef int64_t tick = self._ticks
-        cdef int doublings = 63 - leading_zeros(max(tick, FIRST_MARK - 1))
-        cdef double *marks = doubles(self._marks)
-        cdef Py_ssize_t channel
         if given:
             if not self.forgotten:
-                memset(marks, 0, 4 * self.count * sizeof(double))
+                memset(self.marks, 0, 4 * self.count * sizeof(double))
             self.forgotten = True
-            return INT64_MAX
-        if tick == <int64_t>1 << doublings and tick >= FIRST_MARK:
-            marks += doublings % 2 * self.count
-            for channel in range(self.count):
-                marks[channel] = self.cell(channel, THRESHOLD)[0]
-                marks[2 * self.count + channel] = self.cell(channel, COUNT)[0]
+        elif not self._ticks & self._ticks - 1 and self._ticks >= FIRST_MARK:
             self.forgotten = False
-        return (<uint64_t>2 << doublings) - tick
+            self.each_range(write_marks, self.marks + doublings(self._ticks) % 2 * self.count)
+        return 0
 
     cdef int plan(self, dict schedules) except -1:
         """Takes these steps and quantiles from now on."""
@@ -268,47 +254,44 @@ cdef class RobbinsMonroLoop(Stepper):
     def _begin(self, Source source not None, dict schedules not None):
         self.plan(schedules)
         self.tiled = all([given.size <= len(given) for given in schedules.values()])
-        self.in_step = not source._has_gaps and self.shared(COUNT) and self.shared(POWER)
-        self.one_gain, self.first_count = self.shared(GAIN), self.cell(0, COUNT)[0]
-        self.remembered = INFINITY if source._has_gaps or "quantile" in schedules else WINDOW
-        cdef Py_ssize_t channel
-        for channel in range(self.count):
-            self.remembered = max(self.remembered, self.cell(channel, STREAK_CAP)[0])
+        self.gaps = source._has_gaps
 
-    cdef bint shared(self, int field) noexcept nogil:
-        cdef Py_ssize_t channel
-        for channel in range(1, self.count):
-            if self.cell(channel, field)[0] != self.cell(0, field)[0]:
-                return False
-        return True
-
-    cdef void prepare(self, int64_t tick, Py_ssize_t steps, prepared_steps *notes) noexcept nogil:
-        cdef int64_t row = tick - self.first_tick
+    cdef void prepare(
+        self, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps, prepared_steps *notes
+    ) noexcept nogil:
+        cdef int64_t row = notes.tick - self.first_tick
+        cdef const double *cell = self.cell(channel, 0)
         if self.given_quantiles is not None:
             read_in_time(self.given_quantiles, row, steps, notes.quantiles)
         if self.given_steps is not None:
             read_in_time(self.given_steps, row, steps, notes.steps)
-        elif self.in_step:
+            notes.in_step = notes.one_gain = True
+            return
+        notes.in_step = (
+            not self.gaps and self.shared(COUNT, channel, lanes)
+            and self.shared(POWER, channel, lanes)
+        )
+        notes.one_gain = notes.in_step and self.shared(GAIN, channel, lanes)
+        if notes.in_step:
             robbins_monro_for(chosen_set()).shared_steps(
-                self.cell(0, GAIN)[0] if self.one_gain else 0, self.cell(0, POWER)[0],
-                self.first_count + row, steps, notes.steps,
+                cell[GAIN * LANES] if notes.one_gain else 0, cell[POWER * LANES],
+                cell[COUNT * LANES], steps, notes.steps,
             )
 
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
-        cdef bint told = work.bits != NULL, given = self.given_steps is not None
+        cdef bint told = work.bits != NULL
         cdef Py_ssize_t start = 0 if told else work.tick - notes.tick
-        cdef schedule plan = schedule(NULL, True, NULL, True, known_power(0, 0, 0))
-        plan.noting = told or notes.end - (work.tick + work.steps) <= self.remembered
-        if given or self.in_step and not told:
-            plan.steps, plan.divide = &notes.steps[start], not (given or self.one_gain)
-        if given and told:
-            read_in_lanes(self.given_steps, work.tick - self.first_tick, work, notes.steps)
+        cdef int64_t row = work.tick - self.first_tick
+        cdef schedule plan = schedule(NULL, True, NULL, known_power(0, 0, 0))
+        if not told and notes.in_step:
+            plan.steps, plan.divide = &notes.steps[start], not notes.one_gain
+        if told and self.given_steps is not None:
+            plan.steps, plan.divide = notes.steps, False
+            read_in_lanes(self.given_steps, row, work, notes.steps)
         if self.given_quantiles is not None:
             plan.quantiles = &notes.quantiles[start]
             if told:
-                read_in_lanes(
-                    self.given_quantiles, work.tick - self.first_tick, work, notes.quantiles
-                )
+                read_in_lanes(self.given_quantiles, row, work, notes.quantiles)
         return update(work, &plan)
 
     cdef void absorb_one(self, int64_t tick, int8_t bit, double applied) noexcept nogil:
@@ -317,9 +300,9 @@ cdef class RobbinsMonroLoop(Stepper):
         else:
             self.absorb(0, 1, tick, &bit, NULL)
 
-    cdef estimate find(self, Py_ssize_t channel) noexcept:
+    cdef estimate estimate_of(self, Py_ssize_t channel) noexcept nogil:
         cdef const double *cell = self.cell(channel, 0)
-        cdef const double *marks = doubles(self._marks)
+        cdef const double *marks = self.marks
         cdef int64_t status = status_of(cell)
         cdef Py_ssize_t even = channel, odd = self.count + channel, counts = 2 * self.count
         if not status and self._ticks > FIRST_MARK:
@@ -360,9 +343,6 @@ cdef class RobbinsMonroLoop(Stepper):
             cell, answer, own_step(cell) if step is None else <double>step,
             cell[QUANTILE * LANES] if quantile is None else <double>quantile,
         )
-        if quantile is not None and answer != NO_ANSWER:
-            cell[GIVEN_QUANTILE * LANES], cell[LAST_GIVEN * LANES] = quantile, cell[COUNT * LANES]
-            cell[STREAK_CAP * LANES] = DBL_MAX
 
     cdef object tell_in_full(self, bit, threshold, step, quantile):
         self.hold()

@@ -16,12 +16,23 @@ from binid._core.results import Estimate
 from binid._core.state import SavedState, State, pack_state
 from binid._core.status import Status
 from binid._core.types import FloatArray, RealArray, Strings
-from binid._core.workers import Workers
+from binid._core.workers import Workers, as_workers
 from binid.sensors._source import Source
 from binid.sequential._stepper import GROUP, Stepper
 
 # A chunk on a built-in sensor is a multiple of this, so that its tiles are whole.
 _CHUNK_UNIT = 64
+
+
+def _read_entry(
+    saved: SavedState, name: str, count: int, shape: tuple[int, ...], default: float | None
+) -> FloatArray:
+    """One row for each channel, or one that all share."""
+    if default is not None and name not in saved:
+        return np.full((1, *shape), default, float)
+    entry = saved.array(name, float, (-1, *shape))
+    saved.require(len(entry) in (1, count), f"{name!r} has {len(entry)} channels, not {count}")
+    return entry
 
 
 class Sequential(Stepper, Driven):
@@ -46,8 +57,7 @@ class Sequential(Stepper, Driven):
         require_room(f"channels={channels}", size, "run the channels in batches")
         options["inverted"] = as_polarity(inverted, channels)
         self._adopt(self._blank(channels), channels, as_every(record))
-        for name, option in options.items():
-            self._fill(self._fields[name], option)
+        self._fill({self._fields[name]: option for name, option in options.items()})
 
     @classmethod
     def _blank(cls, channels: Channels) -> FloatArray:
@@ -88,6 +98,7 @@ class Sequential(Stepper, Driven):
         **schedules: RealArray,
     ) -> None:
         """`steps` steps, or at most that many if they are a `cap`. The caller holds `self`."""
+        self._share_among(workers)
         unit = _CHUNK_UNIT if source._replayable else 1
 
         def plan(paced: int) -> int:
@@ -99,12 +110,17 @@ class Sequential(Stepper, Driven):
                 self._reserve(steps)
             self._drive(source, steps, workers, progress, plan, None, **schedules)
 
+    def _share_among(self, workers: Workers) -> None:
+        """Until the estimator is next let go, passes over its channels use these threads."""
+        workers = as_workers(workers)
+        self._threads = workers if isinstance(workers, int) else 1
+
     def _most_steps(self) -> int:
         """Hook: get ready for a chunk, and limit its length."""
         return sys.maxsize
 
     def _kept_apart(self) -> dict[str, FloatArray]:
-        """Hook: views of the entries that no task needs, and that are zero in older states."""
+        """Hook: views, channels first, of the entries that no task needs. Older states hold 0."""
         return {}
 
     def _copy(self, task: Task) -> Self:
@@ -113,27 +129,19 @@ class Sequential(Stepper, Driven):
         copy._ticks = self._ticks % (self._every or 1)
         return copy
 
-    @classmethod
-    def _by_name(cls, state: FloatArray) -> dict[str, FloatArray]:
-        """A view of each quantity, with groups and lanes as its first axes."""
-        records = state[:, len(cls._fields) :].reshape(len(state), GROUP, -1)
-        views = {name: state[:, field] for name, field in cls._fields.items()}
-        return views | {name: records[:, :, place] for name, place in cls._record.items()}
-
     def state(self) -> State:
         """Everything needed to go on, history included, as a flat dict fit for `numpy.savez`."""
-        state, ticks = self._snapshot()
-        count = count_of(self.channels)
+        columns, rest, ticks = self._columns(len(self._fields))
+        records = rest.reshape(len(rest) * GROUP, -1)[: count_of(self.channels)]
+        apart = self._kept_apart()
         return pack_state(
             self._kind(),
             channels=np.array(self.channels or 0),
             steps=ticks,
             record=self._every,
-            **{
-                name: v.reshape(-1, *v.shape[2:])[:count]
-                for name, v in self._by_name(state).items()
-            },
-            **self._kept_apart(),
+            **{name: columns[field] for name, field in self._fields.items()},
+            **{name: records[:, place] for name, place in self._record.items()},
+            **{name: view[:1] if (view == view[0]).all() else view for name, view in apart.items()},
             **{f"history_{name}": rows for name, rows in self._kept(ticks).items()},
         )
 
@@ -144,20 +152,27 @@ class Sequential(Stepper, Driven):
         channels, ticks, every = saved.channels(), saved.integer("steps"), saved.integer("record")
         saved.require(min(ticks, every) >= 0, "a count is negative")
         count = count_of(channels)
-        counts, thresholds = (saved.array(name, float, (count,)) for name in ("count", "threshold"))
+        thresholds = saved.array("threshold", float, (count,))
+        columns = {
+            field: _read_entry(saved, name, count, (), cls._defaults.get(name))
+            for name, field in cls._fields.items()
+        }
+        counts = columns[cls._fields["count"]]
         saved.require((counts >= 0) & (counts < 2**53), "a count is out of range")
         saved.require(np.isfinite(thresholds), "a threshold is not finite")
-        blank = cls._blank(channels)
-        # Spare lanes copy a real one, so that their arithmetic stays tame.
-        lanes = np.arange(len(blank) * GROUP).reshape(-1, GROUP) % count
-        for name, view in cls._by_name(blank).items():
-            shape = count, *view.shape[2:]
-            view[:] = saved.array(name, float, shape, cls._defaults.get(name))[lanes]
         estimator = cls.__new__(cls)
-        estimator._adopt(blank, channels, every)
+        estimator._adopt(cls._blank(channels), channels, every)
         estimator._ticks = ticks
+        estimator._fill(columns)
+        rest = estimator._state[:, len(cls._fields) :]
+        records = rest.reshape(len(rest), GROUP, -1)
+        for name, place in cls._record.items():
+            view = records[:, :, place]
+            entry = _read_entry(saved, name, count, view.shape[2:], cls._defaults.get(name))
+            # Spare lanes copy a real one, so that their arithmetic stays tame.
+            view[:] = entry.take(np.arange(len(rest) * GROUP).reshape(-1, GROUP), 0, mode="clip")
         for name, view in estimator._kept_apart().items():
-            view[:] = saved.array(name, float, view.shape, 0)
+            view[:] = _read_entry(saved, name, count, view.shape[1:], 0)
         if every:
             rows = {
                 name: saved.array(f"history_{name}", empty.dtype, (ticks // every, count))

@@ -29,10 +29,11 @@ cdef enum:
     # The most steps that are prepared at once, and the most lanes in a tile of answers.
     PREPARED = 1024
 
-# What an estimator works out once for all the tiles of some steps, from step `tick` on. Their
-# chunk goes on to step `end`.
+# What an estimator works out once for all the tiles of a task over some steps, from step `tick` on.
 cdef struct prepared_steps:
-    int64_t tick, end
+    int64_t tick
+    # Whether the `steps` serve every channel, and whether they hold its gain too.
+    bint in_step, one_gain
     double steps[PREPARED]
     double quantiles[PREPARED]
 
@@ -41,6 +42,11 @@ cdef struct prepared_steps:
 cdef struct estimate:
     double value, low, high, error, confidence
     int64_t status
+
+
+cdef class Stepper
+
+ctypedef void (*range_pass)(Stepper, void *out, Py_ssize_t first, Py_ssize_t stop) noexcept nogil
 
 
 cdef class Stepper(Estimator):
@@ -53,8 +59,12 @@ cdef class Stepper(Estimator):
     cdef bint tiled
     # Channels of a tile whose state, with its samples, stays in the cache.
     cdef Py_ssize_t tile_lanes
+    # The threads of the run that holds the estimator, which also share the passes around its steps.
+    cdef public Py_ssize_t _threads
 
-    cdef void prepare(self, int64_t tick, Py_ssize_t steps, prepared_steps *notes) noexcept nogil
+    cdef void prepare(
+        self, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps, prepared_steps *notes
+    ) noexcept nogil
     # Nonzero when the sensor failed.
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil
     cdef void absorb(
@@ -63,8 +73,11 @@ cdef class Stepper(Estimator):
     ) noexcept nogil
     # The same for an estimator with one channel and no history.
     cdef void absorb_one(self, int64_t tick, int8_t bit, double applied) noexcept nogil
-    cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil
     cdef estimate find(self, Py_ssize_t channel) noexcept
+    cdef estimate estimate_of(self, Py_ssize_t channel) noexcept nogil
+    # Calls `function` on ranges that cover the channels.
+    cdef int each_range(self, range_pass function, void *out) except -1
+    cdef bint shared(self, int field, Py_ssize_t first, Py_ssize_t lanes) noexcept nogil
     cdef bint all_finished(self, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil
     cdef int take_answers(self, bit, threshold) except -1
     cdef object thresholds(self)

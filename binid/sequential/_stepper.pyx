@@ -3,13 +3,15 @@
 cimport cython
 from cpython.object cimport PyTypeObject
 from libc.math cimport NAN, isfinite
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 import numpy as np
 
 from binid._core.channels import per_channel
 from binid._core.checks import as_floats
-from binid._core.vectors cimport aligned, doubles, new_array, spread_out
+from binid._core.ranges import split
+from binid._core.threads cimport in_threads
+from binid._core.vectors cimport aligned, as_vector, doubles, new_array, new_vector, spread_out
 from binid.sensors._answers cimport as_answer, as_answers
 from binid.sensors._source cimport BRACKET_SCRATCH, NO_ANSWER, TILE_SAMPLES, Source, whole_groups
 
@@ -26,6 +28,14 @@ cdef enum:
     NARROW = 64
     # The steps of the widest tile, over which the fetch of its state is shared.
     LEAST_HEIGHT = 8
+    # Taller tiles are a multiple of this, so that they hold whole blocks of steps.
+    HEIGHT_UNIT = 32
+    # The channels of the widest tile, whose state fits the second-level cache.
+    WIDEST = 4096
+    # A pass over this many channels repays the start of a thread.
+    CHANNELS_PER_THREAD = 8192
+    # Channels whose state stays in the nearest cache while one field after another is set.
+    FILLED = 256
 
 GROUP = LANES
 COMMON = {"threshold": THRESHOLD, "count": COUNT, "inverted": INVERTED, "finished": FINISHED}
@@ -46,42 +56,107 @@ cdef void *data(array) noexcept:
     return NULL if array is None else cnp.PyArray_DATA(array)
 
 
+cdef object pass_over(
+    Stepper estimator, size_t function, size_t out, Py_ssize_t first, Py_ssize_t stop
+):
+    with nogil:
+        (<range_pass>function)(estimator, <void *>out, first, stop)
+
+
+cdef void write_findings(
+    Stepper estimator, void *tables, Py_ssize_t first, Py_ssize_t stop
+) noexcept nogil:
+    cdef double *number = (<double **>tables)[0]
+    cdef int64_t *count = (<int64_t **>tables)[1]
+    cdef Py_ssize_t channel, row = estimator.count
+    cdef estimate found
+    for channel in range(first, stop):
+        found = estimator.estimate_of(channel)
+        number[channel], number[row + channel] = found.value, found.low
+        number[2 * row + channel], number[3 * row + channel] = found.high, found.error
+        number[4 * row + channel] = found.confidence
+        count[channel] = <int64_t>estimator.cell(channel, COUNT)[0]
+        count[row + channel] = found.status
+
+
 cdef class Stepper(Estimator):
     """State in groups of channels."""
 
     def __cinit__(self):
-        self.tile_lanes, self.tiled = 4096, True
+        self.tile_lanes, self.tiled, self._threads = WIDEST, True, 1
+
+    def __exit__(self, *_):
+        self.holder, self._threads = 0, 1
 
     def _bind(self, cnp.ndarray state not None, channels):
         self.bind(state, channels, LANES)
         self.memory, self.fields, self.single = doubles(state), state.shape[1], channels is None
 
-    def _fill(self, int field, values):
-        """Sets a field to one value, or to one per channel."""
-        cdef cnp.ndarray each = spread_out(np.asarray(values), self.count)
-        cdef Py_ssize_t lane
-        # Spare lanes copy a real one, so that their arithmetic stays tame.
-        for lane in range(whole_groups(self.count)):
-            self.cell(lane, field)[0] = doubles(each)[min(lane, self.count - 1)]
+    def _fill(self, dict columns not None):
+        """Sets fields of a blank state, each to one value or to one per channel."""
+        cdef list given = [(field, as_vector(np.ravel(x), -1)) for field, x in columns.items()]
+        # A large state's pages are then first touched by whoever has something to write.
+        given = [(f, x) for f, x in given if len(x) > 1 or any(x.tobytes())]
+        cdef cnp.ndarray values
+        cdef Py_ssize_t first, lane, last, lanes = whole_groups(self.count)
+        cdef int field
+        for first in range(0, lanes, FILLED):
+            for field, values in given:
+                # Spare lanes copy a real one, so that their arithmetic stays tame.
+                last = values.shape[0] - 1
+                for lane in range(first, min(first + FILLED, lanes)):
+                    self.cell(lane, field)[0] = doubles(values)[min(lane, last)]
+
+    def _columns(self, int fields):
+        """Copies, all from one moment, of the first `fields` by channel and of the rest by group,
+        and the steps taken. A field that all channels share has one entry."""
+        cdef cnp.ndarray rest = np.empty_like(self._state[:, fields:]), column
+        cdef Py_ssize_t channel, group, size = (self.fields - fields) * LANES * sizeof(double)
+        cdef int field
+        columns = []
+        self.require_readable()
+        for field in range(fields):
+            alike = field != THRESHOLD and self.shared(field, 0, self.count)
+            column = new_vector(1 if alike else self.count)
+            columns.append(column)
+            for channel in range(column.shape[0]):
+                doubles(column)[channel] = self.cell(channel, field)[0]
+        for group in range(rest.shape[0] if size else 0):
+            memcpy(<char *>data(rest) + group * size, self.cell(group * LANES, fields), size)
+        return columns, rest, self._ticks
+
+    cdef bint shared(self, int field, Py_ssize_t first, Py_ssize_t lanes) noexcept nogil:
+        """Whether these channels agree to the bit."""
+        cdef Py_ssize_t channel
+        for channel in range(first + 1, first + lanes):
+            if memcmp(self.cell(channel, field), self.cell(first, field), sizeof(double)):
+                return False
+        return True
+
+    cdef int each_range(self, range_pass function, void *out) except -1:
+        cdef Py_ssize_t threads = min(self._threads, self.count // CHANNELS_PER_THREAD)
+        if threads < 2:  # with the GIL, which keeps out other calls if none holds the estimator
+            function(self, out, 0, self.count)
+        else:
+            shares = split(self.count, threads)
+            tasks = [(self, <size_t>function, <size_t>out, s.start, s.stop) for s in shares]
+            in_threads(pass_over, tasks, threads)
+        return 0
 
     cdef estimate find(self, Py_ssize_t channel) noexcept:
         return estimate(NAN, NAN, NAN, NAN, NAN, 0)
 
+    cdef estimate estimate_of(self, Py_ssize_t channel) noexcept nogil:
+        with gil:
+            return self.find(channel)
+
     def _findings(self):
         """Rows of value, low, high, stderr and confidence; rows of n and status; and the steps."""
         numbers, counts = np.empty((5, self.count)), np.empty((2, self.count), np.int64)
-        cdef double *number = doubles(numbers)
-        cdef int64_t *count = <int64_t *>data(counts)
-        cdef Py_ssize_t channel, row = self.count
-        cdef estimate found
+        cdef void *tables[2]
+        tables[0], tables[1] = data(numbers), data(counts)
         self.require_readable()
-        for channel in range(row):
-            found = self.find(channel)
-            number[channel], number[row + channel] = found.value, found.low
-            number[2 * row + channel], number[3 * row + channel] = found.high, found.error
-            number[4 * row + channel] = found.confidence
-            count[channel] = <int64_t>self.cell(channel, COUNT)[0]
-            count[row + channel] = found.status
+        self.each_range(write_findings, tables)
         return numbers, counts, self._ticks
 
     @cython.always_allow_keywords(False)
@@ -140,7 +215,9 @@ cdef class Stepper(Estimator):
                 return False
         return True
 
-    cdef void prepare(self, int64_t tick, Py_ssize_t steps, prepared_steps *notes) noexcept nogil:
+    cdef void prepare(
+        self, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps, prepared_steps *notes
+    ) noexcept nogil:
         pass
 
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
@@ -168,9 +245,6 @@ cdef class Stepper(Estimator):
 
     cdef void absorb_one(self, int64_t tick, int8_t bit, double applied) noexcept nogil:
         self.absorb(0, 1, tick, &bit, &applied)
-
-    cdef void absorb_alone(self, int64_t tick, int8_t bit) noexcept nogil:
-        pass
 
     cdef int take_answers(self, bit, threshold) except -1:
         """`tell`, once the caller holds the estimator."""
@@ -265,19 +339,19 @@ cdef bint run_by_tile(
     cdef prepared_steps notes
     cdef tile work
     cdef Py_ssize_t width = min(lanes, source.tile_lanes, estimator.tile_lanes)
-    cdef Py_ssize_t samples = TILE_SAMPLES if source.tile_lanes > NARROW else TILE_SAMPLES // 2
+    cdef Py_ssize_t samples = TILE_SAMPLES if width > NARROW else TILE_SAMPLES // 2
     cdef Py_ssize_t height = samples // (1 if width == 1 else whole_groups(width))
     height = max(height, <Py_ssize_t>LEAST_HEIGHT)
+    height += -height & (HEIGHT_UNIT - 1 if height > HEIGHT_UNIT else 0)
     # A recording in rows is read in its own order, unless the state is the larger thing to fetch.
     cdef bint by_rows = width > NARROW
     cdef Py_ssize_t first = 0, length, top, left
     cdef int64_t finish = estimator._ticks
     work.bits, work.applied, work.history, work.finish = NULL, NULL, estimator.history, &finish
-    notes.end = estimator._ticks + steps
     while first < steps:
         length = min(steps - first, <Py_ssize_t>PREPARED)
         notes.tick = estimator._ticks + first
-        estimator.prepare(notes.tick, length, &notes)
+        estimator.prepare(channel, lanes, length, &notes)
         top = left = 0
         while top < length and left < lanes:
             work.channel, work.lanes = channel + left, min(width, lanes - left)

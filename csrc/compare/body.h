@@ -78,13 +78,13 @@ static ptrdiff_t read_tile(const brackets *signal, ptrdiff_t steps, ptrdiff_t la
     return steps * lanes;
 }
 
-static void open_gaps(double *samples, double *missing, ptrdiff_t count)
+static void open_gaps(const double *samples, ptrdiff_t count, double *lower, double *upper)
 {
     for (ptrdiff_t i = 0; i < count; i += WIDTH) {
-        vmask gap = vload(missing + i) != 0;
+        vmask gap = vload(upper + i) != 0;
         vdouble sample = vload(samples + i);
-        vstore(samples + i, vselect(gap, vsplat(INFINITY), sample));
-        vstore(missing + i, vselect(gap, vsplat(-INFINITY), sample));
+        vstore(lower + i, vselect(gap, vsplat(INFINITY), sample));
+        vstore(upper + i, vselect(gap, vsplat(-INFINITY), sample));
     }
 }
 

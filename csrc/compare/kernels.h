@@ -11,9 +11,8 @@ typedef struct {
      * Returns how many are done, step by step: all, unless the sensor failed. */
     ptrdiff_t (*read)(const brackets *signal, ptrdiff_t steps, ptrdiff_t lanes,
                       const double *thresholds, int8_t *bits, ptrdiff_t bits_stride);
-    /* Turns samples and their mask into the lower and the upper ends of brackets, in whole vectors.
-     */
-    void (*open_gaps)(double *samples, double *missing, ptrdiff_t count);
+    /* Turns samples, and their mask in `upper`, into brackets, in whole vectors. */
+    void (*open_gaps)(const double *samples, ptrdiff_t count, double *lower, double *upper);
 } compare_kernels;
 
 DECLARE_TABLES(compare)

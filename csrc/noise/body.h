@@ -27,9 +27,10 @@ INLINE void store_bracket(const double *cells, const uint16_t *offsets, int spac
     EACH_LANE(i) ends[i] = *(const cell_ends *)((const char *)cells + offsets[i * spacing]);
 #if WIDTH == 8
     vdouble halves[2];
-    for (int i = 0; i < 2; i++)
-        halves[i] = SHUFFLE(SHUFFLE(ends[i], ends[i + 2], 0, 1, 2, 3),
-                            SHUFFLE(ends[i + 4], ends[i + 6], 0, 1, 2, 3), 0, 1, 2, 3, 4, 5, 6, 7);
+    for (int i = 0; i < 2; i++) { /* GCC folds the loads into these, but not into a SHUFFLE */
+        halves[i] = X86(insertf64x2)(X86(castpd128_pd512)(ends[i]), ends[i + 2], 1);
+        halves[i] = X86(insertf64x2)(X86(insertf64x2)(halves[i], ends[i + 4], 2), ends[i + 6], 3);
+    }
     vdouble low = X86(unpacklo_pd)(halves[0], halves[1]),
             high = X86(unpackhi_pd)(halves[0], halves[1]);
 #elif WIDTH == 4
@@ -78,24 +79,27 @@ INLINE void bracket_in_lanes(const double *cells, const uint16_t *offsets, ptrdi
     }
 }
 
-static void bracket(const double *cells, const uint64_t *streams, ptrdiff_t lanes, int64_t first,
-                    ptrdiff_t words, noise_field value, noise_field scale, double *lower,
-                    double *upper)
+static void bracket(const double *cells, uint64_t key, uint64_t channel, ptrdiff_t lanes,
+                    int64_t first, ptrdiff_t words, noise_field value, noise_field scale,
+                    double *lower, double *upper)
 {
     PASS_DOWN_IF(lanes % WIDTH, noise,
-                 bracket(cells, streams, lanes, first, words, value, scale, lower, upper));
+                 bracket(cells, key, channel, lanes, first, words, value, scale, lower, upper));
     if (lanes == 1) {
-        bracket_in_time(cells, streams[0], first, words, value, scale, lower, upper);
+        bracket_in_time(cells, channel_stream(key, channel), first, words, value, scale, lower,
+                        upper);
         return;
     }
-    uint16_t offsets[TILE_SAMPLES + STEPS_PER_WORD * 2 * TILE_LANES];
-    for (ptrdiff_t w = 0; w < words; w++)
-        for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH) {
-            vword stream;
-            memcpy(&stream, streams + lane, sizeof stream);
+    _Alignas(vword) uint16_t offsets[TILE_SAMPLES + STEPS_PER_WORD * 2 * TILE_LANES];
+    vword channels;
+    EACH_LANE(i) channels[i] = channel + i;
+    for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH, channels += WIDTH) {
+        vword streams = mix(key) + channels * GOLDEN_GAMMA; /* as channel_stream */
+        MIX(streams);
+        for (ptrdiff_t w = 0; w < words; w++)
             store_offsets(offsets + (w * lanes + lane) * STEPS_PER_WORD,
-                          UNMIXED_WORD(stream, (uint64_t)(first + w)));
-        }
+                          UNMIXED_WORD(streams, (uint64_t)(first + w)));
+    }
     if (value.stride || scale.stride)
         bracket_in_lanes(cells, offsets, lanes, words, value, scale, lower, upper);
     else /* the same, with strides that the compiler knows */

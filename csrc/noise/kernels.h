@@ -37,9 +37,9 @@ typedef struct {
     /* Brackets of value + scale × noise for `words` × STEPS_PER_WORD steps from word `first`.
      * `lanes` is 1 or a multiple of LANES, and is the stride of the output. A field of one lane
      * that is constant in time holds LANES copies. `cells` holds CELLS pairs of ends. */
-    void (*bracket)(const double *cells, const uint64_t *streams, ptrdiff_t lanes, int64_t first,
-                    ptrdiff_t words, noise_field value, noise_field scale, double *lower,
-                    double *upper);
+    void (*bracket)(const double *cells, uint64_t key, uint64_t channel, ptrdiff_t lanes,
+                    int64_t first, ptrdiff_t words, noise_field value, noise_field scale,
+                    double *lower, double *upper);
     /* For one channel, the bits of as many steps: 1 in cells below `ones`, 0 from `zeros` on, and
      * 2 between them. */
     void (*classify)(uint64_t stream, int64_t first, ptrdiff_t words, int ones, int zeros,

@@ -1,13 +1,14 @@
 #include <float.h>
 
+#include "robbins_monro/flags.h"
 #include "robbins_monro/kernels.h"
 #include "robbins_monro/rule.h"
 #include "tile_steps.h"
 
 #define EACH(i, count, step) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i += (step))
 
-/* How many samples ahead a row of a recording is fetched: six cache lines. */
-enum { ROW_PREFETCH = 48 };
+/* Far more than the share of an iterate, or of its path, that a block's rounding can add. */
+#define ROUNDING 0x1p-40
 
 /* A vector of eight lies in two groups. */
 enum { NEXT_GROUP = LANES * ROBBINS_MONRO_FIELDS };
@@ -33,230 +34,278 @@ INLINE void store_field(double *state, int field, vdouble x)
 #endif
 }
 
-INLINE void update_field(double *state, int field, vmask where, vdouble x)
+/* The lanes whose sample is surely at or below its threshold, and in `sure` those where the bracket
+ * decides either way. */
+INLINE vmask bracketed(const brackets *signal, ptrdiff_t step, vdouble threshold, vmask *sure)
 {
-    store_field(state, field, vselect(where, x, load_field(state, field)));
+    vmask ones = vload(signal->upper + step) <= threshold;
+    *sure = ones | (vload(signal->lower + step) > threshold);
+    return ones;
 }
 
 /* With the vector along time. Small steps rarely change the next bits, so guess them all at the
  * first iterate, add up the steps, and then check the guesses along the path. */
-static int guessed(const tile *work, const schedule *plan, ptrdiff_t start)
+static int guessed(const tile *work, const double *steps, ptrdiff_t start)
 {
     const brackets signal = work->signal;
-    const double *steps = plan->steps + start;
     double *state = work->state, if_zero = *FIELD(state, INVERTED);
-    double surprises[GUESSED_STEPS], path[GUESSED_STEPS];
+    double surprises[BLOCK_STEPS], path[BLOCK_STEPS];
     const vdouble first = vsplat(*FIELD(state, THRESHOLD)),
                   quantile = vsplat(*FIELD(state, QUANTILE));
     const vdouble low = vsplat(*FIELD(state, LOW)), high = vsplat(*FIELD(state, HIGH));
-    vmask sure, guess[GUESSED_STEPS / WIDTH], valid = ~(vmask){0};
+    vmask sure, guess[BLOCK_STEPS / WIDTH], valid = ~(vmask){0};
     uint32_t bits = 0;
-    EACH(t, GUESSED_STEPS, WIDTH) {
-        vmask ones = guess[t / WIDTH] = bracketed(&signal, start + t, 0, first, &sure);
+    EACH(t, BLOCK_STEPS, WIDTH) {
+        vmask ones = guess[t / WIDTH] = bracketed(&signal, start + t, first, &sure);
         vstore(surprises + t, vselect(ones, quantile - (1 - if_zero), quantile - if_zero));
         bits |= (uint32_t)vbits(ones) << t;
     }
     double last = first[0];
-    EACH(t, GUESSED_STEPS, 1) path[t] = last, last = MOVED(last, steps[t], surprises[t]);
-    EACH(t, GUESSED_STEPS, WIDTH) {
+    EACH(t, BLOCK_STEPS, 1) path[t] = last, last = MOVED(last, steps[start + t], surprises[t]);
+    EACH(t, BLOCK_STEPS, WIDTH) {
         vdouble iterate = vload(path + t);
-        vmask ones = bracketed(&signal, start + t, 0, iterate, &sure);
+        vmask ones = bracketed(&signal, start + t, iterate, &sure);
         valid &= sure & ~(ones ^ guess[t / WIDTH]) & (iterate > low) & (iterate < high);
     }
     if (vbits(~valid) || !(low[0] < last && last < high[0])) return 0;
     *FIELD(state, THRESHOLD) = last;
-    *FIELD(state, COUNT) += GUESSED_STEPS;
-    if (plan->noting) note_bits_one(state, if_zero ? ~bits : bits, GUESSED_STEPS);
+    *FIELD(state, COUNT) += BLOCK_STEPS;
+    note_bits_one(state, if_zero ? ~bits : bits, BLOCK_STEPS, quantile[0]);
     return 1;
 }
 
-/* The sizes of the steps of the `real` lanes, which have had `count` observations. */
-INLINE vdouble step_at(schedule *plan, ptrdiff_t at, int by_lane, vdouble gain, vdouble power,
-                       vdouble count, int real)
+INLINE vdouble lane_numbers(void)
 {
-    vdouble step = !plan->steps ? decay(count, power, real, &plan->known)
-                   : by_lane    ? vload(plan->steps + at)
-                                : vsplat(plan->steps[at]);
-    return plan->divide ? gain / step : step;
+    vdouble numbers;
+    EACH_LANE(i) numbers[i] = i;
+    return numbers;
 }
 
-INLINE vmask present(const brackets *signal, ptrdiff_t t, ptrdiff_t lane)
-{
-    ptrdiff_t at = t * signal->stride + lane;
-    return ~IS_GAP(vload(signal->lower + at), vload(signal->upper + at));
-}
-
-INLINE void append_bit(vword *bits, vword *taken, vmask ones, vmask answered)
-{
-    *bits |= (vword)(ones & answered) & ((vword){0} + 1) << *taken;
-    *taken -= (vword)answered;
-}
-
-INLINE void note_block(double *state, vword raw, vword taken)
-{
-    vdouble recent = load_field(state, RECENT), streak = load_field(state, STREAK);
-    note_bits(&recent, &streak, load_field(state, STREAK_CAP),
-              raw ^ (vword)(load_field(state, INVERTED) > 0), taken);
-    store_field(state, RECENT, recent), store_field(state, STREAK, streak);
-}
-
-/* One vector on its way through an unprojected block. */
+/* One vector on its way through a block. `up` and `down` are the surprises of a raw 0 and a raw 1.
+ * The raw zeros are noted in `zeros`, the next at `place`. */
 typedef struct {
     double *state;
-    vdouble iterate, least, most, down, up, gain, power, count, sum;
-    vword bits, taken;
-    vmask sure;
-    int real;
+    vdouble iterate, count, up, down, quantile;
+    vword zeros, place;
 } progress;
+
+INLINE void seek(progress *c, vdouble quantile)
+{
+    vdouble if_zero = load_field(c->state, INVERTED);
+    c->up = quantile - if_zero, c->down = quantile - (1 - if_zero);
+}
 
 INLINE progress begin_block(const tile *work, ptrdiff_t lane)
 {
     double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
-    vdouble iterate = load_field(state, THRESHOLD), if_zero = load_field(state, INVERTED);
-    vdouble quantile = load_field(state, QUANTILE);
-    return (progress){state,
-                      iterate,
-                      iterate,
-                      iterate,
-                      .down = quantile - (1 - if_zero),
-                      .up = quantile - if_zero,
-                      .real = real_lanes(work, lane),
-                      .gain = load_field(state, GAIN),
-                      .power = load_field(state, POWER),
-                      .count = load_field(state, COUNT),
-                      .sure = ~(vmask){0}};
+    progress c = {state, load_field(state, THRESHOLD), load_field(state, COUNT),
+                  .quantile = load_field(state, QUANTILE), .place = (vword){0} + 1};
+    seek(&c, c.quantile);
+    return c;
 }
 
-INLINE void step_unprojected(progress *c, schedule *plan, const brackets *signal, ptrdiff_t t,
-                             ptrdiff_t lane, int kind)
+/* After `taken` answers. */
+INLINE void end_block(const progress *c, vdouble taken)
 {
-    vmask sure, ones = bracketed(signal, t, lane, c->iterate, &sure);
-    vmask answered = kind == OWN_STEPS ? present(signal, t, lane) : ~(vmask){0};
-    vdouble step = kind == OWN_STEPS ? step_at(plan, t, 0, c->gain, c->power, c->count, c->real)
-                                     : vsplat(plan->steps[t]);
-    if (kind == EXACT) { /* bound by memory: the fewest operations, and each row fetched ahead */
-        const double *samples = signal->upper + t * signal->stride + lane;
-        __builtin_prefetch(samples + ROW_PREFETCH, 0, 2);
-        c->sum += vload(samples); /* to catch a NaN */
-        c->iterate = MOVED(c->iterate, step, vselect(ones, c->down, c->up));
-    } else { /* bound by latency: both outcomes are ready when the bit is. A gap reads as a 1. */
-        vdouble lowered = vselect(answered, MOVED(c->iterate, step, c->down), c->iterate);
-        c->iterate = vselect(ones, lowered, MOVED(c->iterate, step, c->up));
-        c->sure &= sure;
-    }
-    c->least = vmin(c->least, c->iterate), c->most = vmax(c->most, c->iterate);
-    if (kind == OWN_STEPS) c->count += vwhere(answered, vsplat(1));
-    append_bit(&c->bits, &c->taken, ones, answered);
+    vdouble recent = load_field(c->state, RECENT), streak = load_field(c->state, STREAK);
+    note_bits(&recent, &streak, c->zeros ^ (vword)(c->up > 0), taken);
+    store_field(c->state, THRESHOLD, c->iterate), store_field(c->state, COUNT, c->count);
+    store_field(c->state, RECENT, recent), store_field(c->state, STREAK, streak);
+    store_field(c->state, LAST_QUANTILE, c->quantile);
 }
 
-/* `kind` and `vectors` are constants, so that each pair compiles to a loop without a branch. */
-INLINE int unprojected(const tile *work, schedule *plan, ptrdiff_t start, ptrdiff_t lane, int kind,
-                       int vectors)
+/* The lanes whose bit is not surely a 1, and in `unsure` those of them where it may be. */
+INLINE flags not_ones(const brackets *signal, ptrdiff_t at, vdouble iterate, flags *unsure)
+{
+    flags zero = above(vload(signal->upper + at), iterate);
+    *unsure = reached(zero, vload(signal->lower + at), iterate);
+    return zero;
+}
+
+/* The zeros of one vector, for which the sensor is asked where the brackets cannot tell. */
+static __attribute__((noinline)) flags resolve(const tile *work, ptrdiff_t t, ptrdiff_t lane,
+                                               vdouble iterate, int *failed)
+{
+    flags open, zero = not_ones(&work->signal, t * work->signal.stride + lane, iterate, &open);
+    vdouble ones = {0};
+    for (int left = bits_of(open) & real_lanes(work, lane); left && !*failed; left &= left - 1) {
+        int i = __builtin_ctz(left), bit = observe_one(&work->signal, t, lane + i, iterate[i]);
+        *failed = bit == SENSOR_ERROR;
+        ones += vwhere(lane_numbers() == i, vsplat(bit));
+    }
+    return reached(zero, ones, vsplat(0));
+}
+
+/* The raw zeros of step `t`; a gap reads as a 1. `signal` is a copy of the tile's, which the
+ * compiler can keep in registers. */
+INLINE void observe(const tile *work, const brackets *signal, ptrdiff_t t, ptrdiff_t lane,
+                    int vectors, const progress *each, flags *zero, int *failed)
+{
+    ptrdiff_t at = t * signal->stride + lane;
+    flags unsure, any;
+    EACH(v, vectors, 1) {
+        __builtin_prefetch(signal->ahead + at + v * WIDTH, 0, 2);
+        zero[v] = not_ones(signal, at + v * WIDTH, each[v].iterate, &unsure);
+        any = v ? either(any, unsure) : unsure;
+    }
+    if (__builtin_expect_with_probability(bits_of(any) != 0, 0, 0.99))
+        EACH(v, vectors, 1) zero[v] = resolve(work, t, lane + v * WIDTH, each[v].iterate, failed);
+}
+
+/* Eq. (29). Both outcomes are worked out first, so that they are ready when the bit is. */
+INLINE vdouble moved(const progress *c, vdouble step, flags zero)
+{
+    return choose(zero, MOVED(c->iterate, step, c->up), MOVED(c->iterate, step, c->down));
+}
+
+INLINE double sum_of(const double *x, ptrdiff_t count)
+{
+    vdouble sum = {0};
+    for (; count >= WIDTH; count -= WIDTH) sum += vload(x + count - WIDTH);
+    while (count) sum += x[--count] / WIDTH;
+    return vsum(sum);
+}
+
+/* `vectors` is a constant here and below, so that each count compiles to a loop of its own. */
+INLINE int unprojected_vectors(const tile *work, const double *steps, ptrdiff_t start,
+                               ptrdiff_t stop, ptrdiff_t lane, int vectors)
 {
     const brackets signal = work->signal;
-    schedule local = *plan;
     progress each[INTERLEAVED];
-    int lost = 0;
-    EACH(v, vectors, 1) each[v] = begin_block(work, lane + v * WIDTH);
-    EACH(t, BLOCK_STEPS, 1)
-        EACH(v, vectors, 1)
-            step_unprojected(each + v, &local, &signal, start + t, lane + v * WIDTH, kind);
-    plan->known = local.known;
+    int near = 0, failed = 0;
+    double path = sum_of(steps + start, stop - start);
     EACH(v, vectors, 1) {
-        const progress *c = each + v;
-        vmask won = c->sure & (c->sum == c->sum) & (c->least > load_field(c->state, LOW)) &
-                    (c->most < load_field(c->state, HIGH));
-        if (UNLIKELY(~vbits(won) & c->real)) {
-            lost |= 1 << v;
-            continue;
-        }
-        store_field(c->state, THRESHOLD, c->iterate);
-        store_field(c->state, COUNT, c->count + (kind == OWN_STEPS ? 0.0 : BLOCK_STEPS));
-        if (plan->noting) note_block(c->state, c->bits, c->taken);
+        progress *c = each + v;
+        *c = begin_block(work, lane + v * WIDTH);
+        vdouble room =
+            vmin(c->iterate - load_field(c->state, LOW), load_field(c->state, HIGH) - c->iterate);
+        vdouble reach = path * vmax(vabs(c->up), vabs(c->down));
+        reach += ROUNDING * (reach + vabs(c->iterate)) + DBL_MIN;
+        near |= vbits(room <= reach) & real_lanes(work, lane + v * WIDTH);
     }
-    return lost;
+    if (near) return 0;
+    vword place = (vword){0} + 1;
+    for (ptrdiff_t t = start; t < stop; t++, place += place) {
+        flags zero[INTERLEAVED];
+        observe(work, &signal, t, lane, vectors, each, zero, &failed);
+        EACH(v, vectors, 1) {
+            each[v].iterate = moved(each + v, vsplat(steps[t]), zero[v]);
+            each[v].zeros = add_where(zero[v], each[v].zeros, place);
+        }
+    }
+    EACH(v, vectors, 1) {
+        each[v].count += (double)(stop - start);
+        end_block(each + v, vsplat(stop - start));
+    }
+    return failed ? SENSOR_ERROR : vectors * WIDTH;
 }
 
-#define UNPROJECTED(kind)                                                                          \
-    static int unprojected_##kind(const tile *work, schedule *plan, ptrdiff_t t, ptrdiff_t lane,   \
-                                  int vectors)                                                     \
-    {                                                                                              \
-        return vectors == 1 ? unprojected(work, plan, t, lane, kind, 1)                            \
-                            : unprojected(work, plan, t, lane, kind, INTERLEAVED);                 \
+static int unprojected(const tile *work, const double *steps, ptrdiff_t start, ptrdiff_t stop,
+                       ptrdiff_t lane)
+{
+    ptrdiff_t vectors = (work->lanes - lane + WIDTH - 1) / WIDTH;
+    return vectors >= INTERLEAVED ? unprojected_vectors(work, steps, start, stop, lane, INTERLEAVED)
+           : vectors >= 2         ? unprojected_vectors(work, steps, start, stop, lane, 2)
+                                  : unprojected_vectors(work, steps, start, stop, lane, 1);
+}
+
+/* What the plan gives for step `t` of the vector at `lane`. */
+INLINE vdouble planned(const double *given, int told, ptrdiff_t t, ptrdiff_t lane)
+{
+    return told ? vload(given + lane) : vsplat(given[t]);
+}
+
+INLINE void keep_vector(const tile *work, ptrdiff_t row, ptrdiff_t lane, vdouble iterate,
+                        vdouble bits, vdouble next)
+{
+    EACH_LANE(i)
+        if (lane + i < work->lanes)
+            keep(work, row + lane + i, work->applied ? work->applied[lane + i] : iterate[i],
+                 (int)bits[i], next[i], -INFINITY, INFINITY);
+}
+
+INLINE int projected_vectors(const tile *work, schedule *shared, ptrdiff_t start, ptrdiff_t stop,
+                             ptrdiff_t first, history_cursor kept, int told, int vectors)
+{
+    const brackets signal = work->signal;
+    const schedule plan = *shared;
+    progress each[2];
+    vdouble low[2], high[2], gain[2], power[2], pinned[2];
+    int odd[2], failed = 0;
+    EACH(v, vectors, 1) {
+        each[v] = begin_block(work, first + v * WIDTH);
+        const double *state = each[v].state;
+        low[v] = load_field(state, LOW), high[v] = load_field(state, HIGH);
+        gain[v] = load_field(state, GAIN), power[v] = load_field(state, POWER);
+        pinned[v] = load_field(state, LAST_PINNED);
+        odd[v] = fractional(power[v]) & real_lanes(work, first + v * WIDTH);
     }
-UNPROJECTED(BRACKETED)
-UNPROJECTED(EXACT)
-UNPROJECTED(OWN_STEPS)
+    for (ptrdiff_t t = start; t < stop; t++) {
+        flags zero[2], answered;
+        if (!told) observe(work, &signal, t, first, vectors, each, zero, &failed);
+        ptrdiff_t row = UNLIKELY(t == kept.step) ? next_row(work, &kept) : -1;
+        EACH(v, vectors, 1) {
+            progress *c = each + v;
+            ptrdiff_t lane = first + v * WIDTH, at = t * signal.stride + lane;
+            if (told) {
+                vdouble bits = told_bits(work, lane);
+                answered = above(bits, vsplat(NO_ANSWER));
+                zero[v] = reached(answered, bits, vsplat(0));
+            } else
+                answered = reached(~(flags){0}, vload(signal.lower + at), vload(signal.upper + at));
+            vdouble step = plan.steps ? planned(plan.steps, told, t, lane)
+                                      : decay(c->count, power[v], odd[v], &shared->known);
+            if (plan.divide) step = gain[v] / step;
+            if (UNLIKELY(plan.quantiles)) {
+                vdouble quantile = planned(plan.quantiles, told, t, lane);
+                seek(c, quantile);
+                c->quantile = choose(answered, quantile, c->quantile);
+            }
+
+            /* Eq. (30). */
+            vdouble next = vclamp(moved(c, step, zero[v]), low[v], high[v]);
+            next = choose(answered, next, c->iterate);
+            if (UNLIKELY(row >= 0)) {
+                vdouble if_zero = load_field(c->state, INVERTED);
+                vdouble bits = choose(zero[v], if_zero, 1 - if_zero);
+                keep_vector(work, row, lane, c->iterate, choose(answered, bits, vsplat(NO_ANSWER)),
+                            next);
+            }
+            c->iterate = next, c->count = choose(answered, c->count + 1, c->count);
+            c->zeros = add_where(zero[v], c->zeros, c->place);
+            c->place = add_where(answered, c->place, c->place);
+            vdouble room = vmin(next - low[v], high[v] - next);
+            pinned[v] = choose(reached(answered, room, vsplat(0)), c->count, pinned[v]);
+        }
+    }
+    EACH(v, vectors, 1) {
+        progress *c = each + v;
+        vdouble taken = c->count - load_field(c->state, COUNT);
+        c->quantile = vselect(taken > 0, c->quantile, load_field(c->state, LAST_QUANTILE));
+        store_field(c->state, LAST_PINNED, pinned[v]);
+        end_block(c, taken);
+    }
+    return failed ? SENSOR_ERROR : vectors * WIDTH;
+}
 
 static int projected(const tile *work, schedule *plan, ptrdiff_t start, ptrdiff_t stop,
                      ptrdiff_t lane, history_cursor kept)
 {
-    const brackets *signal = &work->signal;
-    double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
-    vdouble iterate = load_field(state, THRESHOLD), count = load_field(state, COUNT);
-    vdouble low = load_field(state, LOW), high = load_field(state, HIGH);
-    vdouble quantile = load_field(state, QUANTILE), pinned = load_field(state, LAST_PINNED);
-    vword raw = {0}, taken = {0};
-    /* The bit that a raw 0 stands for, and a raw 1. */
-    vdouble if_zero = load_field(state, INVERTED), if_one = 1 - if_zero;
-    int real = real_lanes(work, lane), failed = 0;
-
-    for (ptrdiff_t t = start; t < stop; t++) {
-        vdouble step = step_at(plan, work->bits ? lane : t, work->bits != NULL,
-                               load_field(state, GAIN), load_field(state, POWER), count, real);
-        if (plan->quantiles)
-            quantile = work->bits ? vload(plan->quantiles + lane) : vsplat(plan->quantiles[t]);
-
-        vmask answered, ones;
-        if (work->bits) {
-            vdouble told = told_bits(work, lane);
-            answered = told >= 0, ones = told > 0;
-        } else {
-            answered = present(signal, t, lane);
-            ones = observe(work, signal, t, lane, real, iterate, &failed);
-        }
-
-        vdouble next = vselect(ones, next_iterate(iterate, step, quantile - if_one, low, high),
-                               next_iterate(iterate, step, quantile - if_zero, low, high));
-        next = vselect(answered, next, iterate);
-        count += vwhere(answered, vsplat(1));
-        pinned = vselect(answered & ((next <= low) | (next >= high)), count, pinned);
-        append_bit(&raw, &taken, ones, answered);
-        if (plan->quantiles) {
-            update_field(state, GIVEN_QUANTILE, answered, quantile);
-            update_field(state, LAST_GIVEN, answered, count);
-            update_field(state, STREAK_CAP, answered, vsplat(DBL_MAX));
-        }
-        if (t == kept.step) {
-            vmask bits = ((ones ^ (if_zero > 0)) & 1) | ~answered;
-            ptrdiff_t at = next_row(work, &kept) + lane;
-            EACH_LANE(i)
-                if (real >> i & 1)
-                    keep(work, at + i, work->applied ? work->applied[lane + i] : iterate[i],
-                         (int)bits[i], next[i], -INFINITY, INFINITY);
-        }
-        iterate = next;
-    }
-    store_field(state, THRESHOLD, iterate), store_field(state, COUNT, count);
-    store_field(state, LAST_PINNED, pinned);
-    if (plan->noting) note_block(state, raw, taken);
-    return failed;
+    if (work->bits) return projected_vectors(work, plan, 0, 1, lane, kept, 1, 1);
+    return work->lanes - lane > WIDTH
+               ? projected_vectors(work, plan, start, stop, lane, kept, 0, 2)
+               : projected_vectors(work, plan, start, stop, lane, kept, 0, 1);
 }
 
 static void shared_steps(double gain, double power, double count, ptrdiff_t length, double *steps)
 {
-    vdouble counts;
+    vdouble counts = count + lane_numbers();
     known_power known = {0};
-    EACH_LANE(i) counts[i] = count + i;
     for (ptrdiff_t t = 0; t < length; t += WIDTH, counts += WIDTH) {
-        vdouble divisor = decay(counts, vsplat(power), (1 << WIDTH) - 1, &known);
+        vdouble divisor = decay(counts, vsplat(power), fractional(vsplat(power)), &known);
         vstore(steps + t, gain ? gain / divisor : divisor);
     }
 }
 
-const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {
-    WIDTH,
-    projected,
-    {unprojected_BRACKETED, unprojected_EXACT, unprojected_OWN_STEPS},
-    guessed,
-    shared_steps};
+const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {projected, unprojected, guessed,
+                                                           shared_steps};

@@ -7,9 +7,8 @@
 #include "tile.h"
 
 /* The iterate is the THRESHOLD. LAST_PINNED is the count at which it last sat on a bound. RECENT
- * holds the last WINDOW bits, the newest highest, and STREAK counts the last ones that agree, up to
- * a cap that is enough to judge by. LAST_GIVEN is the count at which the user last gave a quantile,
- * the GIVEN_QUANTILE. */
+ * holds the last WINDOW bits, the newest highest, and STREAK counts the last ones that agree.
+ * LAST_QUANTILE is what the last answer's step sought: the QUANTILE, or one that the user gave. */
 enum {
     LOW = COMMON_FIELDS,
     HIGH,
@@ -19,17 +18,14 @@ enum {
     POWER,
     RECENT,
     STREAK,
-    STREAK_CAP,
-    GIVEN_QUANTILE,
-    LAST_GIVEN,
+    LAST_QUANTILE,
     ROBBINS_MONRO_FIELDS
 };
 
 enum {
-    INTERLEAVED = 2, /* vectors whose steps hide each other's latency; more run out of registers */
-    WINDOW = 52,     /* the bits of a double's mantissa */
-    BLOCK_STEPS = 8, /* a longer block shares its set-up wider, and more often has to be redone */
-    GUESSED_STEPS = 32 /* likewise, for `guessed` */
+    INTERLEAVED = 4,  /* vectors whose steps hide each other's latency; more run out of registers */
+    WINDOW = 52,      /* the bits of a double's mantissa */
+    BLOCK_STEPS = 32, /* a longer block shares its set-up wider, and is more often near a bound */
 };
 
 /* The last power that was taken, since channels mostly ask for the same. */
@@ -42,31 +38,20 @@ typedef struct {
     const double *steps;     /* NULL: each channel's own, by its count */
     int divide;              /* the step is each channel's gain over `steps` */
     const double *quantiles; /* NULL: each channel's own */
-    int noting;              /* whether these bits may still be recent at the end of the chunk */
     known_power known;
 } schedule;
 
-/* What `unprojected` may count on. */
-enum {
-    BRACKETED, /* channels share their steps */
-    EXACT,     /* and each bracket is one sample */
-    OWN_STEPS, /* nothing: channels differ in their steps, or miss samples */
-    BLOCK_KINDS
-};
-
 typedef struct {
-    int width; /* channels in a vector */
-    /* A block from `start` to `stop`, with all that a step can need. Nonzero if the sensor failed.
-     */
+    /* A block from `start` to `stop` on some vectors from `lane` on, with all that a step can need.
+     * Returns how many lanes it took, or SENSOR_ERROR. */
     int (*projected)(const tile *work, schedule *plan, ptrdiff_t start, ptrdiff_t stop,
                      ptrdiff_t lane, history_cursor kept);
-    /* The next two are shortcuts that keep no history and take no schedule of quantiles. They bet
-     * that no bound is met and that the brackets decide every bit. A lost bet changes nothing.
-     * This one takes 1 or INTERLEAVED `vectors`, and returns a bit for each that lost. */
-    int (*unprojected[BLOCK_KINDS])(const tile *work, schedule *plan, ptrdiff_t start,
-                                    ptrdiff_t lane, int vectors);
-    /* For one channel, whose samples are contiguous. Returns whether it won. */
-    int (*guessed)(const tile *work, const schedule *plan, ptrdiff_t start);
+    /* The next two are shortcuts for channels that share their `steps`, seek their own quantiles,
+     * miss no sample and keep no history. This one takes no lanes if a bound is within reach. */
+    int (*unprojected)(const tile *work, const double *steps, ptrdiff_t start, ptrdiff_t stop,
+                       ptrdiff_t lane);
+    /* A whole block of one channel, whose samples are contiguous. Returns whether it could. */
+    int (*guessed)(const tile *work, const double *steps, ptrdiff_t start);
     /* The steps after `count` observations, rounded up to a whole vector. With a `gain` of 0, what
      * each channel's gain is to be divided by. */
     void (*shared_steps)(double gain, double power, double count, ptrdiff_t length, double *steps);

@@ -7,37 +7,34 @@
 /* Eq. (29) of Csáji and Weyer, which is (16) at a quantile of ½. `surprise` is quantile − bit. */
 #define MOVED(iterate, step, surprise) ((iterate) + (step) * (surprise))
 
-/* The step after `count` observations is the gain over this, in the `wanted` lanes (as vbits). */
+/* The step after `count` observations is the gain over this. */
+INLINE double decay_one(double count, double power)
+{
+    return power == 1 ? count + 1 : power == 0 ? 1 : pow(count + 1, power);
+}
+
+/* As vbits, the lanes where that takes `pow`. */
+INLINE int fractional(vdouble power) { return vbits((power != 0) & (power != 1)); }
+
+/* The same for a vector, which is right in the `wanted` ones among its fractional lanes. */
 INLINE vdouble decay(vdouble count, vdouble power, int wanted, known_power *known)
 {
-    vdouble divisor = vselect(power == 0, vsplat(1), count + 1);
-    if (UNLIKELY(wanted &= vbits((power != 0) & (power != 1))))
+    vdouble divisor = count * power + 1;
+    if (UNLIKELY(wanted))
         EACH_LANE(i)
             if (wanted >> i & 1) {
                 if (count[i] != known->count || power[i] != known->power)
-                    *known = (known_power){count[i], power[i], pow(divisor[i], power[i])};
+                    *known = (known_power){count[i], power[i], decay_one(count[i], power[i])};
                 divisor[i] = known->result;
             }
     return divisor;
 }
 
-INLINE double decay_one(double count, double power)
-{
-    return decay(vsplat(count), vsplat(power), 1, &(known_power){0})[0];
-}
-
-/* Eq. (30). */
-INLINE vdouble next_iterate(vdouble iterate, vdouble step, vdouble surprise, vdouble low,
-                            vdouble high)
-{
-    return vclamp(MOVED(iterate, step, surprise), low, high);
-}
-
+/* With the projection of eq. (30). */
 INLINE double next_iterate_one(double iterate, double step, double surprise, double low,
                                double high)
 {
-    return next_iterate(vsplat(iterate), vsplat(step), vsplat(surprise), vsplat(low),
-                        vsplat(high))[0];
+    return vclamp(vsplat(MOVED(iterate, step, surprise)), vsplat(low), vsplat(high))[0];
 }
 
 #define MANTISSA ((1ull << 52) - 1)
@@ -46,24 +43,25 @@ INLINE double next_iterate_one(double iterate, double step, double surprise, dou
 INLINE vword as_word(vdouble whole) { return (vword)(whole + 0x1p52) & MANTISSA; }
 INLINE vdouble as_whole(vword word) { return (vdouble)(word | (vword)vsplat(0x1p52)) - 0x1p52; }
 
-/* Appends the lowest `count` of `bits`, oldest first, to the recent ones and their streak. */
-INLINE void note_bits(vdouble *recent, vdouble *streak, vdouble cap, vword bits, vword count)
+/* Appends the lowest `taken` of `bits`, oldest first, to the recent ones and their streak. */
+INLINE void note_bits(vdouble *recent, vdouble *streak, vword bits, vdouble taken)
 {
+    vword count = as_word(taken);
     vword word = as_word(*recent) >> count | (bits << (WINDOW - count) & MANTISSA);
     /* Bit i is set if the i-th new bit differs from the one before it. */
     vdouble turns = as_whole(((word ^ word << 1) & MANTISSA) >> (WINDOW - count));
     vdouble last_turn = as_whole((vword)turns >> 52) - 1023;
     *recent = as_whole(word);
-    *streak = vmin(as_whole(count) + vselect(turns > 0, -last_turn, *streak), cap);
+    *streak = taken + vselect(turns > 0, -last_turn, *streak);
 }
 
-/* The same for the channel whose first field is at `state`. */
-INLINE void note_bits_one(double *state, uint64_t bits, int count)
+/* The same for the channel whose first field is at `state`, which sought `quantile`. */
+INLINE void note_bits_one(double *state, uint64_t bits, int count, double quantile)
 {
     vdouble recent = vsplat(state[RECENT * LANES]), streak = vsplat(state[STREAK * LANES]);
-    note_bits(&recent, &streak, vsplat(state[STREAK_CAP * LANES]), (vword){0} + bits,
-              (vword){0} + count);
+    note_bits(&recent, &streak, (vword){0} + bits, vsplat(count));
     state[RECENT * LANES] = recent[0], state[STREAK * LANES] = streak[0];
+    state[LAST_QUANTILE * LANES] = quantile;
 }
 
 #endif

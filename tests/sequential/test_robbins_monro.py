@@ -83,6 +83,48 @@ def test_steps_and_quantiles_given_by_time(instruction_set, channels, shape):
     assert one.ask() == expected[0]
 
 
+@pytest.mark.parametrize("channels", [1, 3, 19, 56])
+@pytest.mark.parametrize("kind", ["normal", "poisson", "tiny", "huge", "varying", "masked"])
+def test_a_run_leaves_the_state_of_single_steps(instruction_set, channels, kind):
+    rng, unit = np.random.default_rng(channels), {"tiny": 1e-310, "huge": 1e300}.get(kind, 1)
+    value = unit * rng.uniform(-1, 1, (400, channels) if kind == "varying" else channels)
+    recording = np.ma.masked_greater(rng.normal(size=(400, channels)), 1.5)
+    noise = stats.poisson(2, loc=-2) if kind == "poisson" else stats.norm()
+
+    def pair():
+        sensor = binid.SimulatedSensor(value, noise, scale=unit, channels=channels, rng=0)
+        inverted = np.arange(channels) == 2
+        estimator = binid.RobbinsMonro(
+            0, gain=2 * unit, bounds=(-unit, 9 * unit), channels=channels, inverted=inverted
+        )
+        return estimator, binid.RecordedSensor(recording) if kind == "masked" else sensor
+
+    (whole, sensor), (stepped, twin) = pair(), pair()
+    whole.run(sensor, 3), whole.run(sensor, 397)
+    for _ in range(400):
+        stepped.tell(twin(stepped.ask()))
+    np.testing.assert_equal(whole.state(), stepped.state())
+
+
+def test_threads_share_the_marks_and_the_result_of_many_channels():
+    value = np.linspace(-20, 20, 20_001)
+    one, two = (binid.RobbinsMonro(0, gain=3, channels=len(value)) for _ in range(2))
+    expected = one.run(binid.SimulatedSensor(value, stats.norm(), rng=0), 300)
+    found = two.run(binid.SimulatedSensor(value, stats.norm(), rng=0), 300, workers=2)
+    assert 0.1 < expected.ok.mean() < 0.9
+    np.testing.assert_equal(found.to_dict(), expected.to_dict())
+    np.testing.assert_equal(two.state(), one.state())
+
+
+def test_what_all_channels_share_is_saved_once():
+    estimator = binid.RobbinsMonro(0, gain=[1, 2, 3], quantile=0.3, channels=3)
+    state = estimator.state()
+    assert [len(state[name]) for name in ("threshold", "gain", "quantile")] == [3, 3, 1]
+    for each in estimator, binid.RobbinsMonro.from_state(state):
+        each.tell([0, 0, 0])
+        assert each.ask() == pytest.approx([0.3, 0.6, 0.9])
+
+
 @pytest.mark.parametrize(
     ("noise", "at_1e3", "at_1e5"),
     [
