@@ -32,18 +32,26 @@ def python(*arguments, cwd=None):
     run(PROGRAMS / "python", *arguments, cwd=cwd)
 
 
+def is_stale(stamp, patterns):
+    changed = max(path.stat().st_mtime for pattern in patterns for path in ROOT.glob(pattern))
+    return not stamp.exists() or stamp.stat().st_mtime < changed
+
+
 def install(extra=""):
-    """Does nothing if nothing compiled has changed since last time."""
-    stamp = VENV / f"binid-{extra or 'core'}.stamp"
-    changed = max(path.stat().st_mtime for pattern in COMPILED for path in ROOT.glob(pattern))
-    if stamp.exists() and changed <= stamp.stat().st_mtime:
-        return
+    """Compiles only if something compiled has changed since last time."""
+    pip_install = "-m", "pip", "install", "--quiet", "--no-compile"
+    built, added = VENV / "binid.stamp", VENV / f"binid-{extra}.stamp"
     if not any(PROGRAMS.glob("pip*")):
         run(os.environ.get("PYTHON", sys.executable), "-m", "venv", VENV)
-    print(f"Compiling binid into {VENV}; this takes a few minutes.", file=sys.stderr)
-    target = f"{ROOT}[{extra}]" if extra else ROOT
-    python("-m", "pip", "install", "--quiet", "--no-compile", "--editable", target)
-    stamp.touch()
+    if is_stale(built, COMPILED):
+        print(f"Compiling binid into {VENV}; this takes a few minutes.", file=sys.stderr)
+        python(*pip_install, "--editable", ROOT)
+        built.touch()
+    if extra and is_stale(added, ["pyproject.toml"]):
+        # With binid installed, pip adds the extra to it, and neither compiles nor seeks another.
+        python("-m", "pip", "show", "--quiet", "binid")
+        python(*pip_install, f"binid[{extra}]")
+        added.touch()
 
 
 if __name__ == "__main__":
