@@ -2,7 +2,6 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fabs
 
 from binid._core.vectors cimport as_vector, doubles, new_matrix, new_vector, zero_vector
 
