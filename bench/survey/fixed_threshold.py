@@ -10,12 +10,12 @@ from bench.inputs import normal
 NOISES = {"normal": stats.norm(), "Laplace": stats.laplace(), "new-style": stats.Normal()}
 
 
-def inverting(noise, trials, dtype):
+def inverting(noise, trials, dtype, workers=1):
     def prepare(channels):
         rng = np.random.default_rng(0)
         counts = trials(rng, channels)
         ones = rng.binomial(counts, rng.uniform(0.1, 0.9, channels)).astype(dtype)
-        return lambda: binid.fixed_threshold(0.3, ones, counts, noise=noise)
+        return lambda: binid.fixed_threshold(0.3, ones, counts, noise=noise, workers=workers)
 
     return prepare
 
@@ -46,3 +46,5 @@ def cases():
     for dtype in ("int16", "float32"):
         prepare = inverting(NOISES["normal"], lambda rng, channels: 700, dtype)
         yield Case(f"fixed_threshold, {dtype}", prepare, "channel", 3, 130_000)
+    prepare = inverting(NOISES["normal"], lambda rng, channels: 700, int, workers=2)
+    yield Case("fixed_threshold, 2 workers", prepare, "channel", 3, 130_000)

@@ -73,14 +73,14 @@ def test_a_bad_count_is_named_by_its_place_in_the_whole():
 @pytest.mark.parametrize("inverted", [False, True])
 def test_a_long_log_in_tasks_is_its_table(inverted):
     rng = np.random.default_rng(0)
-    places = np.r_[rng.integers(1, 25, 150_000), 0]
+    places = np.r_[rng.integers(1, 25, 270_000), 0]
     bits = rng.normal(size=len(places)) < LEVELS[places]
     log = np.ma.MaskedArray(bits ^ inverted, rng.random(len(places)) < 0.1, int)
     ones, trials = (np.bincount(places, x & ~log.mask) for x in (bits, True))
     fit = fit_curve(LEVELS[places], log, inverted=inverted, workers=2)
     pd.testing.assert_frame_equal(table(fit), table(fit_curve(LEVELS, ones, trials)))
     log[-2] = 2
-    with pytest.raises(ValueError, match="got 2 at index 149999"):
+    with pytest.raises(ValueError, match="got 2 at index 269999"):
         fit_curve(LEVELS[places], log)
 
 

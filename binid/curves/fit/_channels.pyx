@@ -29,8 +29,9 @@ cdef double PLAIN_RISE = 10
 # A rise must gain ln(trials) − 1 in deviance on a flat line, and this at least: p = 0.06.
 cdef double LEAST_RISE = 2.4
 # A search that steps down after a one and up after a zero makes a slope of its own. On coin flips
-# that gains the first in deviance in 8% of logs of any length (Dickey and Fuller's law). A short
-# log is asked only for the second per trial, which steps of half a deviation just earn.
+# that gains the first in deviance in 8–9% of logs of any length (Dickey and Fuller's law). A short
+# log is asked only for the second per trial, which steps of half a deviation mostly earn. More of
+# either flags more healthy searches whose steps are small.
 cdef double OWN_GAIN = 7, OWN_GAIN_PER_TRIAL = 1.0 / 8
 # A coin's rate lies within this of ½. A search on a more biased one runs off to one side.
 cdef double COIN_BIAS = 0.1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from binid._core.ranges import blocks, tiles
+from binid._core.ranges import blocks
 from binid._core.types import FloatArray, IntArray, RealArray
 from binid._core.workers import Workers, map_tasks
 from binid.curves.fit._points import MOST_TRIALS, Points
@@ -12,7 +12,7 @@ from binid.curves.fit._residuals import SOFTENING
 
 # The bits of a long log that one task sorts, in the cache; and how often their levels must recur
 # for that to beat one sort of all.
-_TASK_BITS, _RECURRENCES = 2**16, 8
+_TASK_BITS, _RECURRENCES = 2**17, 8
 
 
 class Totals(NamedTuple):
@@ -50,12 +50,10 @@ def _sum(counts: RealArray, rows: IntArray | None, levels: int, dtype: np.dtype)
     """(channels, levels): the sums of the `counts` that go to each of the `rows`."""
     if rows is None:
         return counts.T.astype(dtype, order="C")
-    totals = np.zeros((counts.shape[1], levels), dtype)
-    for tile in tiles(*counts.shape):
-        starts = np.arange(*tile[1].indices(len(totals))) * levels
-        places = rows[tile if rows.shape[1] > 1 else tile[0]] + starts
-        np.add.at(totals.ravel(), places.ravel(), counts[tile].astype(dtype).ravel())
-    return totals
+    channels = counts.shape[1]
+    places = rows + np.arange(channels) * levels
+    totals = np.bincount(places.ravel(), counts.astype(np.float64).ravel(), channels * levels)
+    return totals.astype(dtype).reshape(channels, levels)
 
 
 def _scatter(

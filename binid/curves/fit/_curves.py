@@ -218,7 +218,8 @@ class Curves(NamedTuple):
     def _scarcity(self) -> FloatArray:
         """About one over the trials on the rise, and 0 for a step.
 
-        Intervals from 30 evenly spaced trials cover 93% unless they are lengthened by as much.
+        Intervals from 30 evenly spaced trials cover 93% unless they are lengthened by as much,
+        so the log-likelihood is divided by one plus this.
         """
         rise = (1 - self.floor - self.lapse) / LINKS[self.model].deviation
         share = (self.location_stderr / self.scale * rise) ** 2
