@@ -48,7 +48,8 @@ class SelfTuning(SelfTuningLoop, Sequential):
         The probability that the interval holds the value at all times.
     tolerance
         A channel stops once its interval is within this of its value, but not before 256
-        answers, which correlated noise needs to show itself.
+        answers, which correlated noise needs to show itself. In noise wider than the tolerance,
+        a hint of correlation keeps it going up to 1,000 or so.
     resolution
         The step between the codes of a converter: thresholds are `low + k * resolution`.
     channels
@@ -149,7 +150,7 @@ class SelfTuning(SelfTuningLoop, Sequential):
 
     def result(self) -> Estimate:
         """The estimate so far. Looking, however often, costs the interval nothing."""
-        if (needed := self._answers_needed()) is None:
+        if not np.count_nonzero(needed := self._answers_needed()):
             return self._estimate()
         counts, which = np.unique(needed, return_inverse=True)
         words = [_TOO_FEW.format(n) if n else REASONS[Status.UNFINISHED] for n in counts]
@@ -193,7 +194,11 @@ def estimate(
     >>> binid.estimate(sensor, (0.0, 3.3), n=1000, rng=0).value.round(2)
     array([0.4, 2.5, nan])
     """
-    return SelfTuning(
+    # The workers also set the channels up, which is where their memory is first touched.
+    tuner = SelfTuning.__new__(SelfTuning)
+    tuner._share_among(workers)
+    SelfTuning.__init__(
+        tuner,
         bounds,
         quantile=quantile,
         confidence=confidence,
@@ -205,4 +210,5 @@ def estimate(
         record=record,
         inverted=inverted,
         rng=rng,
-    ).run(sensor, n, workers=workers, progress=progress)
+    )
+    return tuner.run(sensor, n, workers=workers, progress=progress)

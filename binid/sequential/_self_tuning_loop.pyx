@@ -133,6 +133,28 @@ cdef inline int advance_channel(
     return 0
 
 
+cdef struct settings:
+    const tuner_options *rows
+    bint by_channel
+    uint64_t key
+
+
+cdef void start_channels(Stepper loop, void *how, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef const settings *given = <settings *>how
+    cdef Py_ssize_t channel
+    for channel in range(first, stop):
+        loop.cell(channel, THRESHOLD)[0] = kernels().start(
+            (<SelfTuningLoop>loop).tuner_of(channel), given.rows + channel * given.by_channel,
+            given.key, channel,
+        )
+
+
+cdef void write_needs(Stepper loop, void *needs, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t channel
+    for channel in range(first, stop):
+        (<double *>needs)[channel] = (<SelfTuningLoop>loop).still_needs(channel)
+
+
 cdef class SelfTuningLoop(Stepper):
     def __cinit__(self):
         self.tile_lanes = 2 * LANES
@@ -142,12 +164,8 @@ cdef class SelfTuningLoop(Stepper):
 
     def _start(self, cnp.ndarray options not None, uint64_t key):
         """`options` has a row of `tuner_options` for each channel, or one row for all."""
-        cdef const tuner_options *given = <const tuner_options *>cnp.PyArray_DATA(options)
-        cdef Py_ssize_t channel, stride = len(options) > 1
-        for channel in range(self.count):
-            self.cell(channel, THRESHOLD)[0] = kernels().start(
-                self.tuner_of(channel), given + channel * stride, key, channel
-            )
+        cdef settings given = settings(<tuner_options *>doubles(options), len(options) > 1, key)
+        self.each_range(start_channels, &given)
 
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
         cdef const self_tuning_kernels *kernel = kernels()
@@ -168,19 +186,11 @@ cdef class SelfTuningLoop(Stepper):
         return needed if cell[COUNT * LANES] < needed and not cell[FINISHED * LANES] else 0
 
     def _answers_needed(self):
-        """That number for each channel, or None if it is 0 for all."""
-        cdef Py_ssize_t channel
-        needed = None
+        """That number for each channel."""
+        needed = cnp.PyArray_EMPTY(1, [self.count], cnp.NPY_DOUBLE, 0)
         self.require_readable()
-        for channel in range(self.count):
-            if self.still_needs(channel):
-                if needed is None:
-                    needed = cnp.PyArray_ZEROS(1, [self.count], cnp.NPY_DOUBLE, 0)
-                doubles(needed)[channel] = self.still_needs(channel)
+        self.each_range(write_needs, doubles(needed))
         return needed
-
-    cdef estimate find(self, Py_ssize_t channel) noexcept:
-        return self.estimate_of(channel)
 
     cdef estimate estimate_of(self, Py_ssize_t channel) noexcept nogil:
         cdef const tuner_options *given = &self.tuner_of(channel).given

@@ -97,5 +97,8 @@ TUNED YOUNG = 400;
 /* Answers before a result is judged, in units of rarity^-1.5 and for a tolerance: fewer are
  * quicker, and pass a search that has not arrived, or noise whose correlation has not shown. */
 TUNED LEAST_ANSWERS = 5, LEAST_FOR_TOLERANCE = 256;
+/* Up to this count, a score above this puts off the stop at a tolerance: a lower one catches more
+ * slow hum, and keeps more healthy channels waiting. */
+TUNED LONGEST_DOUBT = 1000, DOUBTFUL_SCORE = 1.5;
 
 #endif

@@ -53,13 +53,21 @@ static double answers_needed(const tuner *c)
     return at_least(answers_to_arrive(c), c->given.tolerance ? LEAST_FOR_TOLERANCE : 0);
 }
 
+/* A short run whose tests lean towards unsteady has more to learn, if its noise is large enough to
+ * matter. */
+INLINE int is_in_doubt(const tuner *c, double count)
+{
+    return count < LONGEST_DOUBT && c->scale * width_of(c) > c->given.tolerance &&
+           unsteadiness(&c->checks, c->link.target) > DOUBTFUL_SCORE;
+}
+
 /* With a tolerance, a channel stops when it meets it or when it surely never will. */
 static int has_finished(const tuner *c, double count)
 {
     if (!c->given.tolerance) return 0;
     double value = value_at(c, c->value);
     double miss = at_least(value - proven_low(&c->bets), proven_high(&c->bets) - value);
-    return (miss <= c->given.tolerance && count >= answers_needed(c)) ||
+    return (miss <= c->given.tolerance && count >= answers_needed(c) && !is_in_doubt(c, count)) ||
            evidence_outside(c) > STUCK_NATS;
 }
 

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -319,3 +321,15 @@ def test_an_unfinished_block_of_the_opening_counts(rng, values):
     assert len(np.unique(history.thresholds[80:, 0])) < 24  # so the probes are held
     moves = np.diff(history.values[80:], axis=0)
     assert np.mean(np.sign(moves) == np.where(history.bits[81:], -1, 1)) > 0.95
+
+
+def test_workers_that_set_up_and_judge_the_channels_change_nothing(rng):
+    quantile = rng.uniform(0.1, 0.9, 17_001)
+    sensor = binid.SimulatedSensor(0.0, stats.norm(), channels=len(quantile), rng=0)
+    alone, shared = (
+        binid.estimate(copy.copy(sensor), (-9, 9), n=30, quantile=quantile, rng=0, workers=workers)
+        for workers in (1, 2)
+    )
+    assert 0 < alone.ok.mean() < 1
+    np.testing.assert_equal(shared.to_dict(), alone.to_dict())
+    assert (shared.reason == alone.reason).all()

@@ -63,6 +63,14 @@ def test_a_tolerance_is_not_met_by_slow_noise(rng, noise, n):
     assert np.mean(result.ok & ((result.low > 0) | (result.high < 0))) <= 0.05
 
 
+def test_a_hint_of_hum_puts_off_the_stop(rng):
+    noise = rng.normal(size=(1500, 5 * CHANNELS))
+    assert replay(noise, (-100, 100), tolerance=3).n.max() <= 320
+    noise += np.hstack([hum(rng, 1000, 1500) for _ in range(5)])
+    result = replay(noise, (-100, 100), tolerance=0.5)
+    assert np.mean(result.ok & ((result.low > 0) | (result.high < 0))) <= 0.05
+
+
 def test_a_noiseless_channel_meets_its_tolerance_within_320_answers(values):
     tuner = binid.SelfTuning((0, 1), tolerance=1e-3, channels=CHANNELS, rng=0)
     early = tuner.run(lambda levels: values <= levels, 255)
