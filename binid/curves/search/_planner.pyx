@@ -29,7 +29,8 @@ cdef double RAREST = 0.02
 cdef double PINNED = 3, PROVEN = 2.5
 # More trials shrink the noise, but not the bias that skewed noise or lapses give to trips at the
 # flanks. So once ln scale is known to within this on average, the middle and the flanks swap their
-# shares of the trips. More gives a safer location and a worse scale.
+# shares of the trips. More gives a safer location and a worse scale. Trips of several trials do
+# not swap: at the flanks they can show the flaw itself.
 cdef double SCALE_KNOWN = 0.25
 
 cdef enum:
@@ -73,7 +74,7 @@ cdef class Planner:
         self.posterior.catch_up(channel)
         if not isnan(channel.start) and channel.lowest_one == -channel.highest_zero == INFINITY:
             return channel.start
-        draw_curves(self.posterior, &self.draws)
+        draw_curves(self.posterior, self.trials, &self.draws)
         propose(self, channel, places)
         low, high = allowed_range(channel)
         if self.level_count:
@@ -97,7 +98,7 @@ cdef class Planner:
         return min(max(exp(level) if self.posterior.log else level, low), high)
 
 
-cdef void draw_curves(Posterior posterior, search_draws *draws) noexcept nogil:
+cdef void draw_curves(Posterior posterior, double trials, search_draws *draws) noexcept nogil:
     """Curves at even steps of the mass, row after row, and what is sought of them."""
     cdef const Channel *channel = posterior.channel
     cdef bint aimed = not isnan(channel.z)
@@ -122,7 +123,7 @@ cdef void draw_curves(Posterior posterior, search_draws *draws) noexcept nogil:
     standardise(draws.targets[0], 1)
     if aimed:
         standardise(draws.targets[1], SCALE_WORTH_BESIDE_QUANTILE)
-    elif channel.trips % MIDDLE > (scale_spread(posterior) < SCALE_KNOWN):
+    elif channel.trips % MIDDLE > (trials == 1 and scale_spread(posterior) < SCALE_KNOWN):
         standardise(draws.targets[1], SCALE_WORTH)
     else:
         standardise(draws.targets[1], 0)
