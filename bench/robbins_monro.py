@@ -120,7 +120,7 @@ def jobs():
         "simulate 4,096 channels × 4,000 steps",
         lambda: simulate(normal, 4096, 4000),
         {"numba, SFC64": lambda: numba_simulate(sfc64(), 4096, 4000)},
-        5,
+        7,
         both_near_value,
         **wide,
     )
@@ -145,6 +145,15 @@ def jobs():
         1.7,
         np.array_equal,
         **wide,
+    )
+    yield Job(
+        "simulate 1,000,000 channels × 1,000 steps, `workers=2`",
+        lambda: simulate(normal, 10**6, 1000, workers=2),
+        {"1 worker": lambda: simulate(normal, 10**6, 1000)},
+        1.7,
+        np.array_equal,
+        10**9,
+        "step",
     )
     long = {"units": 4_000_000, "unit": "step"}
     yield Job(

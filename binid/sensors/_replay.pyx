@@ -9,12 +9,15 @@ import numpy as np
 from binid._core.channels import as_channels
 from binid._core.matrix cimport Matrix
 from binid.sensors._source cimport (
-    BRACKET_SCRATCH, LANES, NO_ANSWER, SPARE, TILE_LANES, BuiltIn, brackets, open_gaps, whole_groups
+    BRACKET_SCRATCH, LANES, NO_ANSWER, SPARE, TILE_LANES, TILE_STEPS, BuiltIn, brackets, open_gaps,
+    whole_groups,
 )
 
 cdef enum:
-    # How many samples ahead a row is fetched: six cache lines.
-    PREFETCH = 48
+    # How many samples ahead a row is fetched: eight cache lines.
+    PREFETCH = 64
+    # Fewer steps than this do not repay a copy that makes them contiguous.
+    FEW_STEPS = 8
 
 
 cdef class Replay(BuiltIn):
@@ -34,8 +37,11 @@ cdef class Replay(BuiltIn):
             self.tile_lanes = 2 * LANES
         elif self._has_gaps or not self.in_place:
             self.tile_lanes = TILE_LANES
-        else:  # a last tile that ends inside a group is copied, and must fit the scratch
-            self.tile_lanes = BRACKET_SCRATCH // (16 if self.samples.layout.columns % LANES else 4)
+        elif self.samples.layout.columns % LANES:
+            # A last tile that ends inside a group is copied, and must fit the scratch.
+            self.tile_lanes = BRACKET_SCRATCH // TILE_STEPS - 4 * SPARE
+        else:
+            self.tile_lanes = self.samples.layout.columns
 
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
@@ -44,7 +50,7 @@ cdef class Replay(BuiltIn):
         cdef Py_ssize_t rows_after = self.samples.layout.rows - row - steps
         cdef double *upper = scratch + BRACKET_SCRATCH // 2
         # Less than a group is worth moving together, and a mask needs rows that join.
-        cdef bint usable = stride == lanes or not self._has_gaps and (lanes >= LANES or steps < 8)
+        cdef bint usable = stride == lanes or not self._has_gaps and (lanes >= LANES or steps < FEW_STEPS)
         # A vector may run past the tile, but must not run past the array.
         if self.in_place and usable and (
             signal.channel + (lanes + SPARE if self._has_gaps else whole_groups(lanes))

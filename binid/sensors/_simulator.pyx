@@ -37,8 +37,14 @@ cdef extern from "noise/kernels.h" nogil:
 CELL_COUNT = CELLS
 
 cdef enum:
+    # What `classify` gives for a cell that holds the threshold.
     UNSURE = 2
+    # Fewer steps than this do not repay the search for that cell.
+    STEADY = 32
+    # Steps of a channel that are classified at once. From MANY channels on an eighth as many are,
+    # so that the rows which they are spread over stay in the cache.
     BLOCK = 4096
+    MANY = 64
 
 
 cdef const noise_kernels *kernels() noexcept nogil:
@@ -110,7 +116,7 @@ cdef class Simulator(BuiltIn):
         self.knots, self.cdf = doubles(table.knots), doubles(table.cdf)
         self.rise, self.slack = doubles(table.rise), doubles(table.slack)
         self.cell_knots = <const Py_ssize_t *>cnp.PyArray_DATA(table.cell_knots)
-        self.tile_lanes = 8 * LANES
+        self.tile_lanes = 8 * LANES  # four wide vectors, which hide each other's latency
 
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
@@ -118,7 +124,7 @@ cdef class Simulator(BuiltIn):
         cdef Py_ssize_t stride = 1 if lanes == 1 else whole_groups(lanes), lane
         cdef Py_ssize_t lead = signal.time % STEPS_PER_WORD, row = signal.time - self.origin
         cdef Py_ssize_t words = (lead + steps + STEPS_PER_WORD - 1) // STEPS_PER_WORD
-        cdef Py_ssize_t size = words * STEPS_PER_WORD * stride, quarter = BRACKET_SCRATCH // 4 - 8
+        cdef Py_ssize_t size = words * STEPS_PER_WORD * stride, quarter = BRACKET_SCRATCH // 4 - SPARE
         cdef double *upper = scratch + size + SPARE
         for lane in range(LANES):
             scratch[size + lane] = upper[size + lane] = 0
@@ -174,10 +180,10 @@ cdef class Simulator(BuiltIn):
         self, int64_t time, Py_ssize_t steps, Py_ssize_t channel, Py_ssize_t lanes,
         const double *thresholds, int8_t *bits,
     ) noexcept nogil:
-        if steps < 32 or self.value.layout.rows > 1 or self.scale.layout.rows > 1:
+        if steps < STEADY or self.value.layout.rows > 1 or self.scale.layout.rows > 1:
             return Source.read(self, time, steps, channel, lanes, thresholds, bits)
         cdef Py_ssize_t top = 0, rows, lane, step
-        cdef Py_ssize_t height = BLOCK if lanes < 64 else BLOCK // 8
+        cdef Py_ssize_t height = BLOCK if lanes < MANY else BLOCK // 8
         cdef int8_t column[BLOCK + 2 * STEPS_PER_WORD]
         cdef int8_t *start
         while top < steps:

@@ -23,6 +23,9 @@ cdef extern from "brackets.h" nogil:
 cdef enum:
     # The widest vector, which may run past the end of a tile.
     SPARE = 2 * LANES
+    # The steps of a tile that is too wide to be written. More share the fetch of the estimator's
+    # state wider, and leave the processor more rows to follow. Taller tiles are a multiple of it.
+    TILE_STEPS = 32
 
 
 cdef class Source(Guarded):
@@ -51,8 +54,8 @@ cdef class Source(Guarded):
         const double *thresholds, int8_t *bits,
     ) noexcept nogil
     # Fills `signal` for at most TILE_SAMPLES samples on at most TILE_LANES channels, counting
-    # several channels as whole groups, or for 8 steps of `tile_lanes` channels. `scratch` holds
-    # BRACKET_SCRATCH doubles.
+    # several channels as whole groups, or for TILE_STEPS steps of `tile_lanes` channels if those
+    # are more. `scratch` holds BRACKET_SCRATCH doubles.
     cdef void bracket(
         self, int64_t time, Py_ssize_t steps, Py_ssize_t channel, Py_ssize_t lanes,
         brackets *signal, double *scratch,

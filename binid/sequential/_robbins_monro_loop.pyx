@@ -84,6 +84,7 @@ cdef bint update(const tile *work, schedule *plan) noexcept nogil:
 
     Blocks go across the tile, so that the processor overlaps neighbouring vectors.
     """
+    # Vectors of eight need whole pairs of groups, and one alone is slower than two of four.
     cdef bint wide = work.lanes % 8 == 0 and work.lanes > 8
     cdef const robbins_monro_kernels *kernels = robbins_monro_for(
         chosen_set() if wide else min(chosen_set(), <int>AVX2)

@@ -13,7 +13,9 @@ from binid._core.ranges import split
 from binid._core.threads cimport in_threads
 from binid._core.vectors cimport aligned, as_vector, doubles, new_array, new_vector, spread_out
 from binid.sensors._answers cimport as_answer, as_answers
-from binid.sensors._source cimport BRACKET_SCRATCH, NO_ANSWER, TILE_SAMPLES, Source, whole_groups
+from binid.sensors._source cimport (
+    BRACKET_SCRATCH, NO_ANSWER, TILE_LANES, TILE_SAMPLES, TILE_STEPS, Source, whole_groups
+)
 
 cnp.import_array()
 
@@ -26,10 +28,6 @@ cdef extern from "Python.h":
 cdef enum:
     # A tile of up to this many channels runs on through time, with its state in the nearest cache.
     NARROW = 64
-    # The steps of the widest tile, over which the fetch of its state is shared.
-    LEAST_HEIGHT = 8
-    # Taller tiles are a multiple of this, so that they hold whole blocks of steps.
-    HEIGHT_UNIT = 32
     # The channels of the widest tile, whose state fits the second-level cache.
     WIDEST = 4096
     # A pass over this many channels repays the start of a thread.
@@ -340,9 +338,9 @@ cdef bint run_by_tile(
     cdef tile work
     cdef Py_ssize_t width = min(lanes, source.tile_lanes, estimator.tile_lanes)
     cdef Py_ssize_t samples = TILE_SAMPLES if width > NARROW else TILE_SAMPLES // 2
-    cdef Py_ssize_t height = samples // (1 if width == 1 else whole_groups(width))
-    height = max(height, <Py_ssize_t>LEAST_HEIGHT)
-    height += -height & (HEIGHT_UNIT - 1 if height > HEIGHT_UNIT else 0)
+    cdef Py_ssize_t height = max(samples // (1 if width == 1 else whole_groups(width)), 1)
+    if height > TILE_STEPS or width > TILE_LANES:
+        height += -height & TILE_STEPS - 1
     # A recording in rows is read in its own order, unless the state is the larger thing to fetch.
     cdef bint by_rows = width > NARROW
     cdef Py_ssize_t first = 0, length, top, left

@@ -74,13 +74,6 @@ static int guessed(const tile *work, const double *steps, ptrdiff_t start)
     return 1;
 }
 
-INLINE vdouble lane_numbers(void)
-{
-    vdouble numbers;
-    EACH_LANE(i) numbers[i] = i;
-    return numbers;
-}
-
 /* One vector on its way through a block. `up` and `down` are the surprises of a raw 0 and a raw 1.
  * The raw zeros are noted in `zeros`, the next at `place`. */
 typedef struct {
@@ -114,26 +107,19 @@ INLINE void end_block(const progress *c, vdouble taken)
     store_field(c->state, LAST_QUANTILE, c->quantile);
 }
 
-/* The lanes whose bit is not surely a 1, and in `unsure` those of them where it may be. */
-INLINE flags not_ones(const brackets *signal, ptrdiff_t at, vdouble iterate, flags *unsure)
+/* Asks the sensor about the lanes whose bits are set in `unsure`, and returns those that gave 1. */
+static __attribute__((noinline)) uint64_t resolve(const tile *work, ptrdiff_t t, ptrdiff_t lane,
+                                                  uint64_t unsure, const double *iterates,
+                                                  int *failed)
 {
-    flags zero = above(vload(signal->upper + at), iterate);
-    *unsure = reached(zero, vload(signal->lower + at), iterate);
-    return zero;
-}
-
-/* The zeros of one vector, for which the sensor is asked where the brackets cannot tell. */
-static __attribute__((noinline)) flags resolve(const tile *work, ptrdiff_t t, ptrdiff_t lane,
-                                               vdouble iterate, int *failed)
-{
-    flags open, zero = not_ones(&work->signal, t * work->signal.stride + lane, iterate, &open);
-    vdouble ones = {0};
-    for (int left = bits_of(open) & real_lanes(work, lane); left && !*failed; left &= left - 1) {
-        int i = __builtin_ctz(left), bit = observe_one(&work->signal, t, lane + i, iterate[i]);
+    uint64_t ones = 0;
+    for (; unsure && !*failed && lane + __builtin_ctzll(unsure) < work->lanes;
+         unsure &= unsure - 1) {
+        int i = __builtin_ctzll(unsure), bit = observe_one(&work->signal, t, lane + i, iterates[i]);
         *failed = bit == SENSOR_ERROR;
-        ones += vwhere(lane_numbers() == i, vsplat(bit));
+        ones |= (uint64_t)(bit == 1) << i;
     }
-    return reached(zero, ones, vsplat(0));
+    return ones;
 }
 
 /* The raw zeros of step `t`; a gap reads as a 1. `signal` is a copy of the tile's, which the
@@ -141,15 +127,25 @@ static __attribute__((noinline)) flags resolve(const tile *work, ptrdiff_t t, pt
 INLINE void observe(const tile *work, const brackets *signal, ptrdiff_t t, ptrdiff_t lane,
                     int vectors, const progress *each, flags *zero, int *failed)
 {
-    ptrdiff_t at = t * signal->stride + lane;
-    flags unsure, any;
+    const ptrdiff_t at = t * signal->stride + lane;
+    flags any = {0};
     EACH(v, vectors, 1) {
         __builtin_prefetch(signal->ahead + at + v * WIDTH, 0, 2);
-        zero[v] = not_ones(signal, at + v * WIDTH, each[v].iterate, &unsure);
+        zero[v] = above(vload(signal->upper + at + v * WIDTH), each[v].iterate);
+        flags unsure = reached(zero[v], vload(signal->lower + at + v * WIDTH), each[v].iterate);
         any = v ? either(any, unsure) : unsure;
     }
-    if (__builtin_expect_with_probability(bits_of(any) != 0, 0, 0.99))
-        EACH(v, vectors, 1) zero[v] = resolve(work, t, lane + v * WIDTH, each[v].iterate, failed);
+    if (__builtin_expect_with_probability(!bits_of(any), 1, 0.99)) return;
+    /* Found again, by another comparison, so that the usual path need not keep them. */
+    double iterates[INTERLEAVED * WIDTH];
+    uint64_t unsure = 0;
+    EACH(v, vectors, 1) {
+        vmask sure = vload(work->signal.lower + at + v * WIDTH) > each[v].iterate;
+        unsure |= (uint64_t)(bits_of(zero[v]) & ~vbits(sure)) << v * WIDTH;
+        vstore(iterates + v * WIDTH, each[v].iterate);
+    }
+    uint64_t ones = resolve(work, t, lane, unsure, iterates, failed);
+    EACH(v, vectors, 1) zero[v] &= ~flags_of(ones >> v * WIDTH);
 }
 
 /* Eq. (29). Both outcomes are worked out first, so that they are ready when the bit is. */
@@ -299,8 +295,9 @@ static int projected(const tile *work, schedule *plan, ptrdiff_t start, ptrdiff_
 
 static void shared_steps(double gain, double power, double count, ptrdiff_t length, double *steps)
 {
-    vdouble counts = count + lane_numbers();
+    vdouble counts;
     known_power known = {0};
+    EACH_LANE(i) counts[i] = count + i;
     for (ptrdiff_t t = 0; t < length; t += WIDTH, counts += WIDTH) {
         vdouble divisor = decay(counts, vsplat(power), fractional(vsplat(power)), &known);
         vstore(steps + t, gain ? gain / divisor : divisor);

@@ -15,6 +15,7 @@ INLINE flags reached(flags in, vdouble a, vdouble b)
 }
 INLINE flags either(flags a, flags b) { return _kor_mask8(a, b); }
 INLINE int bits_of(flags f) { return f; }
+INLINE flags flags_of(uint64_t bits) { return (flags)bits; }
 INLINE vdouble choose(flags f, vdouble yes, vdouble no) { return X86(mask_blend_pd)(f, no, yes); }
 INLINE vword add_where(flags f, vword x, vword more)
 {
@@ -26,6 +27,12 @@ INLINE flags above(vdouble a, vdouble b) { return ~(a <= b); }
 INLINE flags reached(flags in, vdouble a, vdouble b) { return in & ~(a > b); }
 INLINE flags either(flags a, flags b) { return a | b; }
 INLINE int bits_of(flags f) { return vbits(f); }
+INLINE flags flags_of(uint64_t bits)
+{
+    flags f;
+    EACH_LANE(i) f[i] = -(int64_t)(bits >> i & 1);
+    return f;
+}
 INLINE vdouble choose(flags f, vdouble yes, vdouble no) { return vselect(f, yes, no); }
 INLINE vword add_where(flags f, vword x, vword more) { return x + (more & (vword)f); }
 #endif

@@ -28,7 +28,7 @@ def test_a_real_recording(data):
 
 
 @given(
-    channels=st.sampled_from([1, 2, 5, 40, 300]),
+    channels=st.sampled_from([1, 2, 5, 40, 300, 963]),
     power=st.sampled_from([0, 0.7, 1]),
     varied=st.sets(st.sampled_from(["gain", "power", "quantile", "bounds"])),
     record=st.booleans(),
