@@ -98,6 +98,8 @@ def cases():
         for label, options in (
             ("RobbinsMonro", {"power": 0.7}),
             ("RobbinsMonro", {"power": 0}),
+            ("RobbinsMonro", {"quantile": 0.9}),
+            ("RobbinsMonro", {"inverted": True}),
             ("SelfTuning", {"quantile": 0.9}),
             ("SelfTuning", {"resolution": 0.1}),
             ("SelfTuning", {"tolerance": 1e-4}),

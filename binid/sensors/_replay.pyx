@@ -1,5 +1,6 @@
 """The comparator in front of recorded samples."""
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport isnan
 from libc.stdint cimport int64_t
 from libc.string cimport memset
@@ -41,7 +42,7 @@ cdef class Replay(BuiltIn):
             # A last tile that ends inside a group is copied, and must fit the scratch.
             self.tile_lanes = BRACKET_SCRATCH // TILE_STEPS - 4 * SPARE
         else:
-            self.tile_lanes = self.samples.layout.columns
+            self.tile_lanes = PY_SSIZE_T_MAX
 
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
@@ -50,7 +51,9 @@ cdef class Replay(BuiltIn):
         cdef Py_ssize_t rows_after = self.samples.layout.rows - row - steps
         cdef double *upper = scratch + BRACKET_SCRATCH // 2
         # Less than a group is worth moving together, and a mask needs rows that join.
-        cdef bint usable = stride == lanes or not self._has_gaps and (lanes >= LANES or steps < FEW_STEPS)
+        cdef bint usable = stride == lanes or (
+            not self._has_gaps and (lanes >= LANES or steps < FEW_STEPS)
+        )
         # A vector may run past the tile, but must not run past the array.
         if self.in_place and usable and (
             signal.channel + (lanes + SPARE if self._has_gaps else whole_groups(lanes))

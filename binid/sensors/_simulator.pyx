@@ -124,7 +124,8 @@ cdef class Simulator(BuiltIn):
         cdef Py_ssize_t stride = 1 if lanes == 1 else whole_groups(lanes), lane
         cdef Py_ssize_t lead = signal.time % STEPS_PER_WORD, row = signal.time - self.origin
         cdef Py_ssize_t words = (lead + steps + STEPS_PER_WORD - 1) // STEPS_PER_WORD
-        cdef Py_ssize_t size = words * STEPS_PER_WORD * stride, quarter = BRACKET_SCRATCH // 4 - SPARE
+        cdef Py_ssize_t size = words * STEPS_PER_WORD * stride
+        cdef Py_ssize_t quarter = BRACKET_SCRATCH // 4 - SPARE
         cdef double *upper = scratch + size + SPARE
         for lane in range(LANES):
             scratch[size + lane] = upper[size + lane] = 0

@@ -73,7 +73,6 @@ cdef class Stepper(Estimator):
     ) noexcept nogil
     # The same for an estimator with one channel and no history.
     cdef void absorb_one(self, int64_t tick, int8_t bit, double applied) noexcept nogil
-    cdef estimate find(self, Py_ssize_t channel) noexcept
     cdef estimate estimate_of(self, Py_ssize_t channel) noexcept nogil
     # Calls `function` on ranges that cover the channels.
     cdef int each_range(self, range_pass function, void *out) except -1

@@ -141,12 +141,8 @@ cdef class Stepper(Estimator):
             in_threads(pass_over, tasks, threads)
         return 0
 
-    cdef estimate find(self, Py_ssize_t channel) noexcept:
-        return estimate(NAN, NAN, NAN, NAN, NAN, 0)
-
     cdef estimate estimate_of(self, Py_ssize_t channel) noexcept nogil:
-        with gil:
-            return self.find(channel)
+        return estimate(NAN, NAN, NAN, NAN, NAN, 0)
 
     def _findings(self):
         """Rows of value, low, high, stderr and confidence; rows of n and status; and the steps."""

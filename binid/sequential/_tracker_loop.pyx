@@ -166,7 +166,7 @@ cdef class TrackerLoop(Stepper):
             centre + half * found.value, centre + half * found.low, centre + half * found.high
         )
 
-    cdef estimate find(self, Py_ssize_t channel) noexcept:
+    cdef estimate estimate_of(self, Py_ssize_t channel) noexcept nogil:
         cdef kalman_bank bank = self.bank_of(channel, NULL)
         cdef marginal found = self.locate(channel)
         cdef double low = self.cell(channel, LOW)[0], high = self.cell(channel, HIGH)[0]
