@@ -10,6 +10,9 @@ static const double HALVINGS[FILTERS] = {0x1p0,   0x1p-1,  0x1p-2,  0x1p-3, 0x1p
 /* Floors that keep every filter alive, and clear of subnormal numbers. */
 static const double UNRESOLVED_WEIGHT = 1e-9, LEAST_WEIGHT = 1e-30, LEAST_VARIANCE = 1e-40;
 
+/* A level further out than this tells no more, and would overflow the curve. */
+static const double FARTHEST = 1e9;
+
 /* A sum over filters in four lanes, which rounds alike at every vector width. */
 typedef struct {
     double lanes __attribute__((vector_size(32)));
@@ -78,12 +81,14 @@ INLINE double weigh_bits(filter_bank *bank, const response *link, int places,
     EACH_FILTER(j) {
         vdouble scale = bank->top_scale * vload(HALVINGS + j), mean = vload(bank->mean + j);
         vdouble variance = vload(bank->variance + j), weight = vload(bank->weight + j);
-        vdouble precision = 1 / vsqrt(variance + scale * scale), gain = variance * precision;
+        vdouble spread = variance + scale * scale;
+        vdouble precision = vsqrt(spread) * (1 / spread), gain = variance * precision;
         vdouble score = {0}, curvature = {0}, chance = vsplat(1), most = vsplat(MOST_CURVATURE);
 #pragma GCC unroll 2
         for (int i = 0; i < places; i++) {
             double ones = seen[i].ones, zeros = seen[i].trials - ones;
-            vdouble z = (position[i] - mean + link->shift * scale) * precision;
+            double at = between(position[i], -FARTHEST, FARTHEST);
+            vdouble z = (at - mean + link->shift * scale) * precision;
             curve_point point = curve_at(z, BLEND(link, CUBIC));
             vdouble one = base + rise * point.height, zero = 1 - one, scaled = rise / (one * zero);
             vdouble up = scaled * (zero * point.slope), down = scaled * (one * point.slope);

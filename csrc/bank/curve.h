@@ -21,8 +21,8 @@ typedef struct {
 INLINE curve_point curve_at(vdouble z, double cubic)
 {
     vdouble warp = z * (LINEAR + cubic * z * z), rate = LINEAR + 3 * cubic * z * z;
-    vdouble root = 1 / vsqrt(1 + warp * warp), square = root * root,
-            half_cube = 0.5 * root * square;
+    vdouble sum = 1 + warp * warp, square = 1 / sum; /* this and the root run side by side */
+    vdouble root = vsqrt(sum) * square, half_cube = 0.5 * root * square;
     return (curve_point){0.5 + 0.5 * warp * root, half_cube * rate,
                          half_cube * (6 * cubic * z - 3 * warp * square * rate * rate)};
 }

@@ -199,6 +199,18 @@ def test_a_quantised_signal_is_found_at_its_step(rng, mean, n, flagged):
     assert mean or ok_but_off(result, 0) <= 0.01
 
 
+@pytest.mark.parametrize("step", [5, 80, 300])
+def test_one_level_far_outside_the_range_does_no_harm(rng, values, step):
+    tuner = binid.SelfTuning((0, 1), channels=CHANNELS, rng=0)
+    wild = rng.choice([-1, 1], CHANNELS) * np.logspace(3, 300, CHANNELS)
+    for now in range(600):
+        level = wild if now == step else tuner.ask()
+        tuner.tell(values + 0.01 * rng.normal(size=CHANNELS) <= level, threshold=level)
+    result = tuner.result()
+    assert result.ok.mean() >= 0.98
+    assert rmse(result.value - values) <= 1.3 * 0.01 * 1.2533 / 600**0.5
+
+
 def test_a_gain_error_is_made_up_for_at_once(rng, values):
     tuner = binid.SelfTuning((0, 1), channels=CHANNELS, rng=0)
     for _ in range(100):
