@@ -215,7 +215,7 @@ def report_misbehaviour(channels=2000):
         print(f"| {name} | {' | '.join(cells)} |")
 
 
-def report_blindness(n=440):
+def report_blindness(n=500):
     """The least share of runs that any test leaves OK and over 0.5 off, in as much noise as hum.
 
     By Neyman and Pearson: a test that knows the hum and its phase, sees bits at the best

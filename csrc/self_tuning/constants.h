@@ -50,7 +50,7 @@ TUNED BITS_AT_END = 4;
 /* The bank holds its probes for this many steps per (scale / error)², up to some: more is faster,
  * and lags more. It does so below a scale, past which the noise may be no response at all, and
  * while the mean residual is calm, so that a value on the move is followed step by step. */
-TUNED HELD = 0.4, MOST_HELD = 16, WIDEST_HELD = 0.3, CALM = 0.15;
+TUNED HELD = 0.4, MOST_HELD = 16, WIDEST_HELD = 0.2, CALM = 0.15;
 /* The line holds them for a share of the count, up to some steps: more is faster, and leaves the
  * interval and the status further behind. */
 TUNED BLOCK_SHARE = 0.1, LONGEST_BLOCK = 500;

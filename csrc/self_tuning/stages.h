@@ -153,10 +153,10 @@ INLINE int scale_has_settled(const tuner *c)
     return c->scale > BLEND(&c->link, SETTLED) * c->error;
 }
 
-/* The steps for which the bank may hold its probes. A sharp edge needs them moved at every step. */
+/* The steps for which the bank may hold its probes. */
 INLINE double steps_to_hold(const tuner *c, int64_t count)
 {
-    if (count & 3 || c->opened || c->scale > WIDEST_HELD || fabs(c->checks.mean) > CALM) return 0;
+    if (count & 3 || c->scale > WIDEST_HELD || fabs(c->checks.mean) > CALM) return 0;
     double most = count < LEAST_OPENING ? at_most(LEAST_OPENING - count, MOST_HELD) : MOST_HELD;
     return at_most(HELD * c->scale * c->scale / (c->error * c->error), most);
 }
