@@ -147,6 +147,7 @@ CALLS = {
     ),
     "CurveSearch.ask": Call(trials=9),
     "CurveSearch.tell": Call(ones=VALUES, trials=VALUES + 4, threshold=VALUES),
+    "CurveSearch.result": Call(),
     "CurveSearch.run": Call(sensor=SENSOR, n=9, trials=5),
     "Lagged": Call(u=U, taps=2, delay=1, output=Y, poles=1),
     "Lagged.__matmul__": Call(coef=COEF),
@@ -502,6 +503,12 @@ def test_docstring_names_every_argument(title):
     headings = re.findall(r"(?m)^(\w+(?:, \w+)*)\n    ", docstring)
     named = {*", ".join(headings).split(", "), *re.findall(r"`(\w+)", docstring)}
     assert set(defaults(title)) <= named
+
+
+def test_no_pickle_names_a_private_module():
+    things = [call(title) for title in CALLS if title != "PeriodicSensor"]  # its rig is a lambda
+    things += [call("fit_system", input_curve=2, output_curve=2)]
+    assert re.findall(rb"binid[\w.]*\._\w+", pickle.dumps(things)) == []
 
 
 @pytest.mark.parametrize("name", RESULTS)
