@@ -1,13 +1,14 @@
 /* The inner steps of convolution and correlation.
  *
  * One unaligned load per multiplication would halve the speed. Shifts that lie a whole vector apart
- * meet the same samples, so these steps take `depth` such shifts together, at most four, and the
- * compiler loads each vector once. The signal slides by `step`, 1 or -1, from shift to shift. */
+ * meet the same samples, so these steps take four such shifts together, and the compiler loads each
+ * vector once. */
 #ifndef BINID_SLIDING_H
 #define BINID_SLIDING_H
 
 #include "simd.h"
 
+#define SHIFTS (4 * WIDTH)
 #define UNROLLED_FOR _Pragma("GCC unroll 16") for
 /* Keeps the compiler from carrying loads over to the next turn of a loop, where they would spill.
  */
@@ -62,73 +63,58 @@ INLINE vdouble vsums(const vdouble *x)
 #endif
 }
 
-/* The vector at from + step * phase, for a phase below WIDTH. A load of eight doubles straddles two
- * cache lines, so on the way forward shuffles take over half of that work. They read on to the end
- * of the next vector. */
-INLINE vdouble vload_shifted(const double *from, const int step, int phase)
-{
-#if WIDTH == 8
-    vword lanes = (vword){0, 1, 2, 3, 4, 5, 6, 7} + phase;
-    if (step > 0 && phase % 2)
-        return _mm512_permutex2var_pd(vload(from), (__m512i)lanes, vload(from + WIDTH));
-#endif
-    return vload_once(from + step * phase);
-}
-
-/* out[j] += sum over i < count of weights[i] * signal[j + step * i], for j < vectors * WIDTH.
- * `count` is a multiple of depth * WIDTH. */
-INLINE void slide_combine(const int depth, const int step, const int vectors, const double *signal,
-                          ptrdiff_t count, const double *weights, double *out)
+/* out[j] += sum over i < count of weights[i] * signal[j - i], for j < vectors * WIDTH.
+ * `count` is a multiple of SHIFTS. */
+INLINE void slide_combine(const int vectors, const double *signal, ptrdiff_t count,
+                          const double *weights, double *out)
 {
     vdouble sums[8];
     UNROLLED_FOR(int j = 0; j < 8; j++)
         if (j < vectors) sums[j] = vload(out + j * WIDTH);
-    for (ptrdiff_t start = 0; start < count; start += depth * WIDTH) {
-        const double *from = signal + step * start;
-        FORGET(from);
-        UNROLLED_FOR(int phase = 0; phase < WIDTH; phase++) {
+    for (ptrdiff_t start = 0; start < count; start += SHIFTS)
+#pragma GCC unroll 1
+        for (int phase = 0; phase < WIDTH; phase++) {
+            const double *from = signal - (start + phase);
             vdouble factors[4];
-            UNROLLED_FOR(int i = 0; i < depth; i++)
+            UNROLLED_FOR(int i = 0; i < 4; i++)
                 factors[i] = vsplat(weights[start + phase + i * WIDTH]);
-            UNROLLED_FOR(int at = -3; at < 8 + 3; at++)
-                UNROLLED_FOR(int i = 0; i < depth; i++) {
-                    int j = at - step * i;
-                    if (j < 0 || j >= vectors) continue;
-                    vdouble x = vload_shifted(from + at * WIDTH, step, phase);
-                    sums[j] = vfma_in_order(x, factors[i], sums[j]);
+            UNROLLED_FOR(int at = -3; at < 8; at++)
+                UNROLLED_FOR(int i = 0; i < 4; i++) {
+                    int j = at + i;
+                    if (j >= 0 && j < vectors)
+                        sums[j] = vfma_in_order(vload_once(from + at * WIDTH), factors[i], sums[j]);
                 }
         }
-    }
     UNROLLED_FOR(int j = 0; j < 8; j++)
         if (j < vectors) vstore(out + j * WIDTH, sums[j]);
 }
 
-/* out[i] += sum over j < length of vector[j] * signal[j + step * i], for i < depth * WIDTH.
- * `length` is a multiple of that too. */
-INLINE void slide_dot(const int depth, const int step, const double *signal, ptrdiff_t length,
-                      const double *vector, double *out)
+/* out[i] += sum over j < length of vector[j] * signal[j - i], for i < SHIFTS.
+ * `length` is a multiple of SHIFTS. */
+INLINE void slide_dot(const double *signal, ptrdiff_t length, const double *vector, double *out)
 {
-    /* The phases that are summed side by side. Shuffles share their loads among all. */
-    const int sides = WIDTH == 8 && step > 0 ? WIDTH : 2;
-    vdouble sums[4][WIDTH] = {0};
-    UNROLLED_FOR(int first = 0; first < WIDTH; first += sides)
-        for (ptrdiff_t start = 0; start < length; start += depth * WIDTH) {
-            const double *from = signal + start;
+    vdouble totals[4][WIDTH];
+    UNROLLED_FOR(int phase = 0; phase < WIDTH; phase += 2) {
+        vdouble sums[2][4] = {0};
+        for (ptrdiff_t start = 0; start < length; start += SHIFTS) {
+            const double *from = signal + start - phase;
             FORGET(from);
             vdouble factors[4];
-            UNROLLED_FOR(int j = 0; j < depth; j++)
-                factors[j] = vload_once(vector + start + j * WIDTH);
-            UNROLLED_FOR(int at = -3; at < 4 + 3; at++)
-                UNROLLED_FOR(int phase = first; phase < first + sides; phase++)
-                    UNROLLED_FOR(int i = 0; i < depth; i++) {
-                        int j = at - step * i;
-                        if (j < 0 || j >= depth) continue;
-                        vdouble x = vload_shifted(from + at * WIDTH, step, phase);
-                        sums[i][phase] = vfma_in_order(x, factors[j], sums[i][phase]);
+            UNROLLED_FOR(int j = 0; j < 4; j++) factors[j] = vload_once(vector + start + j * WIDTH);
+            UNROLLED_FOR(int at = -3; at < 4; at++)
+                UNROLLED_FOR(int side = 0; side < 2; side++)
+                    UNROLLED_FOR(int i = 0; i < 4; i++) {
+                        int j = at + i;
+                        if (j >= 0 && j < 4)
+                            sums[side][i] = vfma_in_order(vload_once(from - side + at * WIDTH),
+                                                          factors[j], sums[side][i]);
                     }
         }
-    UNROLLED_FOR(int i = 0; i < depth; i++)
-        vstore(out + i * WIDTH, vload(out + i * WIDTH) + vsums(sums[i]));
+        UNROLLED_FOR(int i = 0; i < 4; i++)
+            totals[i][phase] = sums[0][i], totals[i][phase + 1] = sums[1][i];
+    }
+    UNROLLED_FOR(int i = 0; i < 4; i++)
+        vstore(out + i * WIDTH, vload(out + i * WIDTH) + vsums(totals[i]));
 }
 
 #endif

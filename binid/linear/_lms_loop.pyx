@@ -44,6 +44,7 @@ cdef extern from "adaptive/kernels.h" nogil:
         const double *y
         const double *adapt
         double *errors
+        double *drops
     ctypedef struct adaptive_kernels:
         Py_ssize_t (*run)(
             const filter_settings *, filter_memory *, double *, bint, const filter_blocks *
@@ -91,6 +92,7 @@ cdef class Stream:
     cdef double *weights
     # The block's input, with `past` samples before it.
     cdef double *inputs
+    cdef double *drops
     cdef double *targets
     cdef double *switches
 
@@ -99,12 +101,13 @@ cdef class Stream:
         """A stream of zeros that can take `room` samples at a time."""
         cdef Stream stream = Stream.__new__(Stream)
         stream.settings, stream.past = settings, settings.padded + BLOCK
-        stream.storage = np.zeros(settings.padded + stream.past + room + 3 * BLOCK)
+        stream.storage = np.zeros(settings.padded + 2 * (stream.past + room + BLOCK) + 24)
         stream.targets = doubles(stream.storage)
         stream.switches = stream.targets + BLOCK
         stream.weights = aligned(stream.switches + BLOCK)
-        # With this offset, few of the kernel's loads straddle two cache lines.
+        # With these offsets, few of the kernel's loads straddle two cache lines.
         stream.inputs = stream.weights + settings.padded + 3 + stream.past
+        stream.drops = aligned(stream.inputs + room)
         return stream
 
     cdef void follow(self, Stream other, bint same_block) noexcept:
@@ -132,7 +135,8 @@ cdef class Stream:
     cdef Py_ssize_t run_unfinished(self, bint learn, double *errors) noexcept nogil:
         cdef filter_memory memory = self.memory
         cdef filter_blocks block = filter_blocks(
-            self.seen // BLOCK, self.seen % BLOCK, self.inputs, self.targets, self.switches, errors
+            self.seen // BLOCK, self.seen % BLOCK, self.inputs, self.targets, self.switches, errors,
+            self.drops,
         )
         return kernels().run(self.settings, &memory, self.weights, learn, &block)
 
@@ -146,7 +150,8 @@ cdef class Stream:
         cdef double found[TILE]
         cdef filter_blocks blocks
         cdef Py_ssize_t held, fresh, whole, rest, fault = -1
-        blocks.u, blocks.y, blocks.adapt, blocks.errors = self.inputs, targets, switches, found
+        cdef bint in_place
+        blocks.u, blocks.adapt, blocks.drops = self.inputs, switches, self.drops
         copy(targets, self.targets, BLOCK)
         copy(switches, self.switches, BLOCK)
         while start < stop:
@@ -154,10 +159,14 @@ cdef class Stream:
             fresh = min(TILE - held, stop - start)
             rest = (held + fresh) % BLOCK
             whole = held + fresh - rest
+            in_place = held == rest == 0 and y.matrix and (<Matrix>y.matrix).doubles_per_row == 1
             read(u, start, fresh, self.inputs + held)
-            read(y, start, fresh, targets + held)
+            if not in_place:
+                read(y, start, fresh, targets + held)
             read(adapt, start, fresh, switches + held)
             blocks.done, blocks.count = self.seen // BLOCK, whole
+            blocks.y = (<Matrix>y.matrix).doubles + start if in_place else targets
+            blocks.errors = errors + start if in_place else found
             if whole:
                 fault = kernels().run(self.settings, &self.memory, self.weights, True, &blocks)
             self.seen += fresh
@@ -167,7 +176,8 @@ cdef class Stream:
                 fault += whole if fault >= 0 else 0
             if fault >= 0:
                 return start + max(fault - held, 0)
-            copy(errors + start, found + held, fresh)
+            if not in_place:
+                copy(errors + start, found + held, fresh)
             start += fresh
         return -1
 

@@ -1,6 +1,7 @@
 /* Within a block the weights are w + sum of gain[j] * x[j] over the samples j so far. So the error
  * of sample i is that under w, less the sum of gain[j] * (x[j] . x[i]). One correlation and one
  * convolution then serve the whole block, and only a small triangle is left to do in turn. */
+#include "adaptive/halved.h"
 #include "adaptive/regularization.h"
 
 /* A stable LMS keeps e^2 below a few times the energy that it has been given. */
@@ -13,35 +14,6 @@
 #define TINY 1e-290
 /* An update as long as this overflows in the next prediction. */
 #define LONGEST_UPDATE 1e300
-
-/* Keeps the compiler from moving loads and stores across it. */
-#define IN_ORDER() __asm__("" ::: "memory")
-
-/* The vectors of a block that are taken together. */
-enum { DEPTH = WIDTH == 8 ? BLOCK / WIDTH : 4 };
-
-/* misses[i] = y[i] - the sum over j < length of weights[j] * u[i + j]. No prediction reads a sample
- * from its future, so an unfinished block rounds as it will once it is whole. */
-INLINE void find_misses(const double *u, ptrdiff_t length, const double *weights, const double *y,
-                        double *misses)
-{
-    double predictions[BLOCK] = {0};
-    for (int i = 0; i < BLOCK; i += DEPTH * WIDTH)
-        slide_dot(DEPTH, 1, u + i, length, weights, predictions + i);
-    EACH_VECTOR(at) vstore(misses + at, vload(y + at) - vload(predictions + at));
-}
-
-/* weights[j] += the sum over i < BLOCK of gains[i] * u[i + j], for j < length. */
-INLINE void move_weights(const double *u, ptrdiff_t length, const double *gains, double *weights)
-{
-    ptrdiff_t j = 0;
-    for (; j + 8 * WIDTH <= length; j += 8 * WIDTH) {
-        FORGET(gains);
-        slide_combine(DEPTH, 1, 8, u + j, BLOCK, gains, weights + j);
-    }
-    for (; j < length; j += BLOCK)
-        slide_combine(DEPTH, 1, BLOCK / WIDTH, u + j, BLOCK, gains, weights + j);
-}
 
 INLINE double fused(double a, double b, double c)
 {
@@ -133,7 +105,8 @@ INLINE void step_sizes(const filter_settings *settings, filter_memory *memory,
  * error and the next, and in halves that fit the registers. The waits for those steps are filled
  * with the rows of the `next` block, whose input is `ahead`. */
 INLINE void solve_triangle(const block_rows *rows, const double *sizes, double *errors,
-                           double *gains, const double *ahead, ptrdiff_t taps, block_rows *next)
+                           block_gains *gains, const double *ahead, ptrdiff_t taps,
+                           block_rows *next)
 {
     enum { HALF = BLOCK / 2 };
     vdouble sums[BLOCK / WIDTH];
@@ -143,14 +116,14 @@ INLINE void solve_triangle(const block_rows *rows, const double *sizes, double *
         IN_ORDER();
         UNROLLED_FOR(int j = 0; j < HALF; j++) left[j] = errors[first + j];
         UNROLLED_FOR(int i = 0; i < first + HALF; i++) {
-            double gain = i < first ? gains[i] : sizes[i] * left[i - first];
+            double gain = i < first ? get_gain(gains, i) : sizes[i] * left[i - first];
             UNROLLED_FOR(int j = first; j < first + HALF; j++)
                 if (j > i)
                     left[j - first] =
                         fused(-gain, rows->products[j][BLOCK - 1 - j + i], left[j - first]);
             if (i >= first) {
                 errors[i] = left[i - first];
-                gains[i] = gain;
+                set_gain(gains, i, gain);
                 slide_to(i, sums, ahead, taps, next);
             }
             IN_ORDER();
@@ -193,9 +166,11 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
     const int automatic = settings.rule == RULE_AUTOMATIC_NLMS;
     const ptrdiff_t done = samples->done, blocks = (samples->count + BLOCK - 1) / BLOCK;
     const double *u = samples->u, *y = samples->y, *adapt = samples->adapt;
-    double *errors = samples->errors;
+    double *errors = samples->errors, *drops = samples->drops;
     ptrdiff_t period_start = next_period(&settings, done);
     if (blocks == 0) return -1;
+    for (ptrdiff_t t = 0; t < padded - 1 + blocks * BLOCK - WIDTH; t++)
+        drops[t] = u[t - (padded - 1)] - u[t - (padded - 1) + WIDTH];
     block_rows both[2];
     for (ptrdiff_t block = 0; block < blocks; block++) {
         block_rows *rows = both + (block & 1), *next = both + (~block & 1);
@@ -217,10 +192,11 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
         if (block == blocks - 1)
             memcpy(memory->correlations, rows->products[BLOCK - 1], sizeof memory->correlations);
         const double *oldest = u - (padded - 1);
-        double sizes[BLOCK], gains[BLOCK];
-        find_misses(oldest, padded, weights, y, errors);
+        double sizes[BLOCK];
+        block_gains gains;
+        find_misses(oldest, drops, padded, weights, y, errors);
         step_sizes(&settings, memory, rows, errors, adapt, sizes);
-        solve_triangle(rows, sizes, errors, gains, block == blocks - 1 ? u : u + BLOCK,
+        solve_triangle(rows, sizes, errors, &gains, block == blocks - 1 ? u : u + BLOCK,
                        settings.taps, next);
         int burst = automatic ? first_burst(memory, y, adapt, errors) : BLOCK;
         if (UNLIKELY(burst < BLOCK)) {
@@ -228,7 +204,7 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
             for (int i = burst; i < BLOCK; i++) errors[i] = y[i] + 0 * errors[i];
             if (learn) memset(weights, 0, padded * sizeof *weights);
         } else if (learn) {
-            move_weights(oldest, padded, gains, weights);
+            move_weights(oldest, drops, padded, &gains, weights);
             for (ptrdiff_t j = 0; j < padded - settings.taps; j++) weights[j] = 0;
         }
 
@@ -244,7 +220,7 @@ static ptrdiff_t run(const filter_settings *given, filter_memory *memory, double
             if (fault < BLOCK && block * BLOCK + fault < samples->count)
                 return block * BLOCK + fault;
         }
-        u += BLOCK, y += BLOCK, adapt += BLOCK, errors += BLOCK;
+        u += BLOCK, drops += BLOCK, y += BLOCK, adapt += BLOCK, errors += BLOCK;
     }
     return -1;
 }

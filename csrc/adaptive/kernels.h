@@ -40,9 +40,10 @@ typedef struct {
 /* The samples of some blocks, of which the last may be unfinished and padded with zeros. */
 typedef struct {
     ptrdiff_t done, count; /* the blocks before these, and the true samples in these */
-    const double *u;       /* u[-padded - BLOCK] can be read, and one sample after the blocks */
+    const double *u;       /* u[-padded - BLOCK] can be read */
     const double *y, *adapt;
     double *errors;
+    double *drops; /* room for `padded` numbers more than the blocks hold */
 } filter_blocks;
 
 typedef struct {

@@ -2,7 +2,6 @@
 #include "sliding.h"
 
 enum { GROUP = WIDTH > 4 ? WIDTH : 4 }; /* lines that are taken together */
-enum { SHIFTS = 4 * WIDTH };            /* lags that slide together */
 enum { AHEAD = 64 * GROUP * GROUP };    /* bytes by which rows are fetched early */
 
 /* x in the last `count` lanes, and 0 in the others. */
@@ -56,7 +55,7 @@ static void dot(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_
 {
     ptrdiff_t slid = stride == -1 ? count - count % SHIFTS : 0, whole = length - length % SHIFTS;
     for (ptrdiff_t i = 0; i < slid; i += SHIFTS)
-        slide_dot(4, -1, lines - i, whole, vector, out + i);
+        slide_dot(lines - i, whole, vector, out + i);
     if (whole < length) dot_lines(lines + whole, -1, slid, length - whole, vector + whole, out);
     if (slid < count)
         dot_lines(lines + slid * stride, stride, count - slid, length, vector, out + slid);
@@ -66,7 +65,7 @@ INLINE void combine_group(const int group, const double *lines, ptrdiff_t stride
                           const double *vector, double *out)
 {
     ptrdiff_t slid = stride == -1 ? count - count % SHIFTS : 0;
-    if (slid) slide_combine(4, -1, group, lines, slid, vector, out);
+    if (slid) slide_combine(group, lines, slid, vector, out);
     vdouble sums[8];
     for (int j = 0; j < group; j++) sums[j] = vload(out + j * WIDTH);
     for (ptrdiff_t i = slid; i < count; i++)
