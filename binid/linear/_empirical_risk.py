@@ -17,10 +17,10 @@ from binid._stats.whitening import SMALLEST, shared_scales
 from binid.linear._dataset import Dataset
 from binid.linear._gram import gram_matrix
 from binid.linear._inputs import RegressorsLike
+from binid.linear._long_filters import is_long_filter, long_filter
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
 from binid.linear._regressors import Regressors
 from binid.linear._rows import Rows, block_length, summed
-from binid.linear._spectra import is_long_filter, long_filter
 
 # One task takes a few hundredths of a second: this many multiplications, or numbers read.
 _TASK_WORK = 2**30

@@ -32,7 +32,8 @@ def gram_matrix(
         terms = each(lambda rows: [precise_sums(rows.X, rows.column(s), None)[1] for s in signals])
         first_rows = np.array([precise_total(sums) for sums in zip(*terms, strict=True)])
     else:
+        terms = each(lambda rows: np.array([rows.weighted_sum(rows.column(s)) for s in signals]))
         first_rows = np.zeros((len(edges), 2, X.dim))
-        first_rows[:, 0] = summed(each(lambda rows: np.array([*map(rows.correlation, signals)])))
+        first_rows[:, 0] = summed(terms)
     ends = X.take([row for start, stop in data.runs for row in (start, stop - 1)])
     return extend_diagonals(first_rows, ends if offsets is None else ends - offsets, edges, precise)

@@ -11,6 +11,8 @@ cdef extern from "products/kernels.h" nogil:
         void (*spread)(
             const double *, Py_ssize_t, Py_ssize_t, double *, Py_ssize_t
         ) noexcept nogil
+        void (*forward)(double *, Py_ssize_t, const double *) noexcept nogil
+        void (*backward)(double *, Py_ssize_t, const double *) noexcept nogil
         void (*cross)(const double *, const double *, Py_ssize_t, double *) noexcept nogil
 
 cdef enum:

@@ -1,10 +1,10 @@
 # distutils: sources = csrc/products/baseline.c
-"""Sums of products of columns: Gram matrices and cross spectra."""
+"""Sums of products of columns."""
 
 cimport numpy as cnp
 
 from binid._core.cpu cimport chosen_set
-from binid._core.vectors cimport as_matrix, as_vector, doubles, zero_matrix, zero_vector
+from binid._core.vectors cimport as_matrix, as_vector, doubles, zero_matrix
 
 cnp.import_array()
 
@@ -42,18 +42,3 @@ def plain_gram(cnp.ndarray block not None, weights=None):
         for column in range(row):
             out[row * dim + column] = out[column * dim + row]
     return gram
-
-
-def cross_spectrum(cnp.ndarray leading not None, cnp.ndarray lagging not None):
-    """The sum over rows of leading * conj(lagging), in one pass."""
-    cdef Py_ssize_t frames = len(leading), size = 2 * leading[0].size, frame
-    cdef cnp.ndarray first = as_vector(leading.view(float).reshape(-1), frames * size)
-    cdef cnp.ndarray second = as_vector(lagging.view(float).reshape(-1), frames * size)
-    cdef cnp.ndarray total = zero_vector(size)
-    cdef const double *a = doubles(first)
-    cdef const double *b = doubles(second)
-    cdef double *out = doubles(total)
-    with nogil:
-        for frame in range(frames):
-            kernels().cross(a + frame * size, b + frame * size, size, out)
-    return total.view(complex)

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from binid._core.ranges import BLOCK, blocks
 from binid._core.types import FloatArray, RealArray
+from binid.linear._long_filters import frame_length, is_long_filter, long_filter, longest_filter
 from binid.linear._regressors import Regressors
-from binid.linear._spectra import Spectra, frame_length, is_long_filter, long_filter, longest_filter
+from binid.linear._spectra import Spectra
 
 # An FFT rounds every prediction as it does the largest. So the direct product takes over where
 # the signal's level varies by more than this, which for so many taps it can afford only rarely.
@@ -56,7 +57,7 @@ def block_length(X: Regressors) -> int:
     """How many rows to take at a time."""
     if is_long_filter(X):
         taps = longest_filter(X)
-        frame = frame_length(taps)
+        frame = frame_length(taps, X.samples)
         return (frame - taps + 1) * max(4 * BLOCK // frame, _FEWEST_FRAMES)
     return BLOCK if X.taps else built_length(X)
 
@@ -135,10 +136,6 @@ class Rows:
         samples, _, delay = X.signals()[signal]
         return samples[X.first - delay : X.samples - delay]
 
-    def correlation(self, signal: int) -> FloatArray:
-        """The row of XᵀX for that `column`."""
-        return self.weighted_sum(self.column(signal))
-
     def take(self, index: NDArray[np.intp]) -> FloatArray:
         """X[index]."""
         return self.X.take(index + self.X.first)
@@ -166,10 +163,10 @@ class SpectralRows(Rows):
         self._filters: list[Spectra | Rows] = []
         for signal, lags, delay in X.signals():
             used = signal[X.first - delay - lags + 1 : X.samples - delay]
-            long = lags >= long_filter()
-            self._filters.append(
-                Spectra(used, lags) if long else Rows(Regressors(used, False, lags), used)
-            )
+            if lags >= long_filter():
+                self._filters.append(Spectra(used, lags, frame_length(lags, len(used))))
+            else:
+                self._filters.append(Rows(Regressors(used, False, lags), used))
 
     def times(self, coef: FloatArray) -> FloatArray:
         ends = itertools.pairwise(self.X.edges)
@@ -179,16 +176,8 @@ class SpectralRows(Rows):
             predictions += coef[-1]
         return predictions
 
-    def weighted_sum(self, weights: RealArray, own: int | None = None) -> FloatArray:
-        sums = [
-            each.autocorrelation()
-            if index == own and isinstance(each, Spectra)
-            else each.weighted_sum(weights)
-            for index, each in enumerate(self._filters)
-        ]
+    def weighted_sum(self, weights: RealArray) -> FloatArray:
+        sums = [each.weighted_sum(weights) for each in self._filters]
         if self.X.intercept:
             sums.append(weights.sum(dtype=np.float64, keepdims=True))
         return np.concatenate(sums)
-
-    def correlation(self, signal: int) -> FloatArray:
-        return self.weighted_sum(self.column(signal), own=signal)

@@ -1,3 +1,4 @@
+#include "products/fourier.h"
 #include "products/kernels.h"
 #include "sliding.h"
 
@@ -54,8 +55,7 @@ static void dot(const double *lines, ptrdiff_t stride, ptrdiff_t count, ptrdiff_
                 const double *vector, double *out)
 {
     ptrdiff_t slid = stride == -1 ? count - count % SHIFTS : 0, whole = length - length % SHIFTS;
-    for (ptrdiff_t i = 0; i < slid; i += SHIFTS)
-        slide_dot(lines - i, whole, vector, out + i);
+    for (ptrdiff_t i = 0; i < slid; i += SHIFTS) slide_dot(lines - i, whole, vector, out + i);
     if (whole < length) dot_lines(lines + whole, -1, slid, length - whole, vector + whole, out);
     if (slid < count)
         dot_lines(lines + slid * stride, stride, count - slid, length, vector, out + slid);
@@ -170,13 +170,5 @@ static void spread(const double *signal, ptrdiff_t count, ptrdiff_t length, doub
         }
 }
 
-static void cross(const double *restrict a, const double *restrict b, ptrdiff_t length,
-                  double *restrict out)
-{
-    for (ptrdiff_t i = 0; i < length; i += 2) {
-        out[i] += a[i] * b[i] + a[i + 1] * b[i + 1];
-        out[i + 1] += a[i + 1] * b[i] - a[i] * b[i + 1];
-    }
-}
-
-const products_kernels KERNEL_TABLE(products) = {dot, combine, square, spread, cross};
+const products_kernels KERNEL_TABLE(products) = {dot,     combine,  square, spread,
+                                                 forward, backward, cross};

@@ -24,7 +24,12 @@ typedef struct {
     /* out[i * stride + j] = signal[j - i], for i < count and j < length */
     void (*spread)(const double *signal, ptrdiff_t count, ptrdiff_t length, double *out,
                    ptrdiff_t stride);
-    /* out += a * conj(b), for complex numbers that take `length` doubles in all */
+    /* The Fourier transform of `length` real parts and then as many imaginary ones, in place, and
+     * `length` times its inverse. The length is a power of two from 16 on. For each smaller one, h,
+     * roots[2 h] starts the h cosines and then the h sines of -pi j / h. */
+    void (*forward)(double *z, ptrdiff_t length, const double *roots);
+    void (*backward)(double *z, ptrdiff_t length, const double *roots);
+    /* out += a * conj(b), for such numbers */
     void (*cross)(const double *a, const double *b, ptrdiff_t length, double *out);
 } products_kernels;
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from binid import Lagged, minimize_risk
 from binid.linear._inputs import as_regressors, require_finite_rows
 from binid.linear._products import plain_gram
+from binid.linear._rows import SpectralRows, rows_of
 
 FORMS = {
     "double": lambda a: a,
@@ -98,6 +99,17 @@ def test_prediction_agrees_with_lfilter():
 def test_prediction_with_a_long_filter():
     u, coef = whole_numbers(3000), whole_numbers(1100)
     assert_allclose(Lagged(u, 1100, delay=1) @ coef, np.convolve(u, [0, *coef])[:3000], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("samples", "taps"), [(480, 160), (1200, 161), (7873, 225), (7874, 225), (40_000, 2800)]
+)
+def test_products_by_fft_are_those_of_whole_numbers(samples, taps, instruction_set):
+    u, coef = whole_numbers(samples), whole_numbers(taps)
+    rows, weights = rows_of(as_regressors(Lagged(u, taps)), u), whole_numbers(samples - taps + 1)
+    assert isinstance(rows, SpectralRows)
+    assert_allclose(rows.times(coef), np.convolve(u, coef, "valid"), atol=1e-8, rtol=0)
+    assert_allclose(rows.weighted_sum(weights), np.correlate(u, weights)[::-1], atol=1e-8, rtol=0)
 
 
 def test_only_samples_in_complete_rows_must_be_finite():

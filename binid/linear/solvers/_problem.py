@@ -14,9 +14,9 @@ from binid._stats.factors import EPS, block_triangle, qr_triangle
 from binid._stats.whitening import LARGEST, SMALLEST, TallMatrix, shared_scales
 from binid.linear._dataset import Dataset, Range
 from binid.linear._gram import gram_matrix
+from binid.linear._long_filters import is_long_filter
 from binid.linear._precise import precise_factor
 from binid.linear._rows import Rows, built_length, rows_of
-from binid.linear._spectra import is_long_filter
 from binid.linear.solvers._passes import Passes
 
 # Blocks keep their spectra or copies between passes, up to this many numbers in all.

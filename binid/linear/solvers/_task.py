@@ -6,7 +6,7 @@ import math
 from binid._core.types import FloatArray
 from binid._stats.factors import EPS
 from binid._stats.whitening import Whitening, shared_scales
-from binid.linear._spectra import is_long_filter
+from binid.linear._long_filters import is_long_filter
 from binid.linear.solvers._problem import WILD, Problem
 from binid.linear.solvers._region import Region
 

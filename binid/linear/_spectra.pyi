@@ -1,0 +1,9 @@
+from typing import Self, final
+
+from binid._core.types import FloatArray, RealArray
+
+@final
+class Spectra:
+    def __new__(cls, signal: RealArray, taps: int, frame: int) -> Self: ...
+    def times(self, coef: FloatArray) -> FloatArray: ...
+    def weighted_sum(self, weights: RealArray) -> FloatArray: ...
