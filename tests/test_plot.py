@@ -262,3 +262,23 @@ def test_a_curve_in_log_dose_has_a_logarithmic_axis_and_no_control():
     np.testing.assert_allclose(
         ax.lines[1].get_xydata(), np.c_[[1, 2, 4, 8], [0.1, 0.45, 0.8, 0.95]]
     )
+
+
+def test_a_curve_in_log_dose_pools_by_geometric_means_and_has_plain_ticks():
+    ax = plot.curve(binid.fit_curve([1, 4, 9, 25], [2, 9, 16, 19], 20, log=True), bins=2)
+    np.testing.assert_allclose(error_bars(ax)[0][:, 0], [2, 15])
+    assert {"1", "2", "5", "10", "20"} <= {text.get_text() for text in ax.get_xticklabels()}
+
+
+def test_curves_of_a_long_table_are_named_by_their_labels():
+    fit = binid.fit_curve([1, 2, 3] * 2, [2, 9, 18, 1, 5, 15], 20, by=["May"] * 3 + ["June"] * 3)
+    ax = plot.curve(fit, channel=1, ax=plot.curve(fit, channel=0))
+    assert ax.get_legend_handles_labels()[1] == ["June", "May"]
+    with pytest.raises(TypeError, match="channel"):
+        plot.curve(fit, channel="May")
+
+
+def test_a_single_trial_has_no_bar():
+    points, ends = error_bars(plot.curve(binid.fit_curve([1, 2, 2, 3, 4], [0, 1, 0, 0, 1])))
+    assert len(points) == 4
+    np.testing.assert_allclose(ends, [stats.binomtest(1, 2).proportion_ci()])

@@ -1,11 +1,10 @@
 """Checks of what the pictures are given."""
 
-import operator
 from typing import Any, TypeAlias
 
 import scipy
 
-from binid._core.checks import as_float
+from binid._core.checks import as_count, as_float
 
 # One channel's index, which is a tuple where the channels have a shape.
 Channel: TypeAlias = int | tuple[int, ...] | None
@@ -24,7 +23,8 @@ def channel_index(shape: tuple[int, ...], channel: Channel) -> tuple[Any, ...]:
         if max(lengths) > 1:
             raise ValueError(f"channel must say which of {named} to draw; got None")
         channel = (0,) * len(lengths)
-    index = tuple(map(operator.index, channel if isinstance(channel, tuple) else (channel,)))
+    places = channel if isinstance(channel, tuple) else (channel,)
+    index = tuple(as_count("channel", place, -max(lengths)) for place in places)
     if len(index) != len(lengths) or not all(
         -n <= i < n for i, n in zip(index, lengths, strict=True)
     ):

@@ -24,8 +24,8 @@ def scan(fit: CurveFit, *, figure: Figure | None = None) -> dict[str, Axes]:
     """A whole chip at a glance: maps and histograms of location and scale, and the flags.
 
     Maps have the last axis of the channels across and the others down; a single axis is drawn as
-    a row of points. Only channels that are `OK` or `PARTIAL` set the ranges and fill the
-    histograms.
+    a row of points. The colours and histograms cover the middle 99% of the channels that are
+    `OK` or `PARTIAL`.
 
     Parameters
     ----------
