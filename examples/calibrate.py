@@ -22,16 +22,15 @@ def calibrate_simulated() -> None:
 
     found = binid.estimate(sensor, (0.0, 3.3), n=1000, rng=rng)
 
-    print(found)
+    print(f"calibrated: {found.ok.sum()} of 1,000 comparators")
     error, inside = found.value - volts, (found.low <= volts) & (volts <= found.high)
     print(f"RMS error: {1e3 * np.sqrt(np.mean(error[found.ok] ** 2)):.2f} mV from 1,000 bits each")
     print(f"intervals that hold the true value: {inside[found.ok].mean():.1%}")
     for channel in np.flatnonzero(~found.ok):
-        print(f"channel {channel}: {binid.Status(found.status[channel].item()).name}")
+        print(f"channel {channel}: {found.reason[channel]}")
 
 
-def level_of_recording(path: str) -> None:
-    samples = wavfile.read(path)[1]
+def level_of_recording(samples: np.ndarray) -> None:
     sensor = binid.RecordedSensor(samples)
     low, high = float(samples.min()), float(samples.max())
     print(f"90% level, from the samples: {np.quantile(samples, 0.9, axis=0)}")
@@ -55,4 +54,7 @@ parser.add_argument("file", nargs="?", help="a WAV file")
 if (file := parser.parse_args().file) is None:
     calibrate_simulated()
 else:
-    level_of_recording(file)
+    try:
+        level_of_recording(wavfile.read(file)[1])
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
