@@ -197,14 +197,14 @@ def test_coin_flips_are_seldom_ok(points, trials):
     assert fit_curve(range(points), ones, trials).ok.mean() < 0.08
 
 
-def staircases(trials, rate):
-    """Logs of unit steps, down after a one and up after a zero."""
+def staircases(trials, rate, step=lambda trial: 1):
+    """Logs that go down after a one and up after a zero."""
     rng = np.random.default_rng(0)
     levels, bits = np.zeros((trials + 1, 3000)), np.zeros((trials, 3000), bool)
     offsets = rng.uniform(-1, 1, 3000)
     for i in range(trials):
         bits[i] = rng.random(3000) < rate(levels[i] + offsets)
-        levels[i + 1] = levels[i] + 1 - 2 * bits[i]
+        levels[i + 1] = levels[i] + step(i + 1) * (1 - 2 * bits[i])
     return levels[:-1], bits
 
 
@@ -214,6 +214,22 @@ def test_a_staircase_on_coin_flips_is_seldom_ok(trials, model):
     fit = fit_curve(*staircases(trials, lambda _: 0.5), model=model)
     assert fit.ok.mean() < 0.095  # 8%, and three standard errors
     assert "coin flips" in fit.reason[fit.status == Status.UNFINISHED][0]
+
+
+def test_the_rounding_of_a_staircases_levels_does_not_hide_it():
+    levels, bits = staircases(60, lambda _: 0.5)
+    rounded = levels + np.random.default_rng(0).uniform(-1e-7, 1e-7, levels.shape)
+    assert fit_curve(rounded, bits).ok.mean() < 0.095
+
+
+@pytest.mark.parametrize("trials", [30, 50, 100])
+def test_steps_that_shrink_are_not_taken_for_a_staircase(trials):
+    fit = fit_curve(*staircases(trials, special.ndtr, lambda trial: 2 / trial))
+    assert not fit.has(Status.UNFINISHED).any()
+
+
+def test_chance_seldom_widens_the_intervals_of_a_staircase():
+    assert np.mean(fit_curve(*staircases(50, special.ndtr)).dispersion > 1) < 0.005
 
 
 @pytest.mark.parametrize(("trials", "step"), [(30, 1), (100, 0.5)])

@@ -8,7 +8,9 @@ from binid._core.vectors cimport doubles
 from binid.curves.fit._isotonic cimport examine_rise
 from binid.curves.fit._maximum cimport has_curve, maximise
 from binid.curves.fit._newton cimport Fit, evidence, line_information, slope_information
-from binid.curves.fit._residuals cimport Check, Pearson, dispersion_of, examine, is_refuted, pearson
+from binid.curves.fit._residuals cimport (
+    Check, Pearson, dispersion_of, examine, is_refuted, is_unlikely, pearson,
+)
 from binid.curves.fit._response cimport FLOOR, LAPSE, PADDING, rate_likelihood
 from binid.curves.fit._scan cimport Details, Scan, StepCurve, only
 from binid.curves.fit._verdict cimport Cause, Verdict, judge
@@ -28,11 +30,16 @@ cdef int PARTIAL = Status.PARTIAL, MISFIT = Status.MISFIT
 cdef double PLAIN_RISE = 10
 # A rise must gain ln(trials) − 1 in deviance on a flat line, and this at least: p = 0.06.
 cdef double LEAST_RISE = 2.4
-# A search that steps down after a one and up after a zero makes a slope of its own. On coin flips
+# A staircase, down a level after a one and up after a zero, makes a slope of its own. On coin flips
 # that gains the first in deviance in 8–9% of logs of any length (Dickey and Fuller's law). A short
 # log is asked only for the second per trial, which steps of half a deviation mostly earn. More of
-# either flags more healthy searches whose steps are small.
+# either flags more healthy staircases whose steps are small.
 cdef double OWN_GAIN = 7, OWN_GAIN_PER_TRIAL = 1.0 / 8
+# A staircase comes back to its levels, and has so many trials for each at least. Steps that keep
+# shrinking do not; they gain as much on coin flips as on a curve, so no test can tell those apart.
+cdef double VISITS = 2
+# Levels within this share of the span are one, which the sums of a staircase's steps have rounded.
+cdef double ROUNDING = 1e-5
 # A coin's rate lies within this of ½. A search on a more biased one runs off to one side.
 cdef double COIN_BIAS = 0.1
 # Doubling a share of all hits moves the location by so many deviations, times that share. A bias
@@ -59,10 +66,11 @@ REPORTED = (
     "log_likelihood", "dispersion",
 )
 
-# What adding up a channel's counts hid: the scatter within levels, and the share of clipped ones.
+# What adding up a channel's counts hid: the scatter within levels, the share of clipped ones, and
+# the most trials behind one count.
 cdef struct Extras:
     Pearson repeats
-    double clipped
+    double clipped, batch
 
 
 cdef inline double gain_on_flat(
@@ -75,24 +83,28 @@ cdef inline double gain_on_flat(
     return 2 * (fit.sums.log_likelihood - flat)
 
 
-cdef bint is_planned(Scan scan) noexcept nogil:
-    """Whether every level has the same trials, and several: no search places them so."""
-    cdef Py_ssize_t i
+cdef bint is_staircase(Scan scan) noexcept nogil:
+    """Whether the levels recur, and some twice as often as others, which a planned scan avoids."""
+    cdef const double *levels = scan.data.levels
+    cdef double fewest = INFINITY, most = 0, trials = 0
+    cdef Py_ssize_t distinct = 0, i
     for i in range(scan.data.count):
-        if (scan.data.ones[i] + scan.data.zeros[i]) * scan.data.count != scan.data.trials:
-            return False
-    return scan.data.trials > scan.data.count
+        trials += scan.data.ones[i] + scan.data.zeros[i]
+        if i + 1 == scan.data.count or levels[i + 1] - levels[i] > ROUNDING * scan.span:
+            fewest, most, trials = min(fewest, trials), max(most, trials), 0
+            distinct += 1
+    return scan.data.trials >= VISITS * distinct and most >= 2 * fewest
 
 
 cdef int judge_rise(Scan scan, const Fit *fit, double dispersion, Details *details) noexcept nogil:
-    """`UNIDENTIFIED` if chance explains it, and `UNFINISHED` if a search on coin flips does."""
+    """`UNIDENTIFIED` if chance explains it, and `UNFINISHED` if a staircase on coin flips does."""
     cdef double trials = scan.data.trials
     if fit.status or evidence(fit) ** 2 > PLAIN_RISE**2 * dispersion:
         return 0
     if gain_on_flat(scan, fit, 0, 1) < dispersion * max(log(trials) - 1, LEAST_RISE):
         return UNIDENTIFIED
     cdef double gain = gain_on_flat(scan, fit, 0.5 - COIN_BIAS, 0.5 + COIN_BIAS)
-    if gain > min(OWN_GAIN, OWN_GAIN_PER_TRIAL * trials) or is_planned(scan):
+    if gain > min(OWN_GAIN, OWN_GAIN_PER_TRIAL * trials) or not is_staircase(scan):
         return 0
     details.cause = Cause.OWN_SLOPE
     return UNFINISHED
@@ -145,6 +157,9 @@ cdef int fit_channel(Scan scan, Extras extra, Report *report, Details *details) 
     test = Pearson(test.statistic + extra.repeats.statistic, test.freedom + extra.repeats.freedom)
     # Single bits cannot vary more than their probability lets them.
     report.dispersion = min(dispersion_of(test), scan.data.trials / scan.data.count)
+    # A staircase interleaves its bits, so those at a level share no batch that could disperse them.
+    if extra.batch == 1 and not is_unlikely(test) and is_staircase(scan):
+        report.dispersion = 1
     details.statistic, details.freedom = test.statistic, test.freedom
     details.cause = verdict.cause
     cdef int status = MISFIT if verdict.cause else judge_rise(scan, fit, report.dispersion, details)
@@ -208,7 +223,8 @@ def fit_channels(Scan scan not None, extras, bint screen):
     with nogil:
         for channel in range(scan.channels):
             scan.load(channel)
-            extra = Extras(Pearson(rows.at(0, channel), rows.at(1, channel)), rows.at(2, channel))
+            extra.repeats = Pearson(rows.at(0, channel), rows.at(1, channel))
+            extra.clipped, extra.batch = rows.at(2, channel), rows.at(3, channel)
             report[channel] = Report(
                 NAN, NAN, NAN, NAN, NAN, NAN, scan.given[FLOOR], scan.given[LAPSE], NAN, NAN
             )

@@ -22,8 +22,8 @@ class Totals(NamedTuple):
     thresholds: FloatArray
     trials: RealArray
     ones: RealArray
-    # Three rows: Pearson's statistic among the counts that share a level, its degrees of freedom,
-    # and the share of all ones that was clipped.
+    # Four rows: Pearson's statistic among the counts that share a level, its degrees of freedom,
+    # the share of all ones that was clipped, and the most trials behind one count.
     extras: FloatArray
 
 
@@ -86,7 +86,8 @@ class Pooling:
         """Raises for a count that cannot be one."""
         length, shared = len(points.ones), points.thresholds.ndim == 1
         ones, trials = points.ones.reshape(length, -1), points.trials.reshape(length, -1)
-        extras = np.zeros((3, ones.shape[1]))
+        extras = np.zeros((4, ones.shape[1]))
+        extras[3] = self.most if points.trials.ndim == 1 else trials.max(axis=0)
         if ones.dtype.kind == "f" or ones.min() < 0:
             points.check()
         if points.mask is not None:

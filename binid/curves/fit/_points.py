@@ -78,7 +78,8 @@ def _aligned(name: str, array: RealArray, shape: tuple[int, ...], axis: int) -> 
     if not 1 < array.ndim == len(shape) or any(own not in (1, full) for own, full in pairs):
         raise ValueError(
             f"{name} must be a scalar or have shape ({points},), or else that of ones, {shape}, "
-            f"with 1 for any axis along which it is constant; got shape {array.shape}"
+            f"with 1 for any axis along which it is constant; got shape {array.shape}. The points "
+            f"lie along axis={axis} of ones"
         )
     if array.size == array.shape[axis]:
         return np.broadcast_to(array.reshape(-1), (points,))

@@ -22,6 +22,7 @@ cdef struct Check:
 cdef int examine(Scan scan, Fit *fit, Check *check) except -1 nogil
 cdef Pearson pearson(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) noexcept nogil
 cdef double surprise(Pearson test) noexcept nogil
+cdef bint is_unlikely(Pearson test) noexcept nogil
 cdef double dispersion_of(Pearson test) noexcept nogil
 cdef bint is_refuted(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) noexcept nogil
 cdef bint is_uneven(Scan scan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil

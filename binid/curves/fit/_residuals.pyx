@@ -119,6 +119,10 @@ cdef double surprise(Pearson test) noexcept nogil:
     return (cbrt(test.statistic / freedom) - 1 + variance) / sqrt(variance)
 
 
+cdef bint is_unlikely(Pearson test) noexcept nogil:
+    return surprise(test) > UNLIKELY
+
+
 cdef double dispersion_of(Pearson test) noexcept nogil:
     return test.statistic / max(test.freedom, 1) if surprise(test) > DISPERSED else 1
 
@@ -136,7 +140,7 @@ cdef bint is_refuted(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) n
     cdef Pearson test
     while True:
         test = binned_pearson(scan, start, stop, fitted, size)
-        if surprise(test) > UNLIKELY and (
+        if is_unlikely(test) and (
             is_scattered(scan, start, stop, size, test)
             or fitted and is_bent(scan, start, stop, size, test)
             or fitted and has_dip(scan, start, stop, size, test)
@@ -163,7 +167,7 @@ cdef bint is_scattered(
         lagged, spread, last = lagged + error * last, spread + (error * last) ** 2, error
     # Overdispersion gives neighbours signs that are unrelated.
     cdef bint patterned = lagged**2 > SUSPECT**2 * spread
-    return surprise(Pearson(shaped if patterned else dispersed, test.freedom)) > UNLIKELY
+    return is_unlikely(Pearson(shaped if patterned else dispersed, test.freedom))
 
 
 cdef inline double dispersion_beside(Pearson test, Pearson flaw) noexcept nogil:
@@ -209,7 +213,7 @@ cdef bint is_bent(
     cdef double dispersion = dispersion_beside(test, flaw)
     return (
         flaw.statistic - dispersion * flaw.freedom > TOLERATED_BEND**2 * total
-        and surprise(Pearson(flaw.statistic / dispersion, flaw.freedom)) > UNLIKELY
+        and is_unlikely(Pearson(flaw.statistic / dispersion, flaw.freedom))
     )
 
 
@@ -258,7 +262,7 @@ cdef bint is_uneven(Scan scan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
         trend += place * counts.residual
         variance += place**2 * (counts.variance + SOFT)
         tolerated += place**2 * counts.trials * TOLERATED_SAG / reach
-    return surprise(test) > UNLIKELY or trend**2 > max(tolerated**2, UNLIKELY**2 * variance)
+    return is_unlikely(test) or trend**2 > max(tolerated**2, UNLIKELY**2 * variance)
 
 
 cdef bint is_outlier(Scan scan, Py_ssize_t level) noexcept nogil:
