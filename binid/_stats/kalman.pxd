@@ -2,7 +2,7 @@ from libc.stdint cimport uint64_t
 
 
 cdef extern from "kalman/kernels.h" nogil:
-    enum: STEADY_RUNGS, DRIFT_RUNGS, MOST_TRACKED, WEIGHT, SCALE, FIRST_MEAN
+    enum: STEADY_RUNGS, DRIFT_RUNGS, MOST_TRACKED, SIDE_BIT, WEIGHT, SCALE, FIRST_MEAN
     const double USUAL_LAPSE, WANTED_ODDS, NORMAL_95
     Py_ssize_t BANK_LINES(Py_ssize_t dim)
     Py_ssize_t WORK_LINES(Py_ssize_t dim)

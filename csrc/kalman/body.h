@@ -84,7 +84,7 @@ static int confine(const kalman_bank *given)
 INLINE double choose_threshold(const kalman_bank *bank, const outlook *seen, uint64_t chance)
 {
     const bank_vitals *vitals = bank->vitals;
-    double side = (double)(chance & 2) - 1, centre = (bank->low + bank->high) / 2;
+    double side = (double)(chance & SIDE_BIT) - 1, centre = (bank->low + bank->high) / 2;
     double error = seen->spread * seen->spread * (1 - seen->noise_share * seen->noise_share);
     int spare = !(chance & 12);
     /* Beyond the range, only its other end can show a reversed comparator. */

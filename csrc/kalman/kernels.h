@@ -15,6 +15,9 @@
 
 enum { STEADY_RUNGS = 8, DRIFT_RUNGS = 16, MOST_TRACKED = 4 };
 
+/* The bit of a random word that puts a threshold above the prediction. */
+enum { SIDE_BIT = 2 };
+
 /* What the bits have shown of the channel. */
 typedef struct {
     double rows, ones;

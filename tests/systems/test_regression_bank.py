@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import signal
+from scipy import signal, stats
 
 import binid
 from binid import Lagged, RecordedSensor, SelfTuningRegression, Status
@@ -262,6 +262,27 @@ def test_a_channel_that_dies_is_not_ok(mode, dead):
         y[8000:] = rng.choice(dead, 2000)
         result = fit(mode, X, y, rng)
         assert result.has(Status.STUCK) if len(dead) == 1 else not result.ok
+
+
+@pytest.mark.parametrize("mode", MODES[:2])
+@pytest.mark.parametrize("reach", [0.5, 1.25])
+def test_a_reversed_channel_is_not_usable_and_soon_named(mode, reach):
+    rng, found = np.random.default_rng(12), {100: [], 400: []}
+    for n in [100, 400] * 40:
+        X, coef = system(rng, 4, n)
+        found[n].append(fit(mode, X, X @ coef + rng.normal(0, 0.02, n), rng, reach, inverted=True))
+    assert np.mean([result.status & ~Status.PARTIAL == 0 for result in found[100]]) <= 0.05
+    assert np.mean([result.status == Status.REVERSED for result in found[400]]) >= 0.95
+
+
+@pytest.mark.parametrize("n", [200, 400, 1000])
+def test_the_intervals_of_a_short_run_allow_for_doubt_about_the_noise(n):
+    rng, misses = np.random.default_rng(13), 0
+    for _ in range(400):
+        X, coef = system(rng, 4, n)
+        result = fit("steady", X, X @ coef + rng.normal(0, 0.02, n), rng)
+        misses += np.any((coef < result.low) | (coef > result.high))
+    assert misses <= stats.binom.ppf(0.999, 400, 0.05)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -23,7 +23,8 @@ cdef class Bank:
     cdef outlook seen
     cdef bint silent, novel
 
-    cdef double pose(self, const double *row, uint64_t chance) noexcept nogil
+    cdef void pose(self, const double *row) noexcept nogil
+    cdef double choose(self, uint64_t chance) noexcept nogil
     cdef lesson learn(
         self, const double *row, double threshold, int bit, double lapse
     ) noexcept nogil

@@ -45,8 +45,8 @@ cdef class Bank:
         places["column_squares"] = slice(sums + dim, sums + 2 * dim)
         return {name: self.memory[place, ...] for name, place in places.items()}
 
-    cdef double pose(self, const double *row, uint64_t chance) noexcept nogil:
-        """The threshold for a row, before clipping. Changes no state."""
+    cdef void pose(self, const double *row) noexcept nogil:
+        """Forecasts a row. Changes no state."""
         cdef const double *units = self.posterior.units
         cdef Py_ssize_t j
         self.silent, self.novel = True, False
@@ -56,6 +56,9 @@ cdef class Bank:
             self.novel |= fabs(self.row[j]) > self.filters.vague
             self.novel |= units[j] == 0 and fabs(row[j]) > TINY
         self.seen = bank_kernels().look(&self.filters, self.row)
+
+    cdef double choose(self, uint64_t chance) noexcept nogil:
+        """The threshold for the row that was posed, before clipping."""
         if self.novel:
             return (self.filters.low + self.filters.high) / 2
         return bank_kernels().choose(&self.filters, &self.seen, chance)

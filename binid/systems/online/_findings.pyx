@@ -29,7 +29,7 @@ cdef int PARTIAL = Status.PARTIAL, NO_WEIGHTS = VALUE.voided_by
 cdef double UNEXCITED = 1e-2
 # In standard deviations of chance: a response that is the wrong way, one that is enough, and an
 # excess of the latest scores. Lower limits judge sooner and err more often.
-cdef double SURELY_REVERSED = 5, SURELY_RESPONDS = 4, SURELY_UNSTEADY = 7
+cdef double SURELY_REVERSED = 4, SURELY_RESPONDS = 4, SURELY_UNSTEADY = 7
 # The failed tests, net of those passed, of a channel that has died.
 cdef double SURELY_DEAF = 3
 # A weight whose variance is widened this much learns so slowly that its scores show a trend.
@@ -43,11 +43,15 @@ cdef double LEAN = 0.75, LEAST_SHARE = 0.1
 cdef double LEAST_GROWTH = 0.9
 
 
+cdef inline double response_of(const tallies *now) noexcept:
+    """In standard deviations of what bits that ignore the threshold would give."""
+    return now.followed / sqrt(now.followed_norm or 1)
+
+
 cdef int diagnose(const tallies *now, Py_ssize_t dim) noexcept:
     if now.rows >= LONGEST_STREAK and (now.ones == 0 or now.ones == now.rows):
         return STUCK
-    # In standard deviations of what bits that ignore the threshold would give.
-    cdef double response = now.followed / sqrt(now.followed_norm or 1)
+    cdef double response = response_of(now)
     if min(response, now.ends_followed / sqrt(now.ends_norm or 1)) < -SURELY_REVERSED:
         return REVERSED
     if now.deafness > SURELY_DEAF:
@@ -63,6 +67,16 @@ cdef int diagnose(const tallies *now, Py_ssize_t dim) noexcept:
     if response < SURELY_RESPONDS and not now.responded:
         return UNFINISHED if enough and now.rows < 2 * longest_opening(dim) else UNIDENTIFIED
     return UNSTEADY if now.excess > SURELY_UNSTEADY * sqrt(now.excess_variance) else 0
+
+
+cdef int diagnose_bank(Rule rule) noexcept:
+    cdef double response = response_of(&rule.now)
+    if response < -SURELY_REVERSED:
+        return REVERSED
+    cdef int status = bank_status(&rule.bank.filters)
+    if status & NO_WEIGHTS:
+        return status
+    return status | PARTIAL * rule.is_narrow() | UNFINISHED * (response < 0 and not rule.now.given)
 
 
 cdef int make_smallest(Posterior posterior) except -1:
@@ -186,7 +200,8 @@ cdef cnp.ndarray bank_factors(
 
 
 def conclude(Rule running not None, origin):
-    """The status, the weights, their standard errors and covariance, and whether they settle.
+    """The status, the weights, their standard errors and covariance, whether they settle, and the
+    variance of ln(scale).
 
     `origin` is what was taken off the columns before the intercept, or None.
     """
@@ -200,9 +215,7 @@ def conclude(Rule running not None, origin):
         posterior = posterior.copy()
         rule.bank.describe(posterior, doubles(weights))
         factor = np.vstack([posterior.lines(posterior.factor, dim), weights])
-        status = bank_status(&rule.bank.filters)
-        if rule.is_narrow() and not status & NO_WEIGHTS:
-            status |= PARTIAL
+        status = diagnose_bank(rule)
     else:
         factor, status = posterior.lines(posterior.factor, dim), diagnose(&rule.now, dim)
     lens = inner = covariance = np.dot(factor.T, factor)
@@ -235,4 +248,5 @@ def conclude(Rule running not None, origin):
             cov[i * dim + j] = cov[j * dim + i] = cov[j * dim + i] * error[i] * error[j]
         error[j] = error[j] * sqrt(cov[j * dim + j]) if posterior.units[j] else INFINITY
         cov[j * dim + j] = error[j] * error[j]
-    return Status(status), weights, errors, covariance, settling
+    cdef double doubt = rule.bank.doubt() if rule.now.banked else 1 / rule.now.precision
+    return Status(status), weights, errors, covariance, settling, doubt

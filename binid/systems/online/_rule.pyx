@@ -8,10 +8,12 @@ the bits follow that side measures the density. Outputs are counted in halves of
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs, logb, sqrt
+from libc.math cimport INFINITY, fabs, isnan, logb, sqrt
 from libc.stdint cimport int64_t, uint64_t
 
-from binid._stats.kalman cimport USUAL_LAPSE, WANTED_ODDS, channel_stream, lesson, random_word
+from binid._stats.kalman cimport (
+    SIDE_BIT, USUAL_LAPSE, WANTED_ODDS, channel_stream, lesson, random_word
+)
 from binid.sensors._source cimport NO_ANSWER
 from binid.systems.online._bank cimport Bank
 from binid.systems.online._checks cimport Checks
@@ -103,8 +105,8 @@ cdef class Rule:
 
     cdef double ask_bank(self, const double *row) noexcept nogil:
         """The bank's threshold for a row. Changes no state."""
-        cdef double level = self.bank.pose(row, random_word(self.sides, <int64_t>self.now.rows))
-        return min(level * self.half, self.high) if level * self.half > self.low else self.low
+        self.bank.pose(row)
+        return bank_threshold(self, 0)
 
     cdef void tell_bank(
         self, const double *row, double asked, double applied, int bit
@@ -114,6 +116,8 @@ cdef class Rule:
         now.answers += bit != NO_ANSWER and self.bank.silent
         if bit == NO_ANSWER or self.bank.silent:
             return
+        if not isnan(asked):
+            count_side(self, asked, bit ^ self.inverted)
         cdef double level = min(max(applied / self.half, -1e100), 1e100)
         cdef double miss = fabs(applied - asked) / self.half
         cdef bint chosen = miss <= fabs(level - self.bank.seen.median) / 2
@@ -149,6 +153,26 @@ cdef class Rule:
             )
         self.now.banked = self.now.given = True
         return 0
+
+
+cdef inline double bank_threshold(Rule rule, uint64_t flipped) noexcept nogil:
+    """For the row that was posed, with these bits of its random word flipped."""
+    cdef uint64_t chance = random_word(rule.sides, <int64_t>rule.now.rows) ^ flipped
+    cdef double level = rule.bank.choose(chance) * rule.half
+    return min(level, rule.high) if level > rule.low else rule.low
+
+
+cdef inline void count_side(Rule rule, double asked, int bit) noexcept nogil:
+    """Whether a bit follows the random side, weighed by how far that moved its threshold: in
+    predictive deviations, up to one.
+
+    The bank's own forecasts cannot show a reversed channel: it drives the weights out of the range,
+    where they foretell most bits.
+    """
+    cdef double lead = (asked / 2 - bank_threshold(rule, SIDE_BIT) / 2) / rule.half
+    lead /= max(min(rule.bank.seen.spread, 1.0), fabs(lead), 1e-300)
+    rule.now.followed += lead if bit else -lead
+    rule.now.followed_norm += lead * lead
 
 
 cdef void hand_over(Rule rule, bint onset) noexcept nogil:

@@ -45,8 +45,15 @@ _POSITIVE = "scale", "assumed_scale", "precision", "usual_loudness"
 # In seconds, at the slowest rate of rows.
 _LONGEST_CHUNK = 0.1
 _CONFIDENCE = 0.95
+# Degrees of freedom times the variance of ln(scale). It is ½ for a sample's deviation, but here too
+# small a scale also slows the weights. Fewer degrees widen the intervals of short runs.
+_FREEDOM, _LEAST_FREEDOM = 1 / 3, 4
 _FINEST_SCALE = 1e-14
 _CAUSES = {
+    Status.OUT_OF_RANGE: (
+        "the signal or its noise lies beyond the bounds: widen them, or if the thresholds were "
+        "given, try inverted=True"
+    ),
     Status.PARTIAL: "many thresholds were clipped, so errors may be too small: widen the bounds",
     Status.UNSTEADY: "the weights have moved, or the noise is too slow to average: try drift=True",
 }
@@ -134,8 +141,6 @@ class SelfTuningRegression(RegressionLoop, Driven):
         self._settings, self._dim, self._intercept = settings, dim, intercept
         self._lags: tuple[Lags, Lags, int] = dim, 0, 0
         self._step_seconds = 2.5e-9 * (dim + 16) ** 2
-        # By Bonferroni's inequality, all intervals hold together.
-        self._reach = NormalDist().inv_cdf(1 - (1 - _CONFIDENCE) / 2 / dim)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self._dim}, n={self._rule.tallies['answers']:.0f})"
@@ -241,7 +246,7 @@ class SelfTuningRegression(RegressionLoop, Driven):
     def _result(self) -> SystemEstimate:
         dim, intercept, tallies = self._dim, self._intercept, self._rule.tallies
         origin = self._reader.origin if intercept else None
-        status, coef, stderr, cov, settling = conclude(self._rule, origin)
+        status, coef, stderr, cov, settling, doubt = conclude(self._rule, origin)
         (taps, delay, poles), causes = self._lags, {}
         if not status & VALUE.voided_by:
             model = Model(
@@ -255,7 +260,7 @@ class SelfTuningRegression(RegressionLoop, Driven):
             causes = check_model(self._rule.checks, model)
         for flag in causes:
             status |= flag
-        margin = self._reach * stderr[:dim]
+        margin = _reach(dim, doubt) * stderr[:dim]
         known = not status & VALUE.voided_by
         return SystemEstimate(
             coef=coef[:dim],
@@ -358,6 +363,16 @@ class SelfTuningRegression(RegressionLoop, Driven):
         saved.require(bool(fits), "the lags are out of range")
         self._reader.line = saved.array("line_samples", np.float64, (len(taps) + 1, -1))
         self._lags = (tuple(taps), tuple(delay), poles) if taps[1:] else (taps[0], delay[0], poles)
+
+
+def _reach(dim: int, doubt: float) -> float:
+    """The standard errors within which all weights lie, given the variance of ln(scale).
+
+    It is Wallace's approximation of Student's quantile, at Bonferroni's share of the risk.
+    """
+    normal = NormalDist().inv_cdf((1 - _CONFIDENCE) / 2 / dim)
+    freedom = max(_FREEDOM / (doubt + 1e-9), _LEAST_FREEDOM)
+    return math.sqrt(freedom * math.expm1(normal**2 / (freedom - 0.5)))
 
 
 def _delayed_columns(taps: Lags, delay: Lags) -> list[int]:
