@@ -33,6 +33,17 @@ typedef struct {
     void *sensor;
 } brackets;
 
+enum { CHORD_LANES = 32 }; /* four wide vectors, which hide each other's latency */
+
+/* What spares a simulated sensor its brackets while each threshold stays between `low` and `high`:
+ * there the noise's CDF, counted in cells, is close to `offset + slope * threshold`. A sample whose
+ * cell is further than `margin` from that lies on the same side of the threshold. */
+typedef struct {
+    double low[CHORD_LANES], high[CHORD_LANES], offset[CHORD_LANES], slope[CHORD_LANES];
+    uint64_t streams[CHORD_LANES];
+    double margin;
+} chord;
+
 #define IS_GAP(lower, upper) ((lower) > (upper))
 
 /* One bit, NO_ANSWER or SENSOR_ERROR. A NaN sample fails both comparisons, so the sensor hears of

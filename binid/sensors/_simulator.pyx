@@ -2,7 +2,8 @@
 """The comparator in front of simulated noise: the bit is U ≤ F((threshold − value) / scale)."""
 
 cimport numpy as cnp
-from libc.math cimport isnan
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, isfinite, isnan
 from libc.stdint cimport int8_t, int64_t, uint64_t
 from libc.string cimport memchr, memcpy, memset
 
@@ -10,13 +11,15 @@ from binid._core.cpu cimport chosen_set
 from binid._core.matrix cimport Matrix
 from binid._core.vectors cimport doubles
 from binid.sensors._source cimport (
-    BRACKET_SCRATCH, LANES, NO_ANSWER, SENSOR_ERROR, SPARE, BuiltIn, Source, brackets, whole_groups
+    BRACKET_SCRATCH, CHORD_LANES, LANES, NO_ANSWER, SENSOR_ERROR, SPARE, BuiltIn, Source, brackets,
+    chord, whole_groups,
 )
 
 cnp.import_array()
 
-cdef extern from "noise/kernels.h" nogil:
+cdef extern from "noise/chord.h" nogil:
     enum: CELLS, STEPS_PER_WORD
+    const double ROUNDING, FIRST_CELL
     uint64_t channel_stream(uint64_t key, uint64_t channel)
     unsigned cell_at(uint64_t stream, int64_t time)
     double uniform_at(uint64_t stream, int64_t time, unsigned cell)
@@ -45,6 +48,12 @@ cdef enum:
     # so that the rows which they are spread over stay in the cache.
     BLOCK = 4096
     MANY = 64
+    # A chord that leaves more cells undecided on each side costs more than the brackets it spares.
+    WIDEST_MARGIN = 2
+
+# A chord in the noise's own units.
+cdef struct enclosure:
+    double low, high, offset, slope, margin
 
 
 cdef const noise_kernels *kernels() noexcept nogil:
@@ -98,6 +107,28 @@ cdef inline Py_ssize_t count_reached(
     return base + (value + scale * noise[base * spacing] <= threshold)
 
 
+cdef enclosure enclose(const double *ends, double least, double most) noexcept nogil:
+    """A chord for noise from `least` to `most`, unless its margin is too wide.
+
+    The margin covers the `ends` of each cell in that range, and of one on each side. The chord
+    rises, so it has all further cells on their own sides too.
+    """
+    cdef Py_ssize_t first = count_reached(ends + 1, 2, CELLS, 0, 1, least) - 1
+    cdef Py_ssize_t last = count_reached(ends, 2, CELLS, 0, 1, most), cell
+    if not 0 <= first < last < CELLS:
+        return enclosure(0, 0, 0, 0, INFINITY)
+    cdef double slope = (last - first) / (ends[2 * last + 1] - ends[2 * first + 1])
+    cdef double below = INFINITY, above = -INFINITY
+    for cell in range(first, last + 1):
+        below = min(below, cell - slope * ends[2 * cell + 1])
+        above = max(above, cell - slope * ends[2 * cell])
+        if above - below > 2 * WIDEST_MARGIN:
+            break
+    return enclosure(
+        ends[2 * first + 1], ends[2 * last], (above + below) / 2, slope, (above - below) / 2
+    )
+
+
 cdef class Simulator(BuiltIn):
     cdef Matrix value, scale
     cdef uint64_t key
@@ -116,7 +147,8 @@ cdef class Simulator(BuiltIn):
         self.knots, self.cdf = doubles(table.knots), doubles(table.cdf)
         self.rise, self.slack = doubles(table.rise), doubles(table.slack)
         self.cell_knots = <const Py_ssize_t *>cnp.PyArray_DATA(table.cell_knots)
-        self.tile_lanes = 8 * LANES  # four wide vectors, which hide each other's latency
+        self.tile_lanes = CHORD_LANES
+        self.has_chords = len(value) == len(scale) == 1
 
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
@@ -144,6 +176,36 @@ cdef class Simulator(BuiltIn):
         signal.upper = upper + lead * stride
         signal.stride = stride
 
+    cdef bint fit_chord(self, Py_ssize_t channel, Py_ssize_t lanes, chord *line) noexcept nogil:
+        # In the noise's own units the channels lie near one quantile, so one chord serves them all.
+        cdef double least = INFINITY, most = -INFINITY, furthest = 0, value, scale
+        cdef Py_ssize_t lane
+        for lane in range(lanes):
+            value = entry(self.value, 0, channel + lane)
+            line.slope[lane] = 1 / entry(self.scale, 0, channel + lane)
+            line.offset[lane] = value * line.slope[lane]
+            least = min(least, (line.low[lane] - value) * line.slope[lane])
+            most = max(most, (line.high[lane] - value) * line.slope[lane])
+            furthest = max(furthest, abs(line.offset[lane]))
+        cdef enclosure cells = enclose(self.cells, least, most)
+        line.margin = cells.margin + FIRST_CELL * DBL_EPSILON / 2 + ROUNDING * (
+            CELLS + cells.slope * (furthest + abs(cells.low) + abs(cells.high))
+        )
+        if not line.margin < WIDEST_MARGIN:
+            return False
+        for lane in range(lanes):
+            value = entry(self.value, 0, channel + lane)
+            scale = entry(self.scale, 0, channel + lane)
+            line.low[lane], line.high[lane] = value + scale * cells.low, value + scale * cells.high
+            line.offset[lane] = FIRST_CELL + (cells.offset - cells.slope * line.offset[lane])
+            line.slope[lane] *= cells.slope
+            line.streams[lane] = channel_stream(self.key, self.first_channel + channel + lane)
+            if not isfinite(line.slope[lane]):
+                return False
+        for lane in range(lanes, whole_groups(lanes)):
+            line.offset[lane], line.slope[lane], line.streams[lane] = 0, 0, 0
+        return True
+
     cdef int resolve(self, int64_t time, Py_ssize_t channel, double threshold) noexcept nogil:
         cdef double value = entry(self.value, time - self.origin, channel)
         cdef double scale = entry(self.scale, time - self.origin, channel)
@@ -160,15 +222,15 @@ cdef class Simulator(BuiltIn):
         if knot < first or knot == last:
             return knot == last
         cdef double u = uniform_at(stream, time, cell)
-        if u <= self.cdf[knot] or u > self.cdf[knot + 1]:
-            return u <= self.cdf[knot]
+        cdef bint beneath = u <= self.cdf[knot], beyond = u > self.cdf[knot + 1]
         cdef double noise = (threshold - value) / scale, chance = self.cdf[knot]
         if self.rise[knot] > 0:
             chance += self.rise[knot] * (
                 (noise - self.knots[knot]) / (self.knots[knot + 1] - self.knots[knot])
             )
-        if abs(u - chance) >= self.slack[knot]:
-            return u <= chance
+        # One branch, which is nearly always taken: each of its parts is a toss-up.
+        if beneath | beyond | (abs(u - chance) >= self.slack[knot]):
+            return beneath | ((u <= chance) > beyond)
         return self.ask_scipy(u, noise)
 
     cdef int ask_scipy(self, double u, double noise) noexcept with gil:

@@ -1,10 +1,10 @@
-from libc.stdint cimport int8_t, int64_t
+from libc.stdint cimport int8_t, int64_t, uint64_t
 
 from binid._core.guard cimport Guarded
 
 
 cdef extern from "brackets.h" nogil:
-    enum: NO_ANSWER, SENSOR_ERROR, LANES, TILE_LANES, TILE_SAMPLES, BRACKET_SCRATCH
+    enum: NO_ANSWER, SENSOR_ERROR, LANES, TILE_LANES, TILE_SAMPLES, BRACKET_SCRATCH, CHORD_LANES
 
     ctypedef struct brackets:
         const double *lower
@@ -18,6 +18,14 @@ cdef extern from "brackets.h" nogil:
         void *sensor
 
     int observe_one(const brackets *signal, Py_ssize_t step, Py_ssize_t lane, double threshold)
+
+    ctypedef struct chord:
+        double *low
+        double *high
+        double *offset
+        double *slope
+        uint64_t *streams
+        double margin
 
 
 cdef enum:
@@ -44,6 +52,8 @@ cdef class Source(Guarded):
     cdef Py_ssize_t tile_lanes
     # Whether some samples are known to be missing.
     cdef bint _has_gaps
+    # Whether it has a `fit_chord`, and so tiles of at most CHORD_LANES channels.
+    cdef bint has_chords
     cdef object error
 
     # bits[step * lanes + lane] for `steps` steps from `time`, at thresholds[lane] throughout. A NaN
@@ -63,6 +73,10 @@ cdef class Source(Guarded):
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch
     ) noexcept nogil
+    # Fills only the part of `signal` that says whom to ask about a sample.
+    cdef void locate(self, int64_t time, Py_ssize_t channel, brackets *signal) noexcept nogil
+    # Fills a `line` for at least the range that it holds. False if it would decide too few bits.
+    cdef bint fit_chord(self, Py_ssize_t channel, Py_ssize_t lanes, chord *line) noexcept nogil
     # One exact bit, NO_ANSWER or SENSOR_ERROR.
     cdef int resolve(self, int64_t time, Py_ssize_t channel, double threshold) noexcept nogil
     cdef int fail(self, error) noexcept

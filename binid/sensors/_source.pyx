@@ -101,12 +101,18 @@ cdef class Source(Guarded):
         self, int64_t time, Py_ssize_t steps, Py_ssize_t channel, Py_ssize_t lanes,
         brackets *signal, double *scratch,
     ) noexcept nogil:
+        self.locate(time, channel, signal)
+        self.fill_brackets(steps, lanes, signal, scratch)
+
+    cdef void locate(self, int64_t time, Py_ssize_t channel, brackets *signal) noexcept nogil:
         signal.time = time
         signal.channel = channel
         signal.has_gaps = self._has_gaps
         signal.resolve = resolve_for_kernel
         signal.sensor = <void *>self
-        self.fill_brackets(steps, lanes, signal, scratch)
+
+    cdef bint fit_chord(self, Py_ssize_t channel, Py_ssize_t lanes, chord *line) noexcept nogil:
+        return False
 
     cdef void fill_brackets(
         self, Py_ssize_t steps, Py_ssize_t lanes, brackets *signal, double *scratch

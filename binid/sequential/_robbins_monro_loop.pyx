@@ -14,7 +14,7 @@ from binid._core.matrix cimport Matrix
 from binid._core.status import Status
 from binid._core.vectors cimport doubles
 from binid.sensors._answers cimport as_answer
-from binid.sensors._source cimport LANES, NO_ANSWER, SENSOR_ERROR, Source, whole_groups
+from binid.sensors._source cimport LANES, NO_ANSWER, SENSOR_ERROR, Source, chord, whole_groups
 from binid.sequential._schedules import as_schedules
 from binid.sequential._stepper cimport (
     COUNT, INVERTED, THRESHOLD, Stepper, estimate, first_kept, history_cursor, next_row,
@@ -40,9 +40,11 @@ cdef extern from "robbins_monro/rule.h" nogil:
             const tile *, schedule *, Py_ssize_t, Py_ssize_t, Py_ssize_t, history_cursor
         ) noexcept nogil
         int (*unprojected)(
-            const tile *, const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t
+            const tile *, const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, const chord *
         ) noexcept nogil
         bint (*guessed)(const tile *, const double *, Py_ssize_t) noexcept nogil
+        void (*reach)(const tile *, double, chord *) noexcept nogil
+        bint (*confined)(const tile *, const double *, Py_ssize_t, const chord *) noexcept nogil
         void (*shared_steps)(double, double, double, Py_ssize_t, double *) noexcept nogil
 
     const robbins_monro_kernels *robbins_monro_for(int)
@@ -56,6 +58,8 @@ cdef extern from "robbins_monro/rule.h" nogil:
 cdef enum:
     # Large steps spoil most guesses, so this many lost bets end them for a tile.
     MOST_MISSES = 4
+    # A chord has room for this many steps one way. With more it lasts longer and decides less.
+    CHORD_STEPS = 48
     # A bound counts if it was touched in the last tenth of the steps, and in this many at most.
     PINNED_STEPS = 100
     # The iterate is marked at each power of two from this step on. Earlier marks would add little
@@ -79,16 +83,18 @@ FIELDS = {
 }
 
 
+cdef const robbins_monro_kernels *kernels_for(const tile *work) noexcept nogil:
+    # Vectors of eight need whole pairs of groups, and one alone is slower than two of four.
+    cdef bint wide = work.lanes % 8 == 0 and work.lanes > 8
+    return robbins_monro_for(chosen_set() if wide else min(chosen_set(), <int>AVX2))
+
+
 cdef bint update(const tile *work, schedule *plan) noexcept nogil:
     """Eq. (29) and the projection (30) on every sample of a tile. True if the sensor failed.
 
     Blocks go across the tile, so that the processor overlaps neighbouring vectors.
     """
-    # Vectors of eight need whole pairs of groups, and one alone is slower than two of four.
-    cdef bint wide = work.lanes % 8 == 0 and work.lanes > 8
-    cdef const robbins_monro_kernels *kernels = robbins_monro_for(
-        chosen_set() if wide else min(chosen_set(), <int>AVX2)
-    )
+    cdef const robbins_monro_kernels *kernels = kernels_for(work)
     cdef bint shortcuts = not (work.bits or plan.quantiles or plan.divide or work.signal.has_gaps)
     cdef bint alone = shortcuts and work.lanes == 1 and work.signal.stride == 1, plain
     cdef int guesses = MOST_MISSES * alone, taken
@@ -104,7 +110,7 @@ cdef bint update(const tile *work, schedule *plan) noexcept nogil:
             guesses -= 1
         lane = 0
         while lane < work.lanes:
-            taken = kernels.unprojected(work, plan.steps, start, stop, lane) if plain else 0
+            taken = kernels.unprojected(work, plan.steps, start, stop, lane, NULL) if plain else 0
             taken = taken or kernels.projected(work, plan, start, stop, lane, kept)
             if taken == SENSOR_ERROR:
                 return True
@@ -113,6 +119,33 @@ cdef bint update(const tile *work, schedule *plan) noexcept nogil:
             next_row(work, &kept)
         start = stop
     return False
+
+
+cdef Py_ssize_t update_along_chords(
+    const tile *work, const double *steps, Source source
+) noexcept nogil:
+    """The same while the sensor finds chords. Returns the steps taken, or SENSOR_ERROR."""
+    cdef const robbins_monro_kernels *kernels = kernels_for(work)
+    cdef chord line
+    cdef Py_ssize_t start = 0, stop, lane
+    cdef int taken
+    while start < work.steps:
+        stop = min(start + BLOCK_STEPS, work.steps)
+        if not (start and kernels.confined(work, steps + start, stop - start, &line)):
+            kernels.reach(work, CHORD_STEPS * steps[start], &line)
+            if not (
+                source.fit_chord(work.channel, work.lanes, &line)
+                and kernels.confined(work, steps + start, stop - start, &line)
+            ):
+                break
+        lane = 0
+        while lane < work.lanes:
+            taken = kernels.unprojected(work, steps, start, stop, lane, &line)
+            if taken == SENSOR_ERROR:
+                return SENSOR_ERROR
+            lane += taken
+        start = stop
+    return start
 
 
 cdef bint unlikely(double ones, double bits, double quantile) noexcept nogil:
@@ -294,6 +327,17 @@ cdef class RobbinsMonroLoop(Stepper):
             if told:
                 read_in_lanes(self.given_quantiles, row, work, notes.quantiles)
         return update(work, &plan)
+
+    cdef Py_ssize_t follow_chords(
+        self, Source source, tile *work, prepared_steps *notes
+    ) noexcept nogil:
+        if self.history.every or self.given_quantiles is not None or not notes.one_gain:
+            return 0
+        # A few channels wait on each step's latency, which a chord adds to.
+        if work.lanes <= 2 * LANES or work.steps < BLOCK_STEPS:
+            return 0
+        source.locate(source.cursor + work.tick - self._ticks, work.channel, &work.signal)
+        return update_along_chords(work, notes.steps, source)
 
     cdef void absorb_one(self, int64_t tick, int8_t bit, double applied) noexcept nogil:
         if self.given_steps is None and self.given_quantiles is None:

@@ -2,7 +2,7 @@ cimport numpy as cnp
 from libc.stdint cimport int8_t, int64_t
 
 from binid._core.estimator cimport Estimator, Task, history_rows
-from binid.sensors._source cimport LANES, brackets
+from binid.sensors._source cimport LANES, Source, brackets
 
 
 cdef extern from "tile_steps.h" nogil:
@@ -67,6 +67,11 @@ cdef class Stepper(Estimator):
     ) noexcept nogil
     # Nonzero when the sensor failed.
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil
+    # Takes as many of the prepared steps as it can without brackets, and returns their number or
+    # SENSOR_ERROR.
+    cdef Py_ssize_t follow_chords(
+        self, Source source, tile *work, prepared_steps *notes
+    ) noexcept nogil
     cdef void absorb(
         self, Py_ssize_t channel, Py_ssize_t lanes, int64_t tick, const int8_t *bits,
         const double *applied,

@@ -14,7 +14,8 @@ from binid._core.threads cimport in_threads
 from binid._core.vectors cimport aligned, as_vector, doubles, new_array, new_vector, spread_out
 from binid.sensors._answers cimport as_answer, as_answers
 from binid.sensors._source cimport (
-    BRACKET_SCRATCH, NO_ANSWER, TILE_LANES, TILE_SAMPLES, TILE_STEPS, Source, whole_groups
+    BRACKET_SCRATCH, NO_ANSWER, SENSOR_ERROR, TILE_LANES, TILE_SAMPLES, TILE_STEPS, Source,
+    whole_groups,
 )
 
 cnp.import_array()
@@ -217,6 +218,11 @@ cdef class Stepper(Estimator):
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
         return 0
 
+    cdef Py_ssize_t follow_chords(
+        self, Source source, tile *work, prepared_steps *notes
+    ) noexcept nogil:
+        return 0
+
     cdef void absorb(
         self, Py_ssize_t channel, Py_ssize_t lanes, int64_t tick, const int8_t *bits,
         const double *applied,
@@ -349,9 +355,15 @@ cdef bint run_by_tile(
         top = left = 0
         while top < length and left < lanes:
             work.channel, work.lanes = channel + left, min(width, lanes - left)
-            work.tick, work.steps = notes.tick + top, min(height, length - top)
             work.state = estimator.cell(work.channel, 0)
-            if work.history.every or not estimator.all_finished(work.channel, work.lanes):
+            if source.has_chords and top == 0:
+                work.tick, work.steps = notes.tick, length
+                if (top := estimator.follow_chords(source, &work, &notes)) == SENSOR_ERROR:
+                    return False
+            work.tick, work.steps = notes.tick + top, min(height, length - top)
+            if work.steps and (
+                work.history.every or not estimator.all_finished(work.channel, work.lanes)
+            ):
                 if not advance_on(estimator, source, &work, &notes, scratch):
                     return False
             if by_rows:

@@ -7,9 +7,6 @@
 
 #define EACH(i, count, step) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i += (step))
 
-/* Far more than the share of an iterate, or of its path, that a block's rounding can add. */
-#define ROUNDING 0x1p-40
-
 /* A vector of eight lies in two groups. */
 enum { NEXT_GROUP = LANES * ROBBINS_MONRO_FIELDS };
 
@@ -108,18 +105,32 @@ INLINE void end_block(const progress *c, vdouble taken)
 }
 
 /* Asks the sensor about the lanes whose bits are set in `unsure`, and returns those that gave 1. */
-static __attribute__((noinline)) uint64_t resolve(const tile *work, ptrdiff_t t, ptrdiff_t lane,
-                                                  uint64_t unsure, const double *iterates,
-                                                  int *failed)
+static __attribute__((noinline)) uint64_t ask_sensor(const tile *work, ptrdiff_t t, ptrdiff_t lane,
+                                                     uint64_t unsure, const double *iterates,
+                                                     int *failed)
 {
+    const brackets *signal = &work->signal;
     uint64_t ones = 0;
     for (; unsure && !*failed && lane + __builtin_ctzll(unsure) < work->lanes;
          unsure &= unsure - 1) {
-        int i = __builtin_ctzll(unsure), bit = observe_one(&work->signal, t, lane + i, iterates[i]);
+        int i = __builtin_ctzll(unsure);
+        int bit = signal->resolve(signal->sensor, signal->time + t, signal->channel + lane + i,
+                                  iterates[i]);
         *failed = bit == SENSOR_ERROR;
         ones |= (uint64_t)(bit == 1) << i;
     }
     return ones;
+}
+
+/* Sets the `unsure` lanes of `zero` as the sensor says. */
+INLINE void resolve(const tile *work, ptrdiff_t t, ptrdiff_t lane, int vectors,
+                    const progress *each, uint64_t unsure, flags *zero, int *failed)
+{
+    double iterates[INTERLEAVED * WIDTH];
+    EACH(v, vectors, 1) vstore(iterates + v * WIDTH, each[v].iterate);
+    uint64_t ones = ask_sensor(work, t, lane, unsure, iterates, failed);
+    EACH(v, vectors, 1)
+        zero[v] = (zero[v] | flags_of(unsure >> v * WIDTH)) & ~flags_of(ones >> v * WIDTH);
 }
 
 /* The raw zeros of step `t`; a gap reads as a 1. `signal` is a copy of the tile's, which the
@@ -137,15 +148,30 @@ INLINE void observe(const tile *work, const brackets *signal, ptrdiff_t t, ptrdi
     }
     if (__builtin_expect_with_probability(!bits_of(any), 1, 0.99)) return;
     /* Found again, by another comparison, so that the usual path need not keep them. */
-    double iterates[INTERLEAVED * WIDTH];
     uint64_t unsure = 0;
     EACH(v, vectors, 1) {
         vmask sure = vload(work->signal.lower + at + v * WIDTH) > each[v].iterate;
         unsure |= (uint64_t)(bits_of(zero[v]) & ~vbits(sure)) << v * WIDTH;
-        vstore(iterates + v * WIDTH, each[v].iterate);
     }
-    uint64_t ones = resolve(work, t, lane, unsure, iterates, failed);
-    EACH(v, vectors, 1) zero[v] &= ~flags_of(ones >> v * WIDTH);
+    resolve(work, t, lane, vectors, each, unsure, zero, failed);
+}
+
+/* The same by a chord, from the cells in `words`. */
+INLINE void observe_chord(const tile *work, const chord *line, ptrdiff_t t, ptrdiff_t lane,
+                          int vectors, const progress *each, vword *words, flags *zero, int *failed)
+{
+    const vdouble margin = vsplat(line->margin);
+    vdouble distance[INTERLEAVED], least;
+    EACH(v, vectors, 1) {
+        vdouble excess = above_chord(line, lane + v * WIDTH, words + v, each[v].iterate);
+        zero[v] = above(excess, vsplat(0));
+        distance[v] = vabs(excess);
+        least = v ? vmin(least, distance[v]) : distance[v];
+    }
+    if (__builtin_expect_with_probability(!bits_of(above(margin, least)), 1, 0.99)) return;
+    uint64_t unsure = 0;
+    EACH(v, vectors, 1) unsure |= (uint64_t)bits_of(above(margin, distance[v])) << v * WIDTH;
+    resolve(work, t, lane, vectors, each, unsure, zero, failed);
 }
 
 /* Eq. (29). Both outcomes are worked out first, so that they are ready when the bit is. */
@@ -162,28 +188,69 @@ INLINE double sum_of(const double *x, ptrdiff_t count)
     return vsum(sum);
 }
 
+/* The ends of where steps that add up to `path` can take the iterates. */
+INLINE void reach_of(const progress *c, double path, vdouble *low, vdouble *high)
+{
+    vdouble rounding = ROUNDING * (path + vabs(c->iterate)) + DBL_MIN;
+    *low = c->iterate + (path * vmin(c->up, c->down) - rounding);
+    *high = c->iterate + (path * vmax(c->up, c->down) + rounding);
+}
+
+/* Whether they can take a real channel to a bound, or off a chord. */
+INLINE int can_escape(const tile *work, ptrdiff_t lane, double path, const chord *line)
+{
+    progress c = begin_block(work, lane);
+    vdouble low, high;
+    reach_of(&c, path, &low, &high);
+    vmask inside = (low > load_field(c.state, LOW)) & (high < load_field(c.state, HIGH));
+    if (line) inside &= (low > vload(line->low + lane)) & (high < vload(line->high + lane));
+    return ~vbits(inside) & real_lanes(work, lane);
+}
+
+static int confined(const tile *work, const double *steps, ptrdiff_t count, const chord *line)
+{
+    double path = sum_of(steps, count);
+    int escapes = 0;
+    for (ptrdiff_t lane = 0; lane < work->lanes; lane += WIDTH)
+        escapes |= can_escape(work, lane, path, line);
+    return !escapes;
+}
+
+static void reach(const tile *work, double path, chord *line)
+{
+    for (ptrdiff_t lane = 0; lane < work->lanes; lane += WIDTH) {
+        progress c = begin_block(work, lane);
+        vdouble low, high;
+        reach_of(&c, path, &low, &high);
+        vstore(line->low + lane, low), vstore(line->high + lane, high);
+    }
+}
+
 /* `vectors` is a constant here and below, so that each count compiles to a loop of its own. */
 INLINE int unprojected_vectors(const tile *work, const double *steps, ptrdiff_t start,
-                               ptrdiff_t stop, ptrdiff_t lane, int vectors)
+                               ptrdiff_t stop, ptrdiff_t lane, const chord *line, int vectors)
 {
     const brackets signal = work->signal;
     progress each[INTERLEAVED];
-    int near = 0, failed = 0;
+    int escapes = 0, failed = 0;
     double path = sum_of(steps + start, stop - start);
     EACH(v, vectors, 1) {
-        progress *c = each + v;
-        *c = begin_block(work, lane + v * WIDTH);
-        vdouble room =
-            vmin(c->iterate - load_field(c->state, LOW), load_field(c->state, HIGH) - c->iterate);
-        vdouble reach = path * vmax(vabs(c->up), vabs(c->down));
-        reach += ROUNDING * (reach + vabs(c->iterate)) + DBL_MIN;
-        near |= vbits(room <= reach) & real_lanes(work, lane + v * WIDTH);
+        each[v] = begin_block(work, lane + v * WIDTH);
+        if (!line) escapes |= can_escape(work, lane + v * WIDTH, path, NULL);
     }
-    if (near) return 0;
-    vword place = (vword){0} + 1;
+    if (escapes) return 0;
+    vword place = (vword){0} + 1, words[INTERLEAVED];
+    if (line)
+        EACH(v, vectors, 1) words[v] = draw_cells(line, lane + v * WIDTH, signal.time + start);
     for (ptrdiff_t t = start; t < stop; t++, place += place) {
         flags zero[INTERLEAVED];
-        observe(work, &signal, t, lane, vectors, each, zero, &failed);
+        if (line)
+            observe_chord(work, line, t, lane, vectors, each, words, zero, &failed);
+        else
+            observe(work, &signal, t, lane, vectors, each, zero, &failed);
+        uint64_t next = signal.time + t + 1;
+        if (line && next % STEPS_PER_WORD == 0)
+            EACH(v, vectors, 1) words[v] = draw_cells(line, lane + v * WIDTH, next);
         EACH(v, vectors, 1) {
             each[v].iterate = moved(each + v, vsplat(steps[t]), zero[v]);
             each[v].zeros = add_where(zero[v], each[v].zeros, place);
@@ -196,13 +263,21 @@ INLINE int unprojected_vectors(const tile *work, const double *steps, ptrdiff_t 
     return failed ? SENSOR_ERROR : vectors * WIDTH;
 }
 
-static int unprojected(const tile *work, const double *steps, ptrdiff_t start, ptrdiff_t stop,
-                       ptrdiff_t lane)
+INLINE int unprojected_lanes(const tile *work, const double *steps, ptrdiff_t start, ptrdiff_t stop,
+                             ptrdiff_t lane, const chord *line)
 {
     ptrdiff_t vectors = (work->lanes - lane + WIDTH - 1) / WIDTH;
-    return vectors >= INTERLEAVED ? unprojected_vectors(work, steps, start, stop, lane, INTERLEAVED)
-           : vectors >= 2         ? unprojected_vectors(work, steps, start, stop, lane, 2)
-                                  : unprojected_vectors(work, steps, start, stop, lane, 1);
+    if (vectors >= INTERLEAVED)
+        return unprojected_vectors(work, steps, start, stop, lane, line, INTERLEAVED);
+    return vectors >= 2 ? unprojected_vectors(work, steps, start, stop, lane, line, 2)
+                        : unprojected_vectors(work, steps, start, stop, lane, line, 1);
+}
+
+static int unprojected(const tile *work, const double *steps, ptrdiff_t start, ptrdiff_t stop,
+                       ptrdiff_t lane, const chord *line)
+{
+    return line ? unprojected_lanes(work, steps, start, stop, lane, line)
+                : unprojected_lanes(work, steps, start, stop, lane, NULL);
 }
 
 /* What the plan gives for step `t` of the vector at `lane`. */
@@ -305,4 +380,4 @@ static void shared_steps(double gain, double power, double count, ptrdiff_t leng
 }
 
 const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {projected, unprojected, guessed,
-                                                           shared_steps};
+                                                           reach,     confined,    shared_steps};

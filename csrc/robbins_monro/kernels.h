@@ -4,6 +4,7 @@
 #define BINID_ROBBINS_MONRO_H
 
 #include "dispatch.h"
+#include "noise/chord.h"
 #include "tile.h"
 
 /* The iterate is the THRESHOLD. LAST_PINNED is the count at which it last sat on a bound. RECENT
@@ -47,11 +48,16 @@ typedef struct {
     int (*projected)(const tile *work, schedule *plan, ptrdiff_t start, ptrdiff_t stop,
                      ptrdiff_t lane, history_cursor kept);
     /* The next two are shortcuts for channels that share their `steps`, seek their own quantiles,
-     * miss no sample and keep no history. This one takes no lanes if a bound is within reach. */
+     * miss no sample and keep no history. This one takes no lanes if a bound is within reach. With
+     * a `line` to which the block is `confined`, it reads no brackets. */
     int (*unprojected)(const tile *work, const double *steps, ptrdiff_t start, ptrdiff_t stop,
-                       ptrdiff_t lane);
+                       ptrdiff_t lane, const chord *line);
     /* A whole block of one channel, whose samples are contiguous. Returns whether it could. */
     int (*guessed)(const tile *work, const double *steps, ptrdiff_t start);
+    /* Sets the range of `line` to where steps that add up to `path` can take each iterate. */
+    void (*reach)(const tile *work, double path, chord *line);
+    /* Whether `count` steps must leave every iterate inside its bounds, and the range of `line`. */
+    int (*confined)(const tile *work, const double *steps, ptrdiff_t count, const chord *line);
     /* The steps after `count` observations, rounded up to a whole vector. With a `gain` of 0, what
      * each channel's gain is to be divided by. */
     void (*shared_steps)(double gain, double power, double count, ptrdiff_t length, double *steps);

@@ -106,6 +106,40 @@ def test_a_run_leaves_the_state_of_single_steps(instruction_set, channels, kind)
     np.testing.assert_equal(whole.state(), stepped.state())
 
 
+@pytest.mark.parametrize(
+    ("noise", "quantile", "offset", "unit"),
+    [
+        (stats.norm(), 0.5, 0, 1),
+        (stats.norm(), 0.9, -1e9, 1),
+        (stats.norm(), 0.5, 1e15, 1),
+        (stats.norm(), 0.5, 0, 1e-306),
+        (stats.norm(5e8, 1e3), 0.3, 0, 1e290),
+        (stats.laplace(), 0.5, 0, 1),
+        (stats.uniform(), 0.995, 0, 1),
+        (stats.rv_histogram(([500, 1, 0, 500], [0, 1, 1.001, 1.002, 2]), density=False), 0.5, 0, 1),
+        (stats.randint(0, 700), 0.5, 0.1, 1),
+        (stats.bernoulli(0.5), 0.5, 0, 1),
+    ],
+)
+@pytest.mark.parametrize("channels", [11, 56])
+def test_small_steps_meet_the_bits_that_the_sensor_gives(
+    instruction_set, channels, noise, quantile, offset, unit
+):
+    rng, n = np.random.default_rng(0), 3000
+    value, scale = unit * (offset + rng.normal(size=channels)), unit * rng.uniform(1, 2, channels)
+    start = value + scale * (noise.ppf(quantile - 0.001) + noise.ppf(quantile + 0.001)) / 2
+    step, inverted = 1e-3 * unit * noise.std(), np.arange(channels) == 9
+    sensor, twin = (binid.SimulatedSensor(value, noise, scale=scale, rng=0) for _ in range(2))
+    estimator = binid.RobbinsMonro(
+        start, gain=step, power=0, quantile=quantile, channels=channels, inverted=inverted
+    )
+    for _ in range(n):
+        start = start + step * (quantile - (twin(start) ^ inverted))
+    estimator.run(sensor, 3)
+    estimator.run(sensor, n - 3)
+    assert np.array_equal(estimator.ask(), start)
+
+
 def test_threads_share_the_marks_and_the_result_of_many_channels():
     value = np.linspace(-20, 20, 20_001)
     one, two = (binid.RobbinsMonro(0, gain=3, channels=len(value)) for _ in range(2))
