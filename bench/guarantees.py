@@ -7,6 +7,7 @@ import numpy as np
 from scipy import signal, stats
 from scipy.optimize import brentq
 from scipy.special import fdtri, lambertw
+from statsmodels.datasets import randhie
 
 import binid
 from bench.harness import Job
@@ -186,6 +187,20 @@ def coloured(pole, n, rng):
     return Lagged(autoregressive(rng, pole, n), 8), autoregressive(rng, pole, n)
 
 
+@functools.cache
+def doctor_visits():
+    """The RAND health insurance experiment's 20,190 rows, and the residuals of their fit."""
+    data = randhie.load_pandas()
+    X, y = np.c_[data.exog, np.ones(len(data.endog))], data.endog.to_numpy()
+    return X, y - X @ np.linalg.lstsq(X, y)[0]
+
+
+def resampled_visits(n, columns, rng):
+    X, residuals = doctor_visits()
+    rows = rng.integers(len(X), size=n)
+    return X[rows, -columns:], residuals[rows]
+
+
 # Each draws X and the noise.
 SAMPLES = {
     "25 × 3, Cauchy noise": lambda rng: (rng.normal(size=(25, 3)), rng.standard_cauchy(25)),
@@ -202,6 +217,8 @@ SAMPLES = {
         np.ones((100, 1)),
         rng.lognormal(sigma=2, size=100) - math.exp(2),
     ),
+    "doctor visits, 1,000 × 10": functools.partial(resampled_visits, 1000, 10),
+    "doctor visits, a mean of 100 residuals": functools.partial(resampled_visits, 100, 1),
 }
 
 

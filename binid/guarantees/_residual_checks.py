@@ -22,9 +22,12 @@ _CONFIRMING = 2.0
 _HARMFUL_VARIANCE = 1.3
 # Likewise for the shift that an omitted column gives the fit, as a share of the region's radius.
 _HARMFUL_SHIFT = 0.25
-# The skewness of the score at which Edgeworth's series takes a point from 95%. That much is
-# harmful, since the samples that miss are those which show least of the long tail.
+# The skewness of the score at which Edgeworth's series takes a point from 95%. That is harmful if
+# the sample understates it, as it does once the long tail has no third moment.
 _HARMFUL_SKEWNESS = 0.2
+# The Gini coefficient of the lightest such Pareto tail, and the standard error of one from n rows,
+# times √n. An exponential tail has 1/2.
+_HEAVY_TAIL, _GINI_ERROR = 0.6, 0.5
 # The rows' own skewness is judged on so many of them or more.
 _SAMPLED_ROWS = 4096
 # Steps of Huber's fit, and the share of the residuals that each leaves unclipped.
@@ -110,21 +113,30 @@ def _is_skewed(rows: BlockedRows) -> bool:
     share = np.linalg.norm(np.vecdot(z, z) @ z) * n / len(z) / rows.dim
     if not share * abs(skewness) > _HARMFUL_SKEWNESS:
         return False
-    return math.copysign(1, skewness) * _lopsidedness(rows) > _LOPSIDED
+    residuals *= math.copysign(1, skewness)
+    _centre_robustly(rows)
+    tail = np.sort(residuals)[n // 2 :]
+    gini = tail @ np.linspace(-1, 1, len(tail)) / tail.sum()
+    is_light = gini < _HEAVY_TAIL - _GINI_ERROR / math.sqrt(n)
+    return not is_light and _lopsidedness(rows) > _LOPSIDED
 
 
-def _lopsidedness(rows: BlockedRows) -> float:
-    """The score for the farthest residuals lying above the median. This uses them up.
-
-    Symmetric heavy tails feign any skewness, but not this.
-    """
+def _centre_robustly(rows: BlockedRows) -> None:
+    """Refits the residuals, since outliers drag least squares along and smear all the others."""
     padded, residuals = rows.targets[0], rows.targets[0, : rows.count]
-    # Outliers drag least squares along, which smears all the other residuals.
     for _ in range(_ROBUST_STEPS):
         sizes = np.partition(abs(residuals), place := int(_UNCLIPPED * rows.count))
         clipped = padded.clip(-sizes[place], sizes[place])
         rows.subtract(padded, rows.subtract(clipped, np.zeros(rows.dim))[0])
     residuals -= np.median(residuals)
+
+
+def _lopsidedness(rows: BlockedRows) -> float:
+    """The score for the farthest residuals being positive. This uses them up.
+
+    Symmetric heavy tails feign any skewness, but not this.
+    """
+    padded, residuals = rows.targets[0], rows.targets[0, : rows.count]
     # The cube of the rank lets the outer quarter decide.
     order = abs(residuals).argsort()
     residuals[order] = np.sign(residuals[order]) * np.arange(1.0, rows.count + 1) ** 3

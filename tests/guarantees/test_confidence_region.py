@@ -178,9 +178,15 @@ def test_strongly_skewed_noise_is_a_misfit(n, dim):
     assert np.mean(["skewed" in region.reason for region in found]) >= 0.9
 
 
+def test_a_long_tail_that_a_small_sample_understates_is_a_misfit():
+    found = regions(lambda rng: (np.ones((100, 1)), rng.pareto(1.5, 100) - 2), 300)
+    assert np.mean([region.ok and not covers(region) for region in found]) <= 0.05
+
+
 @pytest.mark.parametrize(
     "draw",
     [
+        lambda rng: (np.ones((150, 1)), rng.gamma(2, size=150) - 2),
         lambda rng: (rng.lognormal(size=(500, 2)), rng.standard_cauchy(500)),
         lambda rng: (np.ones((3000, 1)), rng.exponential(size=3000) - 1),
         lambda rng: (rng.normal(size=(200, 3)), rng.exponential(size=200) - 1),
