@@ -14,6 +14,7 @@ from binid._core.status import Status
 from binid._core.types import FloatArray
 from binid._core.workers import as_threads, map_in_waves
 from binid.systems._system_estimate import SystemEstimate
+from binid.systems.periodic._inverse import invert
 from binid.systems.periodic._levels import Levels
 from binid.systems.periodic._misfit import errors_refute, intervals_refute
 from binid.systems.periodic._periodic_sensor import as_period
@@ -21,8 +22,8 @@ from binid.systems.periodic._rational import fit_rational, lags_of_period
 
 # A spectral line or a singular value below this share of the largest is rounding.
 _NEGLIGIBLE = 1e-12
-# The normal equations serve while they keep this reciprocal condition number.
-_WELL_CONDITIONED = 1e-6
+# The normal equations serve up to this condition number.
+_WORST_CONDITION = 1e6
 # Numbers in a block of FFTs, which should fit the cache, and in one of a matrix product, which must
 # outweigh the Gram matrix that it changes.
 _TASK, _UPDATE = 2**17, 2**20
@@ -192,6 +193,10 @@ def _fit_taps(
     return solution
 
 
+def _norm(symmetric: FloatArray) -> float:
+    return float(scipy.linalg.norm(symmetric.T, 1, check_finite=False))
+
+
 def _fit_by_correlation(
     u: FloatArray, known: Levels, taps: int, intercept: bool, threads: int
 ) -> FloatArray | None:
@@ -200,21 +205,16 @@ def _fit_by_correlation(
     require_room(f"taps={taps}", 32.0 * dim * dim, "use fewer taps")
     gram = scipy.linalg.toeplitz(np.fft.irfft(abs(np.fft.rfft(u)) ** 2, phases)[:dim])
     gram[taps:], gram[:, taps:], gram[taps:, taps:] = u.sum(), u.sum(), phases
-    norm, lags, lowered = (
-        scipy.linalg.norm(gram.T, 1, check_finite=False),
-        lags_of_period(u, 0, taps),
-        np.flatnonzero(squares < 1),
-    )
+    norm, lags, lowered = _norm(gram), lags_of_period(u, 0, taps), np.flatnonzero(squares < 1)
     for start, stop in blocks(0, len(lowered), _UPDATE // dim):
         rows = _design([lags[lowered[start:stop]]], intercept)
         gram -= rows.T * (1 - squares[lowered[start:stop]]) @ rows
-    factor, failed = scipy.linalg.lapack.dpotrf(gram.T, overwrite_a=True)
-    if failed or scipy.linalg.lapack.dpocon(factor, norm)[0] < _WELL_CONDITIONED:
+    gram /= norm
+    if not invert(gram, threads) or not _norm(gram) < _WORST_CONDITION:
         return None
-    upper = scipy.linalg.lapack.dpotri(factor, overwrite_c=True)[0]
 
     def carry(start: int, stop: int) -> FloatArray:
-        rows = upper.T[start:stop] + np.triu(upper[start:stop], start + 1)
+        rows = gram[start:stop] / norm
         matrix = _convolve(rows[:, :taps], u) + rows[:, taps:].sum(axis=1, keepdims=True)
         return known.carry(matrix * squares)
 
