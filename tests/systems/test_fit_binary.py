@@ -219,6 +219,22 @@ def test_forms_of_the_same_data():
         assert_allclose([*fit.coef, fit.scale, fit.n], [*expected.coef, expected.scale, 600], 1e-10)
 
 
+def test_a_row_without_an_answer_may_hold_nan():
+    X, threshold, bits = record()
+    lost = np.arange(len(bits)) % 7 == 0
+    expected = fit_binary(X[~lost], threshold[~lost], bits[~lost])
+    X[lost, 1], threshold[lost], bits = np.nan, np.inf, np.ma.masked_array(bits, lost)
+    assert_allclose(fit_binary(X, threshold, bits).coef, expected.coef, 1e-8)
+    X[8, 2] = np.nan
+    with pytest.raises(ValueError, match=r"X must be finite; got nan at index \(8, 2\)"):
+        fit_binary(X, threshold, bits)
+
+
+def test_separation_is_explained_once():
+    reasons = fit_binary([-2, -1, 1, 2], 0, [1, 1, 0, 0], scale=1).reason.split("; ")
+    assert len(set(reasons)) == len(reasons) == 2
+
+
 @pytest.mark.parametrize("n", [600, 50_000])
 def test_nan_is_reported_with_its_position(n):
     X, threshold, bits = record(n)

@@ -457,3 +457,18 @@ def test_a_step_tells_the_poles_by_its_transient(onset):
     fit = fit_system(u * 1.0, y, 1, poles=2)
     assert fit.ok
     assert np.all(abs(fit.coef - [0.3, 1.2, -0.5]) < 4 * fit.stderr)
+
+
+@pytest.mark.parametrize("huge", [1e18, 9.9e37, np.finfo(float).max])
+@pytest.mark.parametrize("sensor", [dithered, quantised, clipped])
+def test_a_huge_end_is_an_open_one(sensor, huge):
+    u, y = record()
+    seen = sensor(y)
+    fit = fit_system(u, Between(seen.low.clip(-huge), seen.high.clip(None, huge)), **ORDERS)
+    assert fit.ok
+    assert_allclose(fit.coef, fit_system(u, seen, **ORDERS).coef, 1e-9)
+
+
+def test_a_masked_bit_needs_no_threshold():
+    seen = Between.from_bits([1, np.nan, 2], np.ma.masked_array([1, 1, 0], [0, 1, 0]))
+    assert_array_equal([seen.low, seen.high], [[-np.inf, -np.inf, 2], [1, np.inf, np.inf]])

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from binid._core.checks import (
+    NO_ANSWER,
     as_bits,
     as_floats,
+    as_real,
     as_signal,
     or_masked,
     require,
@@ -17,6 +19,7 @@ from binid._core.checks import (
     split_mask,
 )
 from binid._core.types import FloatArray, RealArray
+from binid.systems.recorded._rows import finite_where_unanswered
 
 
 def _as_samples(name: str, array: RealArray, others: dict[str, RealArray]) -> RealArray:
@@ -77,7 +80,8 @@ class Between:
         """
         require_same_index(threshold=threshold, bits=bits)
         codes = as_signal("bits", as_bits("bits", bits))
-        levels = _as_samples("threshold", as_floats("threshold", threshold), {"bits": codes})
+        levels = _as_samples("threshold", as_real("threshold", threshold), {"bits": codes})
+        levels = as_floats("threshold", finite_where_unanswered(levels, codes != NO_ANSWER))
         # A masked bit, −1, picks the last entry, which leaves both sides open.
         low = levels - np.array([0, math.inf, math.inf]).take(codes)
         high = levels + np.array([math.inf, 0, math.inf]).take(codes)

@@ -35,17 +35,17 @@ from binid.systems.recorded._examination import Examination, examine
 from binid.systems.recorded._linear_model import LinearModel
 from binid.systems.recorded._outliers import huge_rows, margins
 from binid.systems.recorded._report import deviations, shared_fields
+from binid.systems.recorded._rows import finite_where_unanswered
 from binid.systems.recorded._verdicts import MOST_WEIGHTS, Verdict, all_agree, doubt_scale
 
 # A score is clear from so many standard deviations on, and a bit certain from so many scales.
 _CLEAR, _CERTAIN = 3, 40
 
-_SILENT = Status.UNIDENTIFIED, "X is zero throughout"
-_NO_SCALE = (
-    Status.UNIDENTIFIED,
-    "the thresholds are zero or a combination of the columns of X, so they do not identify the"
-    " scale: pass scale=, or vary them",
-)
+_SILENT = {Status.UNIDENTIFIED: "X is zero throughout"}
+_NO_SCALE = {
+    Status.UNIDENTIFIED: "the thresholds are zero or a combination of the columns of X, so they do"
+    " not identify the scale: pass scale=, or vary them"
+}
 
 
 def _as_seen(link: int, bits: ArrayLike, trials: ArrayLike, samples: int, inverted: bool) -> Seen:
@@ -92,8 +92,8 @@ def _void(X: Regressors, n: int, verdict: Verdict) -> BinaryFit:
         direction=nothing,
         fitted_intercept=X.intercept,
         n=n,
-        status=verdict[0],
-        _causes=dict.fromkeys(verdict[0], verdict[1]),
+        status=Status(sum(verdict)),
+        _causes=verdict,
     )
 
 
@@ -218,7 +218,8 @@ def fit_binary(
     threshold
         One level, or one per sample.
     bits
-        One per sample. Masked bits, and those without a complete row, are left out.
+        One per sample. Masked bits, and those without a complete row, are left out; their
+        thresholds, and their rows of an array, may be NaN.
     trials
         How often each row was tried, as one number or one per sample. `bits` then counts the ones.
     model
@@ -253,6 +254,10 @@ def fit_binary(
     thresholds = _as_thresholds(threshold, regressors)
     require_aligned(X, threshold=threshold, bits=bits, trials=trials)
     seen = _as_seen(link.code, bits, trials, regressors.samples, as_flag("inverted", inverted))
+    thresholds = finite_where_unanswered(thresholds, seen.sides)
+    if not regressors.taps and not seen.sides.all():
+        rows = finite_where_unanswered(regressors.inputs.array, seen.sides)
+        regressors = Regressors(rows, regressors.intercept)
     if all_agree(seen.sides[regressors.first :]):
         require_finite("threshold", thresholds, regressors.first)
         require_finite_rows(regressors)

@@ -65,11 +65,13 @@ def _at_most(name: str, value: int, limit: int) -> int:
     return value
 
 
-def _as_seen(link: int, seen: Between | ArrayLike, samples: int) -> tuple[Seen, FloatArray]:
+def _as_seen(
+    link: int, seen: Between | ArrayLike, samples: int, threads: int
+) -> tuple[Seen, FloatArray]:
     if isinstance(seen, Between):
         if len(seen) != samples:
             raise ValueError(f"seen must have as many samples as u, {samples}; got {len(seen)}")
-        return as_samples(link, seen.low, seen.high)
+        return as_samples(link, seen.low, seen.high, threads)
     given, mask = split_mask("seen", seen)
     if given.dtype == bool:
         raise TypeError("seen must not be bare bits; pass Between.from_bits(threshold, bits)")
@@ -100,15 +102,15 @@ def _count_levels(seen: Seen, levels: FloatArray, intercept: bool, enough: int) 
 
 def _unidentified(levels: int, request: Request, scale: float | None) -> Verdict | None:
     if request.output_curve and levels < 1 + request.intercept + request.output_curve:
-        return Status.UNIDENTIFIED, (
-            f"{levels} distinct thresholds cannot identify output_curve={request.output_curve}: "
-            "vary them more, or lower it"
-        )
+        return {
+            Status.UNIDENTIFIED: f"{levels} distinct thresholds cannot identify "
+            f"output_curve={request.output_curve}: vary them more, or lower it"
+        }
     if scale is None and levels < 1 + request.intercept:
-        return Status.UNIDENTIFIED, (
-            "one threshold or a constant output, at zero or beside an intercept, does not identify "
-            "the scale: pass scale=, or vary the threshold"
-        )
+        return {
+            Status.UNIDENTIFIED: "one threshold or a constant output, at zero or beside an "
+            "intercept, does not identify the scale: pass scale=, or vary the threshold"
+        }
     return None
 
 
@@ -219,8 +221,9 @@ def fit_system(
     first = 0 if smooth else first
     _require_values(signals, request.input_curve)
     require_same_index(u=u, seen=getattr(seen, "_labelled", seen))
+    threads = request.workers if isinstance(request.workers, int) else 1
     with np.errstate(all="ignore"):
-        answers, levels = _as_seen(link.code, seen, samples)
+        answers, levels = _as_seen(link.code, seen, samples, threads)
         answers.sides[:first] = 0
         n = int(np.count_nonzero(answers.sides))
         distinct = _count_levels(answers, levels, request.intercept, 2 + request.output_curve)
@@ -228,7 +231,6 @@ def fit_system(
         if all_agree(answers.sides):
             verdict = verdicts.STUCK if n else verdicts.NO_ANSWERS
         elif not (verdict := _unidentified(distinct, request, scale)):
-            threads = request.workers if isinstance(request.workers, int) else 1
             record = Record.standardised(
                 signals, answers, levels, first, request.intercept, scale, threads
             )

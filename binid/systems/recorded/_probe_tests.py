@@ -166,7 +166,8 @@ class ProbeTests:
                     matters = inside[0] * outside[1] < _DEAD * outside[0] * inside[1]
             cause = (
                 f"samples {probes.edges[start]} to {probes.edges[stop]} disagree with the others, "
-                "as when a channel dies or the system drifts: mask them, or fit them apart"
+                "as when a channel dies, the system drifts or the rows were sorted by their "
+                "answers: mask them, fit them apart, or shuffle such rows"
             )
             yield Finding(chance, gain, matters, cause)
 

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from binid._core.ranges import BLOCK, blocks
+from binid._core.ranges import blocks
 from binid._core.types import FloatArray, Floats, RealArray
+from binid._core.workers import map_tasks
 from binid._stats.censored import TWO_SIDED, Seen
 from binid._stats.factors import length
 
@@ -19,6 +20,8 @@ _USUAL_RATIO = 10
 _ROUNDING = 1e-15
 # A threshold is huge at this multiple of the range that four fifths of a sample of them lie in.
 _FARTHEST, _SAMPLED_THRESHOLDS = 1e4, 200
+# The samples in one task: more leave the cache, and with fewer, threads wait for the GIL.
+_TASK = 2**17
 
 
 def _standardise(values: FloatArray, centre: float, count: int) -> float:
@@ -30,32 +33,51 @@ def _standardise(values: FloatArray, centre: float, count: int) -> float:
     return size
 
 
+def _usual_ends(sample: FloatArray) -> tuple[float, float]:
+    """Beyond these a threshold dwarfs those of the `sample`, as a code for an overload does."""
+    sample = np.sort(sample[np.isfinite(sample)])
+    low, high = sample[[len(sample) // 10, -1 - len(sample) // 10]] if len(sample) else (0, 0)
+    reach = _FARTHEST * (high - low) or math.inf
+    return low - reach, high + reach
+
+
 def _clip_huge(thresholds: FloatArray, sides: NDArray[np.int8]) -> None:
-    """Draws in those that dwarf the others, such as a code for an overload, in place.
-
-    Their bits are as certain as before, and the others keep their digits.
-    """
+    """Draws them in, in place. Their bits stay as certain, and the others keep their digits."""
     skip = len(sides) // _SAMPLED_THRESHOLDS | 1
-    sample = np.sort(thresholds[::skip][sides[::skip] != 0])
-    if len(sample):
-        low, high = sample[len(sample) // 10], sample[-1 - len(sample) // 10]
-        reach = _FARTHEST * (high - low)
-        if reach and (thresholds.min() < low - reach or thresholds.max() > high + reach):
-            np.clip(thresholds, low - reach, high + reach, out=thresholds, where=sides != 0)
+    floor, ceiling = _usual_ends(thresholds[::skip][sides[::skip] != 0])
+    if thresholds.min() < floor or thresholds.max() > ceiling:
+        np.clip(thresholds, floor, ceiling, out=thresholds, where=sides != 0)
 
 
-def as_samples(link: int, low: FloatArray, high: FloatArray) -> tuple[Seen, FloatArray]:
-    """`Seen` of samples between these ends, and their levels; 0 for those without an end."""
+def as_samples(
+    link: int, low: FloatArray, high: FloatArray, threads: int = 1
+) -> tuple[Seen, FloatArray]:
+    """`Seen` of samples between these ends, and their levels; 0 for those without an end.
+
+    A huge end of an interval stands for an open one, and would take the digits of the other.
+    """
     sides, (levels, half_widths) = np.empty(len(low), np.int8), np.zeros((2, len(low)))
-    for start, stop in blocks(0, len(low), BLOCK):
+
+    @functools.cache
+    def usual_ends() -> tuple[float, float]:
+        lows, highs = (end[:: len(end) // _SAMPLED_THRESHOLDS | 1] for end in (low, high))
+        return _usual_ends(np.where(abs(lows) < abs(highs), lows, highs))
+
+    def fill(start: int, stop: int) -> None:
         lows, highs, block = low[start:stop], high[start:stop], slice(start, stop)
         below, above = lows > -np.inf, highs < np.inf
-        both = below & above
+        if (both := below & above).any():
+            floor, ceiling = usual_ends()
+            below ^= both & (lows < floor) & (highs > floor)
+            above ^= both & (highs > ceiling) & (lows < ceiling)
+            both = below & above
         sides[block] = above.view(np.int8) - below + np.int8(TWO_SIDED) * both
         levels[block] = np.where(above, highs, lows)
         if both.any():
             half_widths[block] = np.where(both, highs / 2 - lows / 2, 0)
             levels[block] -= half_widths[block]
+
+    map_tasks(fill, blocks(0, len(low), _TASK), threads)
     if not sides.all():
         levels[sides == 0] = 0
     return Seen(link, sides, half_widths if sides.max() == TWO_SIDED else None), levels

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from binid._core.ranges import BLOCK, blocks
-from binid._core.types import FloatArray
+from binid._core.types import FloatArray, RealArray
 from binid._core.workers import map_in_waves
 from binid._stats.whitening import LARGEST, SMALLEST, TallMatrix, find_whitening
 from binid.linear._inputs import require_finite_rows
@@ -26,9 +26,16 @@ _LOWEST_BLOCK = 256
 # Beyond this condition number of X, sums of its raw rows have lost too many digits.
 _WORST_CONDITION = 1e4
 # The numbers that one task reads: fewer share out better, and more spare the threads' overhead.
-_TASK = 2**19
+_TASK = 2**20
 # The numbers in the results that wait for each thread: more leave threads idle less often.
 _WAITING = 2**22
+
+
+def finite_where_unanswered(values: RealArray, answers: NDArray[Any]) -> RealArray:
+    """`values`; or if some are not finite, a copy with 0 in the rows whose answer is 0."""
+    if answers.all() or math.isfinite(float(values.min()) - float(values.max())):
+        return values
+    return np.where(answers, values.T, 0).T
 
 
 def block_height(X: Regressors) -> int:

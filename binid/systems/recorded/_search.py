@@ -27,6 +27,8 @@ _SAMPLES_PER_TAP, _MOST_TAPS = 30, 96
 _SLOW_TAILS = 0.5, 2, 8
 # Steiglitz and McBride's steps end after so many, or when one explains this share of the residual.
 _STEIGLITZ_STEPS, _SETTLED = 8, 0.02
+# With fewer numbers than this in a pass of the largest model, threads only queue for the GIL.
+_THREAD_WORTH = 2**16
 
 
 class Choices(NamedTuple):
@@ -236,6 +238,8 @@ def candidates(
     base, poles, guide = SystemModel(record, _orders_of(chosen)), choices.poles, None
     if max(poles):
         guide = _long_response(record, stop, base.orders.delay, max(base.orders.taps) + max(poles))
+    if isinstance(workers, int) and stop * (base.size + 2 * max(poles)) < _THREAD_WORTH:
+        workers = 1
     tried: dict[tuple[tuple[int, int], ...], list[Fit]] = {}
     settled = 0
     for source in itertools.cycle(range(len(options))):

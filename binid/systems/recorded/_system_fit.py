@@ -32,7 +32,7 @@ from binid.systems.recorded._verdicts import Verdict, doubt_scale, evidence_for_
 _FEW_POLES = 2
 # A maximum that is likelier by less than this log-likelihood is no better.
 _SAME_MAXIMUM = 0.1
-_TOO_FEW = Status.UNIDENTIFIED, "the samples are too few for so many weights"
+_TOO_FEW = {Status.UNIDENTIFIED: "the samples are too few for so many weights"}
 
 
 class Request(NamedTuple):

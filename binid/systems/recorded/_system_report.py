@@ -40,8 +40,8 @@ def void(orders: Orders, intercept: bool, n: int, verdict: Verdict) -> SystemEst
         coef=np.full(sum(orders.taps) + orders.poles, np.nan),
         fitted_intercept=intercept,
         n=n,
-        status=verdict[0],
-        _causes=dict.fromkeys(verdict[0], verdict[1]),
+        status=Status(sum(verdict)),
+        _causes=verdict,
         **_lags(orders),
     )
 

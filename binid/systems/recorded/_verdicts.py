@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from binid._core.status import Status
 from binid.systems.recorded._ascent import Peak, ridged_factor
 
-Verdict: TypeAlias = tuple[Status, str]
+# Flags, each with its reason.
+Verdict: TypeAlias = dict[Status, str]
 
 MOST_WEIGHTS = 2048
 # A given scale may be so many times smaller than the spread of the thresholds.
@@ -18,18 +19,18 @@ MOST_PRECISION = 1e15
 # The 95% point of χ², and the multiple of the evidence from which Wald's test is believed.
 _SIGNIFICANT, _WALD_MARGIN = 3.84, 4
 
-NO_ANSWERS = Status.UNIDENTIFIED, "every answer is masked"
-STUCK = Status.STUCK, "every bit agrees"
-NO_RESPONSE = (
-    Status.UNIDENTIFIED,
-    "the bits depend too little on the thresholds to identify the scale: pass scale=",
-)
-DROWNED = Status.UNIDENTIFIED, "the given scale is below the rounding of the thresholds"
-REVERSED = Status.REVERSED, "ones get rarer as the threshold rises: the bits are inverted"
-UNBOUNDED = (
-    Status.SEPARATED | Status.UNIDENTIFIED,
-    "the input separates some zeros from the ones, so the best weights are infinite",
-)
+NO_ANSWERS = {Status.UNIDENTIFIED: "every answer is masked"}
+STUCK = {Status.STUCK: "every bit agrees"}
+NO_RESPONSE = {
+    Status.UNIDENTIFIED: "the bits depend too little on the thresholds to identify the scale: pass"
+    " scale="
+}
+DROWNED = {Status.UNIDENTIFIED: "the given scale is below the rounding of the thresholds"}
+REVERSED = {Status.REVERSED: "ones get rarer as the threshold rises: the bits are inverted"}
+UNBOUNDED = {
+    Status.UNIDENTIFIED: "the best weights are infinite",
+    Status.SEPARATED: "the input separates some zeros from the ones: record more, or fit fewer",
+}
 CAUSES = {
     Status.SEPARATED: "coef explains every sample without noise, and so do weights near it",
     Status.UNFINISHED: "the ascent stopped short of the maximum",
