@@ -16,7 +16,7 @@ from binid._core.workers import Workers, as_workers, map_tasks
 from binid._stats.whitening import SMALLEST, shared_scales
 from binid.linear._dataset import Dataset
 from binid.linear._gram import gram_matrix
-from binid.linear._inputs import RegressorsLike
+from binid.linear._inputs import RegressorsLike, column_names, require_same_order
 from binid.linear._long_filters import is_long_filter, long_filter
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
 from binid.linear._regressors import Regressors
@@ -84,6 +84,8 @@ def empirical_risk(
     loss, workers = as_loss(loss), as_workers(workers)
     if intercept is True or intercept is np.True_:
         raise TypeError("intercept must be its value here, such as fit.intercept; got True")
+    if hasattr(coef, "keys"):
+        require_same_order("coef", coef.keys(), column_names(X))
     coef, intercept = as_floats("coef", coef), as_floats("intercept", intercept)
     data = Dataset.checked(X, y, bool(intercept.ndim or intercept))
     risks = mean_losses(data, as_candidates(data.X, coef, intercept), loss, workers, progress)

@@ -1,6 +1,7 @@
 """From a user's X to `Regressors`, and the checks that every linear model makes of its data."""
 
-from collections.abc import Iterator
+import reprlib
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
@@ -32,6 +33,21 @@ def as_regressors(X: RegressorsLike, intercept: bool = False) -> Regressors:
 def require_aligned(X: RegressorsLike, **others: Any) -> None:
     """Refuse pandas objects with different indexes, also among the signals of a `Lagged`."""
     require_same_index(**dict(X._labelled) if isinstance(X, Lagged) else {"X": X}, **others)
+
+
+def column_names(X: RegressorsLike) -> tuple[str, ...]:
+    """Those of a data frame, also if it is the input of a `Lagged`; none for other data."""
+    table = dict(X._labelled).get("u") if isinstance(X, Lagged) else X
+    return tuple(map(str, table.columns)) if hasattr(table, "columns") else ()
+
+
+def require_same_order(name: str, labels: Iterable[Any], expected: tuple[str, ...]) -> None:
+    """Refuse the `expected` column names in another order: weights are paired by position."""
+    if (names := tuple(map(str, labels))) != expected and sorted(names) == sorted(expected):
+        raise ValueError(
+            f"{name} must have its labels in the order {reprlib.repr(expected)}, since weights and"
+            f" columns are paired by position; got {reprlib.repr(names)}"
+        )
 
 
 def row_ranges(X: Regressors, doubles: int = BLOCK) -> Iterator[tuple[int, int]]:

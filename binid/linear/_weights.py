@@ -11,9 +11,11 @@ import numpy as np
 from binid._core.results import Result
 from binid._core.status import ERROR, HIGH, LOW, VALUE, Role
 from binid._core.types import FloatArray
-from binid.linear._inputs import RegressorsLike, as_regressors
+from binid.linear._inputs import RegressorsLike, as_regressors, column_names, require_same_order
 from binid.linear._lagged import Lagged, Lags, transfer_function
 from binid.linear._rows import predict
+
+_LAGS = "taps", "delay", "poles"
 
 
 class _Derived:
@@ -48,7 +50,8 @@ def _unknown(fill: float, axes: int = 1) -> Any:
 
 def lags_of(X: RegressorsLike) -> dict[str, Any]:
     """The fields of `Weights` that say what the columns of X are."""
-    return {"taps": X.taps, "delay": X.delay, "poles": X.poles} if isinstance(X, Lagged) else {}
+    lags = {name: getattr(X, name) for name in _LAGS} if isinstance(X, Lagged) else {}
+    return lags | {"_names": column_names(X)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -112,6 +115,8 @@ class Weights(Result):
     )
     delay: Lags | None = None
     poles: int = 0
+    # The column names of the data frame that was fitted.
+    _names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.status:
@@ -135,12 +140,13 @@ class Weights(Result):
         X
             An (n, dim) array, or a `Lagged` with the lags that were fitted.
         """
-        regressors, lags = X._regressors if isinstance(X, Lagged) else as_regressors(X), lags_of(X)
-        fitted = {name: getattr(self, name) for name in lags}
+        regressors = X._regressors if isinstance(X, Lagged) else as_regressors(X)
+        fitted = {name: getattr(self, name) for name in _LAGS if isinstance(X, Lagged)}
         if regressors.dim != len(self.coef):
             raise ValueError(f"X must have {len(self.coef)} columns; got {regressors.dim}")
-        if self.delay is not None and lags != fitted:
+        if self.delay is not None and any(getattr(X, name) != fitted[name] for name in fitted):
             raise ValueError(f"X must have the lags that were fitted, {fitted}; got {X!r}")
+        require_same_order("X", column_names(X), self._names)
         predictions = predict(regressors, self.coef)
         predictions += self.intercept
         return predictions

@@ -7,7 +7,7 @@ import pytest
 import scipy
 from numpy.testing import assert_allclose, assert_array_equal
 
-from binid import Lagged, Status, minimize_risk
+from binid import Lagged, Status, empirical_risk, minimize_risk
 from binid.linear._weights import Weights
 
 U = np.random.default_rng(0).normal(size=200)
@@ -53,6 +53,21 @@ def test_predict():
         fit.predict(U)
     with pytest.raises(ValueError, match="X was an array"):
         minimize_risk(U, y).to_ba()
+
+
+@pytest.mark.parametrize("form", [lambda table: table, lambda table: Lagged(table, 1)])
+def test_named_columns_in_another_order_are_refused(form):
+    table, y = pd.DataFrame({"volts": U, "kelvin": U[::-1]}), 2 * U
+    fit = pickle.loads(pickle.dumps(minimize_risk(form(table), y)))
+    for same in table, table.to_numpy(), table.rename(columns=str.upper):
+        assert_allclose(fit.predict(form(same)), y, atol=1e-12)
+    with pytest.raises(ValueError, match=r"X must have its labels in the order \('volts'"):
+        fit.predict(form(table[["kelvin", "volts"]]))
+    coef = pd.Series({"volts": 2, "kelvin": 0})
+    assert empirical_risk(form(table), y, coef) == 0
+    for swapped in coef[::-1], coef[::-1].to_frame().T:
+        with pytest.raises(ValueError, match="coef must have its labels in the order"):
+            empirical_risk(form(table), y, swapped)
 
 
 # SciPy warns of every numerator that starts with a zero.

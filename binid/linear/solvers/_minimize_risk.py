@@ -275,7 +275,7 @@ def _causes(loss: Loss) -> dict[Status, str]:
     if callable(plain_loss(loss)):
         cause = "coef is a local minimum, and no bound is known for a loss of your own"
     elif isinstance(loss, Truncated):
-        cause = "coef is a local minimum; a smaller lam or a tighter constraint narrows the gap"
+        cause = "coef is a local minimum; only a small lam and a tight constraint narrow the gap"
     else:
         cause = "rounding kept the gap above the deficiency: allow more, or fit fewer weights"
     return {Status.UNFINISHED: cause}
