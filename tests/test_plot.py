@@ -272,7 +272,7 @@ def test_a_curve_in_log_dose_pools_by_geometric_means_and_has_plain_ticks():
 
 def test_curves_of_a_long_table_are_named_by_their_labels():
     fit = binid.fit_curve([1, 2, 3] * 2, [2, 9, 18, 1, 5, 15], 20, by=["May"] * 3 + ["June"] * 3)
-    ax = plot.curve(fit, channel=1, ax=plot.curve(fit, channel=0))
+    ax = plot.curve(fit, channel=1, ax=plot.curve(fit.channel(0)))
     assert ax.get_legend_handles_labels()[1] == ["June", "May"]
     with pytest.raises(TypeError, match="channel"):
         plot.curve(fit, channel="May")

@@ -44,10 +44,9 @@ def curve(
     """
     require_type("fit", fit, CurveFit)
     bins, confidence = as_count("bins", bins, 1), as_float("confidence", confidence, 0, 1)
-    index = channel_index(fit.ones.shape[1:], channel)
-    label = label or (f"{fit.model} fit" if fit.labels is None else str(fit.labels[index]))
-    if index:
+    if index := channel_index(fit.ones.shape[1:], channel):
         fit = fit.channel(index)
+    label = label or (f"{fit.model} fit" if fit.labels is None else str(fit.labels))
     tried = (fit.trials > 0) & ((fit.thresholds > 0) | (not fit.log))  # a control has no logarithm
     if not tried.any():
         raise ValueError("fit must hold a trial in this channel; it has none")
