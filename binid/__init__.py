@@ -18,7 +18,8 @@ from binid.linear._lagged import Lagged
 from binid.linear._lms import LMS, NLMS
 from binid.linear._losses import Huber, Pinball, Truncated
 from binid.linear.solvers._constraints import Ball, Box
-from binid.linear.solvers._minimize_risk import RiskMinimum, minimize_risk
+from binid.linear.solvers._minimize_risk import minimize_risk
+from binid.linear.solvers._risk_minimum import RiskMinimum
 from binid.sensors._recorded_sensor import RecordedSensor
 from binid.sensors._sensor import Sensor
 from binid.sensors._simulated_sensor import SimulatedSensor

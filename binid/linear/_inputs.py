@@ -37,7 +37,7 @@ def require_aligned(X: RegressorsLike, **others: Any) -> None:
 
 def column_names(X: RegressorsLike) -> tuple[str, ...]:
     """Those of a data frame, also if it is the input of a `Lagged`; none for other data."""
-    table = dict(X._labelled).get("u") if isinstance(X, Lagged) else X
+    table: Any = dict(X._labelled).get("u") if isinstance(X, Lagged) else X
     return tuple(map(str, table.columns)) if hasattr(table, "columns") else ()
 
 

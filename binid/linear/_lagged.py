@@ -81,6 +81,15 @@ class Lagged:
         `minimize_risk` and `empirical_risk` leave out the rows that hold it.
     poles
         The number of output weights.
+
+    Examples
+    --------
+    >>> from scipy.signal import lfilter
+    >>> from binid import minimize_risk
+    >>> u = np.random.default_rng(0).normal(size=500)
+    >>> y = lfilter([0, 1, 0.5], [1, -0.8], u)
+    >>> minimize_risk(Lagged(u, 2, delay=1, output=y, poles=1), y).coef.round(9)
+    array([1. , 0.5, 0.8])
     """
 
     # The mask of the output, and the pandas objects that were given, by name.
@@ -191,7 +200,8 @@ class Lagged:
         """The model's numerator and denominator, for `scipy.signal` and python-control.
 
         They have one length, so they mean the same in powers of 1/z, as `lfilter` reads them, and
-        of z, as `dlsim` and `control.tf` do. Several inputs give a row of the numerator each.
+        of z, as `dlsim` and `control.tf` do. `dlsim`'s warning about a delay is harmless. Several
+        inputs give a row of the numerator each.
 
         Parameters
         ----------

@@ -50,7 +50,8 @@ class _AdaptiveFilter(Resumable):
         """Filter the next samples of the stream, learning from each in turn.
 
         The result is the same however the stream is cut into calls. A call that raises, or is
-        interrupted, leaves the filter as it was.
+        interrupted, leaves the filter as it was. Samples whose squares overflow are refused, and an
+        input below 1e-145 counts as silence.
 
         Parameters
         ----------
@@ -113,7 +114,7 @@ class LMS(_AdaptiveFilter):
     Parameters
     ----------
     taps
-        The number of weights.
+        The number of weights, at most 2**24.
     step
         The step size. Keep it well below 2 / (taps × the mean of u²).
     coef
@@ -130,7 +131,7 @@ class NLMS(_AdaptiveFilter):
     Parameters
     ----------
     taps
-        The number of weights.
+        The number of weights, at most 2**24.
     step
         Between 0 and 2. 1 learns fastest, and smaller steps average out more noise.
     coef

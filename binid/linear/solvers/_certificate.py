@@ -4,29 +4,29 @@ import math
 
 from binid._stats.factors import EPS
 from binid.linear._losses import Huber, Loss, plain_loss, slope_range
+from binid.linear.solvers._goal import STALL, Goal, Solution
 from binid.linear.solvers._interior import imbalance_share
 from binid.linear.solvers._least_squares import RISK_ROUNDING
 from binid.linear.solvers._problem import WILD
-from binid.linear.solvers._task import STALL, Solution, Task
 
 
 def certify(
-    task: Task, loss: Loss, solution: Solution, risk: float
+    goal: Goal, loss: Loss, solution: Solution, risk: float
 ) -> tuple[float, float, float, bool]:
     """The gap, its rounding, the predictions' share of that, and whether the gap is too large."""
-    problem, deficiency, gap = task.problem, task.deficiency, solution.gap
-    condition = task.whitening.condition
+    problem, deficiency, gap = goal.problem, goal.deficiency, solution.gap
+    condition = goal.whitening.condition
     slope = loss.k if isinstance(loss, Huber) else min(map(abs, slope_range(loss) or (1,)))
     doubt = imbalance_share(
         solution.imbalance, slope, isinstance(loss, Huber), risk * problem.count
     )
-    if doubt > task.tolerance:
+    if doubt > goal.tolerance:
         gap, doubt = gap + doubt * risk, 0.0
     if math.isfinite(gap):
         gap = min(gap, abs(risk))
     # A wild y must not make light of a gap that matters to all other rows.
     tame = min(abs(risk), WILD * solution.typical)
-    error = max(task.rounding(solution.coef), solution.inherited)
+    error = max(goal.rounding(solution.coef), solution.inherited)
     slope, share = sensitivity(loss, condition, risk, error)
     stall = gap - deficiency if gap - deficiency < STALL * tame else 0.0
     unfinished = not gap - deficiency <= max(slope * error + share * tame, stall)

@@ -10,9 +10,9 @@ from binid.linear._empirical_risk import total_loss
 from binid.linear._losses import Huber, Loss, Truncated, loss_values, plain_loss
 from binid.linear._rows import Rows
 from binid.linear.solvers._design import Design
+from binid.linear.solvers._goal import Goal
 from binid.linear.solvers._problem import typical_size
 from binid.linear.solvers._region import Step
-from binid.linear.solvers._task import Task
 
 # A user's loss is differenced over this share of the residual: about the cube root of rounding.
 _DIFFERENCE = 1e-5
@@ -54,30 +54,30 @@ def truncation_weights(loss: Truncated, residuals: FloatArray) -> FloatArray:
 class Descent:
     """Newton's method where it descends, and reweighted least squares elsewhere."""
 
-    task: Task
+    goal: Goal
     loss: Loss
 
     def total(self, coef: FloatArray) -> float:
         """The sum of the losses."""
-        return sum(self.task.problem.map(lambda rows: total_loss(self.loss, rows, coef)))
+        return sum(self.goal.problem.map(lambda rows: total_loss(self.loss, rows, coef)))
 
     def step(
         self, coef: FloatArray, newton: bool = False, weights: FloatArray | None = None
     ) -> Step | None:
         """One step for the sum of weights × loss, or None if its model has no minimum."""
-        whitening = self.task.whitening
+        whitening = self.goal.whitening
 
         def model(rows: Rows) -> tuple[FloatArray, FloatArray]:
             slope, curvature, bound = derivatives(self.loss, rows.residuals(coef))
             share = 1.0 if weights is None else weights[rows.place]
             return slope * share, (curvature if newton else bound) * share
 
-        score, hessian = Design(self.task).system(model)
+        score, hessian = Design(self.goal).system(model)
         if not newton:
             hessian += _DAMPING * hessian.trace() * np.eye(whitening.rank)
         if not (found := cholesky(hessian, _WORST_CONDITION)):
             return None
-        return self.task.region.step(whitening, coef, score, found[0])
+        return self.goal.region.step(whitening, coef, score, found[0])
 
     def run(self, coef: FloatArray) -> FloatArray:
         """Descends from `coef` until no step gains more than rounding."""

@@ -14,9 +14,9 @@ from binid._stats.factors import EPS, length, solve_upper, upper_factor
 from binid.linear._rows import Rows, summed_parts
 from binid.linear.solvers._barrier import Barrier
 from binid.linear.solvers._design import Design
+from binid.linear.solvers._goal import Solution
 from binid.linear.solvers._problem import typical_size
 from binid.linear.solvers._region import Step
-from binid.linear.solvers._task import Solution
 
 # The barrier starts at this share of a typical row's loss, and each step goes this share of the
 # way to the nearest bound. Lower starts and longer steps save iterations, until a row jams.
@@ -54,10 +54,10 @@ def interior_point(
 ) -> Solution:
     """Minimises the sum of shares × losses whose slopes lie between `low` and `high`, from `coef`.
 
-    It stops at the task's deficiency, or at `precision` times the loss of a typical row.
+    It stops at the goal's deficiency, or at `precision` times the loss of a typical row.
     """
-    task, start, residuals = design.task, design.at(coef), np.empty(design.count)
-    whitening, region, count = task.whitening, task.region, task.problem.count
+    goal, start, residuals = design.goal, design.at(coef), np.empty(design.count)
+    whitening, region, count = goal.whitening, goal.region, goal.problem.count
     sizes = sum(design.map(lambda rows: abs(rows.residuals(start, residuals[rows.place])).sum()))
     typical, usual_share = typical_size(residuals), typical_size(shares)
     level = _START * max(typical, _SPARSE * sizes / design.count) * (high - low) * usual_share
@@ -68,14 +68,14 @@ def interior_point(
     path = _Path(design, residuals, begin, curvature > 0)
     width, least_slope = (high - low) * float(shares.sum()) / count, min(-low, high) * usual_share
     normal: FloatArray | None = None
-    best, inherited = Solution(coef, path.advance(coef)[0] / count), task.rounding(coef)
+    best, inherited = Solution(coef, path.advance(coef)[0] / count), goal.rounding(coef)
     # If y is mostly zero, residuals and weights can vanish together, and leave no scale to stop at.
     least, best_gap = _SPARSE * typical_size(residuals[residuals != 0]), best.gap
     for steps in range(_MOST_STEPS):
-        scale = task.tame(max(typical, least), coef)
+        scale = goal.tame(max(typical, least), coef)
         steepness = min(width, scale) if curvature else width
-        enough = steepness * (precision * scale + task.rounding(coef) / 4)
-        if best_gap <= max(task.deficiency, enough):
+        enough = steepness * (precision * scale + goal.rounding(coef) / 4)
+        if best_gap <= max(goal.deficiency, enough):
             break
         if not path.products / count > _SPENT * max(enough, EPS * best_gap):
             break
@@ -94,7 +94,7 @@ def interior_point(
         imbalance, total = length(unbalanced), gap + lines
         share = imbalance_share(imbalance, least_slope, curvature, total)
         gap = gap / count + imbalance * min(typical, scale) / math.sqrt(count)
-        proven = gap + share * total / count if share > task.tolerance else gap
+        proven = gap + share * total / count if share > goal.tolerance else gap
         if proven < best_gap:
             best = Solution(coef, gap, None, imbalance, steepness * scale, inherited)
             best_gap = proven
@@ -153,12 +153,12 @@ class _Path:
         self, coef: FloatArray, score: FloatArray, root: FloatArray, bold: bool
     ) -> tuple[Step, float]:
         """Newton's step, with slopes that balance its normal, and the share of `products` left."""
-        design, task, barrier = self._design, self._design.task, self._barrier
-        step = task.region.step(task.whitening, coef, score, root)
+        design, goal, barrier = self._design, self._design.goal, self._barrier
+        step = goal.region.step(goal.whitening, coef, score, root)
         move = design.along(step.move)
         if step.normal is not None:
             # The weights amplify the constrained solver's error, so refine the balance.
-            balanced = task.whitening.whiten(step.normal)
+            balanced = goal.whitening.whiten(step.normal)
             for _ in range(2):
                 left = design.score(lambda rows: barrier(rows).shift(rows.times(move))) - balanced  # noqa: B023
                 move = design.along(solve_upper(root, solve_upper(root, left, True)))

@@ -10,8 +10,8 @@ from binid._stats.whitening import GRAM_CONDITION, LARGEST, SMALLEST
 from binid.linear._empirical_risk import total_loss
 from binid.linear._precise import precise_sums, precise_total
 from binid.linear._rows import summed_parts
+from binid.linear.solvers._goal import Goal, Solution
 from binid.linear.solvers._problem import Problem, require_usable_size
-from binid.linear.solvers._task import Solution, Task
 
 # An error of this share of the residuals is not worth a further pass over the rows.
 _UNNOTICED = 1e-14
@@ -26,14 +26,14 @@ _MOST_PASSES = 12
 RISK_ROUNDING = 1e-12
 
 
-def least_squares(task: Task, *, rough: bool = False) -> Solution:
+def least_squares(goal: Goal, *, rough: bool = False) -> Solution:
     """Solves the normal equations, then refines with true residuals while that gains digits.
 
     The risk is quadratic, so the step's imbalance is the gap. A `rough` solution is a start for
     another solver.
     """
-    problem, whitening, count = task.problem, task.whitening, task.problem.count
-    coef, last_size = task.region.project(np.zeros(problem.dim)), math.inf
+    problem, whitening, count = goal.problem, goal.whitening, goal.problem.count
+    coef, last_size = goal.region.project(np.zeros(problem.dim)), math.inf
     accuracy = _LONG_ACCURACY if problem.X.taps * count > _LONG_RECORD else EPS / 2
     small = count * problem.dim < _FEW_NUMBERS
     precise = whitening.condition > (PLAIN_CONDITION if small else GRAM_CONDITION)
@@ -45,7 +45,7 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
         if whitening.rank == 0:
             return Solution(coef, 0.0, squares / count)
         score = whitening.whiten(sums)
-        step = task.region.step(whitening, coef, score)
+        step = goal.region.step(whitening, coef, score)
         change, coef = step.coef - coef, step.coef
         left = squares - (2 * float(score.dot(step.move)) - step.size)
         # An inexact whitening leaves part of a step undone. Steps that stop shrinking are noise.
@@ -55,7 +55,7 @@ def least_squares(task: Task, *, rough: bool = False) -> Solution:
         if (
             rough
             or stalled
-            or gap < task.deficiency * count
+            or gap < goal.deficiency * count
             or error <= _UNNOTICED * math.sqrt(abs(left))
             or error <= accuracy * length(coef * whitening.norms)
         ):

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from binid._core.types import FloatArray, IntArray
 from binid._stats.factors import EPS
 from binid.linear._rows import Rows, summed
-from binid.linear.solvers._design import HELD_NUMBERS, HeldDesign, Piece, row_lengths, whole_design
+from binid.linear.solvers._design import HELD_NUMBERS, Block, HeldDesign, row_lengths, whole_design
+from binid.linear.solvers._goal import Goal, Solution
 from binid.linear.solvers._interior import interior_point
 from binid.linear.solvers._problem import typical_size
-from binid.linear.solvers._task import Solution, Task
 
 # Rows within this many standard errors of the sample's fit stay apart.
 _BAND = 4.0
@@ -35,10 +35,10 @@ _THINNING = 17
 
 
 def fit_quantile(
-    task: Task, coef: FloatArray, low: float, high: float, weights: FloatArray | None = None
+    goal: Goal, coef: FloatArray, low: float, high: float, weights: FloatArray | None = None
 ) -> Solution:
     """Minimises the mean of weights × loss, for the loss with slopes `low` < 0 and `high` > 0."""
-    problem, rank = task.problem, task.whitening.rank
+    problem, rank = goal.problem, goal.whitening.rank
     count = problem.count
     balance = math.sqrt(-low * high) / (high - low)
     sample_size = max((count * count * rank) ** (1 / 3) * _SAMPLE, _PER_WEIGHT * rank / balance**2)
@@ -48,18 +48,18 @@ def fit_quantile(
     most = min(count / 2, max(HELD_NUMBERS, stored) / problem.dim)
     shares = np.broadcast_to(1.0, count) if weights is None else weights
     if count > _SAMPLED_FROM and max(sample_size, band_size) < most:
-        lengths = row_lengths(task)
-        coef = _fit_sample(task, coef, low, high, shares, lengths, sample_size)
+        lengths = row_lengths(goal)
+        coef = _fit_sample(goal, coef, low, high, shares, lengths, sample_size)
         while band_size < most:
-            solution = _fit_band(task, coef, low, high, shares, lengths, int(band_size))
+            solution = _fit_band(goal, coef, low, high, shares, lengths, int(band_size))
             if solution is not None:
                 return solution
             band_size *= _WIDENING
-    return interior_point(whole_design(task, coef), coef, low, high, shares)
+    return interior_point(whole_design(goal, coef), coef, low, high, shares)
 
 
 def _fit_sample(
-    task: Task,
+    goal: Goal,
     coef: FloatArray,
     low: float,
     high: float,
@@ -69,22 +69,22 @@ def _fit_sample(
 ) -> FloatArray:
     """A rough fit to rows drawn by leverage, so that the sample misses no rare feature."""
 
-    def draw(rows: Rows) -> tuple[Piece, FloatArray]:
+    def draw(rows: Rows) -> tuple[Block, FloatArray]:
         leverages, rng = np.square(lengths[rows.place]), np.random.default_rng(rows.place.start)
-        chances = (leverages / task.whitening.rank + 1 / task.problem.count) * (size / 2)
+        chances = (leverages / goal.whitening.rank + 1 / goal.problem.count) * (size / 2)
         index = np.flatnonzero(rng.random(rows.count, np.float32) < chances)
         X, shares = rows.take(index), weights[rows.place][index] / np.minimum(chances[index], 1)
         return (X, rows.y[index] - X @ coef), shares
 
-    pieces, shares = zip(*task.problem.map(draw), strict=True)
-    design = HeldDesign(dataclasses.replace(task, deficiency=0.0), pieces, coef)
+    blocks, shares = zip(*goal.problem.map(draw), strict=True)
+    design = HeldDesign(dataclasses.replace(goal, deficiency=0.0), blocks, coef)
     # Sampling alone costs about rank / size of the risk, so more precision would be wasted.
-    precision = _ROUGH * task.whitening.rank / size * min(-low, high) / (high - low)
+    precision = _ROUGH * goal.whitening.rank / size * min(-low, high) / (high - low)
     return interior_point(design, coef, low, high, np.concatenate(shares), precision=precision).coef
 
 
 def _fit_band(
-    task: Task,
+    goal: Goal,
     coef: FloatArray,
     low: float,
     high: float,
@@ -93,7 +93,7 @@ def _fit_band(
     size: int,
 ) -> Solution | None:
     """Solves with the `size` rows nearest to the fit apart. None if too many change sides."""
-    problem, half = task.problem, dataclasses.replace(task, deficiency=task.deficiency / 2)
+    problem, half = goal.problem, dataclasses.replace(goal, deficiency=goal.deficiency / 2)
     (residuals, distances), sides = np.empty((2, problem.count)), np.empty(problem.count, np.int8)
 
     def measure(rows: Rows) -> None:
@@ -111,11 +111,11 @@ def _fit_band(
     list(problem.map(measure))
     sides[_smallest(distances, size)] = 0
     for _ in range(_REPAIRS):
-        pieces, shares = _merge(task, sides, residuals, weights)
-        found = interior_point(HeldDesign(half, pieces, coef), coef, low, high, shares)
+        blocks, shares = _merge(goal, sides, residuals, weights)
+        found = interior_point(HeldDesign(half, blocks, coef), coef, low, high, shares)
         crossed, excesses, sizes = np.array(list(problem.map(repair))).T
         excess = (high - low) * float(excesses.sum()) / problem.count
-        noise = EPS * task.tame(typical_size(sizes), found.coef) + task.rounding(found.coef)
+        noise = EPS * goal.tame(typical_size(sizes), found.coef) + goal.rounding(found.coef)
         if excess <= max(half.deficiency, (high - low) * noise):
             return dataclasses.replace(found, gap=found.gap + excess)
         if crossed.sum() > size / 2:
@@ -131,20 +131,20 @@ def _smallest(values: FloatArray, count: int) -> IntArray:
 
 
 def _merge(
-    task: Task, sides: NDArray[np.int8], residuals: FloatArray, weights: FloatArray
-) -> tuple[list[Piece], FloatArray]:
+    goal: Goal, sides: NDArray[np.int8], residuals: FloatArray, weights: FloatArray
+) -> tuple[list[Block], FloatArray]:
     """The rows of side 0, then the means of each other side; and the weights of them all."""
 
-    def of_block(rows: Rows) -> tuple[Piece, FloatArray, FloatArray]:
+    def of_block(rows: Rows) -> tuple[Block, FloatArray, FloatArray]:
         side, r, shares = sides[rows.place], residuals[rows.place], weights[rows.place]
-        sums, apart = np.empty((2, task.problem.dim + 2)), np.flatnonzero(side == 0)
+        sums, apart = np.empty((2, goal.problem.dim + 2)), np.flatnonzero(side == 0)
         for total, sign in zip(sums, (-1, 1), strict=True):
             members = shares * (side == sign)
             total[:-2], total[-2:] = rows.weighted_sum(members), (members @ r, members.sum())
         return (rows.take(apart), r[apart]), shares[apart], sums
 
-    pieces, shares, terms = zip(*task.problem.map(of_block), strict=True)
+    blocks, shares, terms = zip(*goal.problem.map(of_block), strict=True)
     sums = summed(terms)
     sums = sums[sums[:, -1] > 0]
     means = sums[:, :-1] / sums[:, -1:]
-    return [*pieces, (means[:, :-1], means[:, -1])], np.concatenate([*shares, sums[:, -1]])
+    return [*blocks, (means[:, :-1], means[:, -1])], np.concatenate([*shares, sums[:, -1]])

@@ -8,8 +8,8 @@ import scipy
 from binid._core.types import BoolArray, FloatArray, RealArray
 from binid._stats.factors import EPS, length, solve_upper
 from binid._stats.whitening import LARGEST, SMALLEST, Whitening
-from binid.linear.solvers._ball import least_squares_in_ball
-from binid.linear.solvers._box import box_support, least_squares_in_box
+from binid.linear.solvers._in_ball import least_squares_in_ball
+from binid.linear.solvers._in_box import box_support, least_squares_in_box
 
 
 @dataclasses.dataclass(slots=True)

@@ -13,9 +13,9 @@ from binid.linear._losses import Huber, Loss, Truncated, loss_values, slope_rang
 from binid.linear._rows import Rows, summed
 from binid.linear.solvers._descent import Descent, derivatives, truncation_weights
 from binid.linear.solvers._design import row_lengths
+from binid.linear.solvers._goal import Goal, Solution
 from binid.linear.solvers._problem import typical_size
 from binid.linear.solvers._quantile import fit_quantile
-from binid.linear.solvers._task import Solution, Task
 
 # A row is suspect if it is this many times as long as the median row of Z.
 _OUTLYING = 5
@@ -27,59 +27,59 @@ _MOST_REWEIGHTINGS = 50
 _SHARES = 1, 0.9999, 0.999, 0.997, 0.99, 0.97, 0.9, 0.7, 0.5, 0.3, 0.1, 0.03, 0.01, 0.001
 
 
-def fit_truncated(task: Task, loss: Truncated, minimiser: Callable[[Loss], FloatArray]) -> Solution:
+def fit_truncated(goal: Goal, loss: Truncated, minimiser: Callable[[Loss], FloatArray]) -> Solution:
     """Descends from the `minimiser` of the plain loss, and if need be from more robust starts."""
-    total, first = Descent(task, loss).total, minimiser(loss.loss)
-    solution = _certify(task, _descend(task, first, loss), loss)
-    if solution.gap <= task.deficiency:
+    total, first = Descent(goal, loss).total, minimiser(loss.loss)
+    solution = _certify(goal, _descend(goal, first, loss), loss)
+    if solution.gap <= goal.deficiency:
         return solution
-    others = [_descend(task, start, loss) for start in _robust_starts(task, loss, first, minimiser)]
+    others = [_descend(goal, start, loss) for start in _robust_starts(goal, loss, first, minimiser)]
     best = min([solution.coef, *others], key=total) if others else solution.coef
-    return solution if best is solution.coef else _certify(task, best, loss)
+    return solution if best is solution.coef else _certify(goal, best, loss)
 
 
 def _robust_starts(
-    task: Task, loss: Truncated, first: FloatArray, minimiser: Callable[[Loss], FloatArray]
+    goal: Goal, loss: Truncated, first: FloatArray, minimiser: Callable[[Loss], FloatArray]
 ) -> Iterator[FloatArray]:
     """Wild entries of y or rows of X can hold the `first` start in a poor minimum."""
     if loss.loss == "squared" or callable(loss.loss):
-        typical = typical_size(task.problem.per_row(lambda rows: rows.residuals(first)))
+        typical = typical_size(goal.problem.per_row(lambda rows: rows.residuals(first)))
         if truncation_weights(loss, np.array([typical]))[0] < _FLAT:
             yield minimiser("absolute")
-    lengths = row_lengths(task)
+    lengths = row_lengths(goal)
     usual = _OUTLYING * typical_size(lengths[lengths > 0])
     if lengths.max() > usual:
-        origin = task.region.project(np.zeros(len(first)))
-        if step := Descent(task, "squared").step(origin, weights=(lengths <= usual).astype(float)):
+        origin = goal.region.project(np.zeros(len(first)))
+        if step := Descent(goal, "squared").step(origin, weights=(lengths <= usual).astype(float)):
             yield step.coef
 
 
-def _descend(task: Task, coef: FloatArray, loss: Truncated) -> FloatArray:
-    descent = Descent(task, loss)
+def _descend(goal: Goal, coef: FloatArray, loss: Truncated) -> FloatArray:
+    descent = Descent(goal, loss)
     if (slopes := slope_range(loss.loss)) is None:
         return descent.run(coef)
     # The truncation is concave, so its tangents are weighted losses that bound it from above.
-    total, exact = descent.total(coef), dataclasses.replace(task, deficiency=task.deficiency / 10)
+    total, exact = descent.total(coef), dataclasses.replace(goal, deficiency=goal.deficiency / 10)
 
     def tangents(rows: Rows) -> FloatArray:
         return np.maximum(truncation_weights(loss, rows.residuals(coef)), 1e-100)
 
     for _ in range(_MOST_REWEIGHTINGS):
-        trial = fit_quantile(exact, coef, *slopes, task.problem.per_row(tangents)).coef
+        trial = fit_quantile(exact, coef, *slopes, goal.problem.per_row(tangents)).coef
         gain = total - descent.total(trial)
         if gain > 0:
             coef, total = trial, total - gain
-        if gain <= max(64 * EPS * total, exact.deficiency * task.problem.count):
+        if gain <= max(64 * EPS * total, exact.deficiency * goal.problem.count):
             break
     return coef
 
 
-def _certify(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
-    count, X = task.problem.count, task.problem.X
-    risk = Descent(task, loss).total(coef) / count
+def _certify(goal: Goal, coef: FloatArray, loss: Truncated) -> Solution:
+    count, X = goal.problem.count, goal.problem.X
+    risk = Descent(goal, loss).total(coef) / count
     if callable(loss.loss):
         return Solution(coef, math.inf, risk)
-    if task.region.free[: X.dim - X.intercept].any():
+    if goal.region.free[: X.dim - X.intercept].any():
         return Solution(coef, risk, risk)
     # The lowest and the highest residual of each row over the region.
     ranges = np.empty((2, count))
@@ -87,10 +87,10 @@ def _certify(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
     def measure(rows: Rows) -> tuple[float, float]:
         ends = ranges[:, rows.place]
         for within, block in rows.blocks():
-            ends[:, within] = task.region.residual_range(block, rows.y[within])
+            ends[:, within] = goal.region.residual_range(block, rows.y[within])
         return ends[0].min(), ends[1].max()
 
-    extremes = np.array(list(task.problem.map(measure)))
+    extremes = np.array(list(goal.problem.map(measure)))
     extremes = np.array([extremes.min(), extremes.max()])
     # The best intercept leaves residuals of both signs, which bounds it too.
     levels = extremes * X.intercept
@@ -98,14 +98,14 @@ def _certify(task: Task, coef: FloatArray, loss: Truncated) -> Solution:
         return Solution(coef, risk, risk)
     ranges -= levels[::-1, None]
     if slopes := slope_range(loss.loss):
-        bound = _chord_bound(task, coef, loss, slopes, ranges)
+        bound = _chord_bound(goal, coef, loss, slopes, ranges)
     else:
-        bound = _tangent_bound(task, coef, loss, levels, ranges)
+        bound = _tangent_bound(goal, coef, loss, levels, ranges)
     return Solution(coef, min(max(risk - bound, 0.0), risk), risk)
 
 
 def _chord_bound(
-    task: Task, coef: FloatArray, loss: Truncated, slopes: tuple[float, float], ranges: FloatArray
+    goal: Goal, coef: FloatArray, loss: Truncated, slopes: tuple[float, float], ranges: FloatArray
 ) -> float:
     """Up to a row's largest loss, the truncation lies above its chord: a weighted plain loss."""
 
@@ -116,14 +116,14 @@ def _chord_bound(
     def total(rows: Rows) -> float:
         return float(weights[rows.place] @ loss_values(loss.loss, rows.residuals(relaxed.coef)))
 
-    weights = task.problem.per_row(chords)
-    relaxed = fit_quantile(dataclasses.replace(task, deficiency=0.0), coef, *slopes, weights)
+    weights = goal.problem.per_row(chords)
+    relaxed = fit_quantile(dataclasses.replace(goal, deficiency=0.0), coef, *slopes, weights)
     doubt = relaxed.imbalance * length(ranges[1] - ranges[0])
-    return (sum(task.problem.map(total)) - doubt) / task.problem.count - relaxed.gap
+    return (sum(goal.problem.map(total)) - doubt) / goal.problem.count - relaxed.gap
 
 
 def _tangent_bound(
-    task: Task, coef: FloatArray, loss: Truncated, levels: FloatArray, ranges: FloatArray
+    goal: Goal, coef: FloatArray, loss: Truncated, levels: FloatArray, ranges: FloatArray
 ) -> float:
     """Lagrange's dual at the slopes of the loss, and at fractions of them.
 
@@ -136,8 +136,8 @@ def _tangent_bound(
         slopes[rows.place] = derivatives(loss, rows.residuals(coef, residuals[rows.place]))[0]
         return rows.weighted_sum(slopes[rows.place])
 
-    score = summed(task.problem.map(measure))
-    reach = task.region.support(score[None])[0] - score @ coef
+    score = summed(goal.problem.map(measure))
+    reach = goal.region.support(score[None])[0] - score @ coef
     reach += max(score[-1] * levels)
     factor = 0.5 if isinstance(loss.loss, Huber) else 1.0
 
@@ -152,8 +152,8 @@ def _tangent_bound(
     best = -math.inf
     # The dual is concave in the share, so it rises to one peak.
     for share in _SHARES:
-        bound = sum(task.problem.map(functools.partial(lowest_lines, share))) - share * float(reach)
+        bound = sum(goal.problem.map(functools.partial(lowest_lines, share))) - share * float(reach)
         if bound < best:
             break
         best = bound
-    return best / task.problem.count
+    return best / goal.problem.count

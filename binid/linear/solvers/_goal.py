@@ -15,7 +15,7 @@ STALL = 1e-9
 
 
 @dataclasses.dataclass
-class Task:
+class Goal:
     """Minimise over `region`, until the gap is within `deficiency`."""
 
     problem: Problem
