@@ -265,7 +265,8 @@ class CurveFit(Result):
                 shape[len(shape) - len(self._shape) :] != self._shape and channels > 1
             ) or -1 in shape:
                 raise ValueError(
-                    f"{name} must broadcast against the channels; got shape {array.shape}"
+                    f"{name} must broadcast against the channels, {self._shape}, as a column of "
+                    f"several values does; got shape {array.shape}"
                 )
         return shape, [np.broadcast_to(x, shape).reshape(-1, channels) for x in arrays.values()]
 

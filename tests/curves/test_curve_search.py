@@ -308,6 +308,21 @@ def test_mild_faults_are_mostly_flagged_or_covered(rate, options, most):
     assert np.mean(fit.ok & ~covers(fit.quantile(0.5), location)) < most
 
 
+@pytest.mark.parametrize(("floor", "lapse"), [(0.1, 0), (0, 0.15)])
+def test_six_trips_show_a_plateau_that_the_options_rule_out(floor, lapse):
+    location = curves(300, locations=(9, 22))[0]
+    rate = lambda x, _: floor + (1 - floor - lapse) * cdf((x - location) / 2.5)  # noqa: E731
+    assert searched(rate, 300, 6, 100, levels=np.arange(32)).ok.mean() < 0.05
+
+
+def test_a_short_staircase_is_unfinished_and_no_misfit(data):
+    search = CurveSearch((0, 126))
+    log = np.genfromtxt(data / "thresholds" / "gorla2017_751.csv", delimiter=",", names=True)
+    for trial in log:
+        search.tell(trial["y"], threshold=trial["x"])
+    assert search.result().status == Status.UNFINISHED
+
+
 def test_single_bits_at_repeated_levels_have_no_dispersion():
     search = CurveSearch(levels=np.arange(500, 1001, 2), start=900, max_step=20, channels=100)
     fit = search.run(SimulatedSensor(np.full(100, 712), stats.norm(0, 3), rng=0), 60)

@@ -372,6 +372,7 @@ def test_isotonic_interval_against_scipy():
         ({"ones": []}, "ones must be non-empty"),
         ({"thresholds": [1, np.nan, 3]}, "thresholds must be finite; got nan at index 1"),
         ({"thresholds": [1, 2]}, "thresholds must be a scalar or have shape"),
+        ({"ones": [[0, 1, 1]] * 2}, "The points lie along axis=0"),
         ({"trials": [1, 2]}, "trials must be a scalar or have shape"),
         ({"trials": 1.5}, "trials must be whole"),
         ({"model": "probit"}, "model must be one of"),

@@ -9,7 +9,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, exp, fabs, isnan, sqrt
 
 from binid._core.vectors cimport as_vector, doubles
-from binid.curves.search._channel cimport CANDIDATES, CELLS, DRAWS, ROWS, search_curve
+from binid.curves.search._channel cimport CANDIDATES, CELLS, DRAWS, ROWS, search_curve, trips_of
 from binid.curves.search._posterior cimport TRUSTED, flat_evidence, place_of
 
 import functools
@@ -32,6 +32,8 @@ cdef double PINNED = 3, PROVEN = 2.5
 # shares of the trips. More gives a safer location and a worse scale. Trips of several trials do
 # not swap: at the flanks they can show the flaw itself.
 cdef double SCALE_KNOWN = 0.25
+# A trip beyond this z has seen a plateau. Nearer, a lapse passes for a wider curve.
+cdef double PLATEAU = 2.5
 
 cdef enum:
     # One trip in so many seeks only the location. The others settle on two thresholds, which any
@@ -42,6 +44,9 @@ cdef enum:
     LOOK_BACK = 8
     # The trips before this range widely anyway, and a search of so few has none to spare.
     FIRST_CHECK = 8
+    # Trips of several trials can find a curve without ever leaving its rise. After so many, which
+    # a trim needs, up to two go to the plateaus. Those aimed at a quantile see the one that counts.
+    FIRST_PLATEAU = 4
     # A step through the draws that pairs neighbouring aims with curves far apart.
     STRIDE = 27
 
@@ -193,14 +198,36 @@ cdef double place_of_check(
             sides += (draws.locations[i] > 1) - (draws.locations[i] < 0)
         if sides == DRAWS or -sides == DRAWS:
             return sides < 0
-    if channel.trips < FIRST_CHECK or planner.posterior.log_total > flat_evidence(channel) + PROVEN:
+    cdef bint plateaus = (
+        planner.trials > 1 and isnan(channel.z) and 0 <= channel.trips - FIRST_PLATEAU < 2
+    )
+    if not plateaus and (
+        channel.trips < FIRST_CHECK or planner.posterior.log_total > flat_evidence(channel) + PROVEN
+    ):
         return NAN
     cdef double centre = mean_of(draws.locations), spread = 0, end = places[0]
+    cdef int side = 1 if channel.trips % 2 else -1
+    if plateaus and has_seen_plateau(planner, centre, side):
+        side = -side
+        if has_seen_plateau(planner, centre, side):
+            return NAN
     for i in range(DRAWS):
         spread += fabs(draws.locations[i] - centre) * draws.slopes[i] / DRAWS
     for i in range(CANDIDATES):
-        end = max(end, places[i]) if channel.trips % 2 else min(end, places[i])
+        end = max(end, places[i]) if side > 0 else min(end, places[i])
     return end if spread < PINNED else NAN
+
+
+cdef bint has_seen_plateau(Planner planner, double centre, int side) noexcept nogil:
+    cdef const Channel *channel = planner.posterior.channel
+    cdef double slope = side * mean_of(planner.draws.slopes)
+    cdef Py_ssize_t i
+    for i in range(channel.trips):
+        if trips_of(channel)[i].trials and (
+            (place_of(planner.posterior, trips_of(channel)[i].threshold) - centre) * slope > PLATEAU
+        ):
+            return True
+    return False
 
 
 cdef inline void clamp(double *places, double lowest, double highest) noexcept nogil:

@@ -99,7 +99,8 @@ def _read_block(rows: Rows, plain: Curves) -> dict[str, Any]:
     fit = plain._replace(floor=floor, lapse=lapse).under_prior(np.array([*guesses, *prior]))
     thresholds, ones, trials = trips_in(rows)[:, : max(channels["trips"].max(), 1)]
     checks = checked(fit, np.asarray(on_axis(thresholds, plain.log)), ones, trials)
-    strays = summary["strays"] > _STRAYS_LIKELY
+    # Until a rise is shown, a greater floor or lapse gains merely by making the curve flatter.
+    strays = sure | (summary["strays"] > _STRAYS_LIKELY) & (summary["rise"] >= _RISE)
     gain = plain.log_likelihood - checks.log_likelihood
     steep, noisy = _outside_scales(fit, plain, prior, gain, strays)
     misshapen = (checks.shape > _REFUTED) | (plain.status & int(Status.MISFIT) != 0)
