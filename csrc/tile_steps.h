@@ -1,4 +1,4 @@
-/* What the kernels that take a tile share: finding state, reading answers and keeping history. */
+/* What the kernels that take a tile share: finding state and keeping history. */
 #ifndef BINID_TILE_STEPS_H
 #define BINID_TILE_STEPS_H
 
@@ -16,17 +16,6 @@ INLINE double *lane_state(double *state, ptrdiff_t lane, int fields)
 INLINE int real_lanes(const tile *work, ptrdiff_t lane)
 {
     return (1 << (work->lanes - lane < WIDTH ? work->lanes - lane : WIDTH)) - 1;
-}
-
-/* The tile's answers as numbers, NO_ANSWER beyond its last channel. */
-INLINE vdouble told_bits(const tile *work, ptrdiff_t lane)
-{
-    vdouble bits;
-    if (lane + WIDTH <= work->lanes)
-        EACH_LANE(i) bits[i] = work->bits[lane + i];
-    else
-        EACH_LANE(i) bits[i] = lane + i < work->lanes ? work->bits[lane + i] : NO_ANSWER;
-    return bits;
 }
 
 INLINE history_cursor first_kept(const tile *work)

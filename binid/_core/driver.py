@@ -116,6 +116,7 @@ class Driven(Estimator, Resumable):
             (
                 self._copy(task),
                 source._copy(task.first, task.lanes, steps),
+                self._ticks,
                 steps,
                 {name: share(s[:steps], task.first, task.lanes) for name, s in schedules.items()},
             )
@@ -132,9 +133,10 @@ class Driven(Estimator, Resumable):
 
 
 def _run_copy(
-    copy: Driven, source: Answers, steps: int, schedules: Schedules
+    copy: Driven, source: Answers, ticks: int, steps: int, schedules: Schedules
 ) -> tuple[NDArray[Any], Rows, int, float]:
     task = Task(copy, slice(0, len(copy._state)))
+    copy._earlier_ticks = ticks - copy._ticks
     copy._begin(source, schedules)
     copy._reserve(steps)
     copy._run_chunk(source, [task], steps, 1)

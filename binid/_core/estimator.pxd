@@ -37,6 +37,8 @@ cdef class Estimator(Guarded):
     cdef Py_ssize_t group
     # Steps taken, whether or not every channel answered.
     cdef public int64_t _ticks
+    # Those that a copy for an executor does not count, because it lacks their history.
+    cdef public int64_t _earlier_ticks
     cdef readonly dict _history
     cdef history_rows history
 

@@ -25,6 +25,7 @@ class Task:
 @disjoint_base
 class Estimator(Guarded):
     _ticks: int
+    _earlier_ticks: int
     @property
     def channels(self) -> Any: ...
     @property

@@ -12,12 +12,9 @@ import numpy as np
 from binid._core.channels import count_of, shape_of
 from binid._core.history import grown
 from binid._core.threads cimport in_threads
+from binid._core.vectors cimport data
 
 cnp.import_array()
-
-
-cdef void *data(array) noexcept:
-    return NULL if array is None else cnp.PyArray_DATA(array)
 
 
 cdef class Task:

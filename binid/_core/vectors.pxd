@@ -8,6 +8,10 @@ cdef inline double *doubles(cnp.ndarray array) noexcept:
     return <double *>cnp.PyArray_DATA(array)
 
 
+cdef inline void *data(array) noexcept:
+    return NULL if array is None else cnp.PyArray_DATA(array)
+
+
 cdef inline void copy(double *to, const double *source, Py_ssize_t count) noexcept nogil:
     memcpy(to, source, count * sizeof(double))
 

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from binid._core.channels import Channels, as_bounds, as_channels, per_channel
-from binid._core.checks import as_count, as_floats, require
+from binid._core.checks import as_count, as_floats, require, require_same_index
 from binid._core.results import Estimate
 from binid._core.state import SavedState, State
 from binid._core.status import Status
-from binid._core.types import FloatArray
 from binid._core.workers import Workers
 from binid.sensors._sensor import AnySensor, as_source
 from binid.sequential._robbins_monro_loop import FIELD_COUNT, FIELDS, RECENT_BITS, RobbinsMonroLoop
@@ -65,7 +64,7 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
     _fields = COMMON | FIELDS
     _field_count = FIELD_COUNT
     _format_1: ClassVar = {name: column for column, name in enumerate(_FORMAT_1.split())}
-    _defaults: ClassVar = {"streak": 0}
+    _defaults: ClassVar = {name: 0 for name in FIELDS if name == "streak" or "mark" in name}
     _has_intervals = False
     _step_seconds = 4e-9
 
@@ -82,6 +81,7 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
         inverted: ArrayLike = False,
     ) -> None:
         channels = as_channels(channels)
+        require_same_index(start=start, gain=gain, power=power, quantile=quantile)
         start = per_channel("start", as_floats("start", start), channels)
         low, high = _ALL_DOUBLES
         if bounds is not None:
@@ -96,9 +96,6 @@ class RobbinsMonro(RobbinsMonroLoop, Sequential):
         options = {name: per_channel(name, option, channels) for name, option in options.items()}
         options["last_quantile"] = options["quantile"]
         self._set_up(channels, record, inverted, threshold=start, low=low, high=high, **options)
-
-    def _kept_apart(self) -> dict[str, FloatArray]:
-        return {"marked_thresholds": self._marks[0].T, "marked_counts": self._marks[1].T}
 
     @classmethod
     def _from_format_1(cls, saved: SavedState) -> State:

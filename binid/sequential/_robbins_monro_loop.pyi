@@ -3,7 +3,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from typing_extensions import disjoint_base
 
-from binid._core.types import FloatArray, RealArray
+from binid._core.types import RealArray
 from binid.sequential._stepper import Stepper
 
 FIELD_COUNT: int
@@ -12,9 +12,6 @@ FIELDS: dict[str, int]
 
 @disjoint_base
 class RobbinsMonroLoop(Stepper):
-    @property
-    def _marks(self) -> FloatArray: ...
-    def _most_steps(self) -> int: ...
     def _begin(self, source: Any, schedules: dict[str, RealArray]) -> None: ...
     def _end(self) -> None: ...
     def tell(

@@ -4,15 +4,11 @@
 cimport cython
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, NAN, log, sqrt
-from libc.stdint cimport INT64_MAX, int8_t, int64_t, uint64_t
-from libc.string cimport memset
-
-import numpy as np
+from libc.stdint cimport int8_t, int64_t, uint64_t
 
 from binid._core.cpu cimport chosen_set
 from binid._core.matrix cimport Matrix
 from binid._core.status import Status
-from binid._core.vectors cimport doubles
 from binid.sensors._answers cimport as_answer
 from binid.sensors._source cimport LANES, NO_ANSWER, SENSOR_ERROR, Source, chord, whole_groups
 from binid.sequential._schedules import as_schedules
@@ -24,7 +20,8 @@ from binid.sequential._stepper cimport (
 
 cdef extern from "robbins_monro/rule.h" nogil:
     enum: LOW, HIGH, QUANTILE, LAST_PINNED, GAIN, POWER, RECENT, STREAK
-    enum: LAST_QUANTILE, ROBBINS_MONRO_FIELDS, WINDOW, BLOCK_STEPS, AVX2
+    enum: LAST_QUANTILE, EVEN_MARK, EVEN_MARK_COUNT, ODD_MARK, ODD_MARK_COUNT
+    enum: ROBBINS_MONRO_FIELDS, WINDOW, BLOCK_STEPS, AVX2
 
     ctypedef struct known_power:
         double count, power, result
@@ -80,6 +77,8 @@ FIELD_COUNT, RECENT_BITS = ROBBINS_MONRO_FIELDS, WINDOW
 FIELDS = {
     "low": LOW, "high": HIGH, "quantile": QUANTILE, "last_pinned": LAST_PINNED, "gain": GAIN,
     "power": POWER, "recent_bits": RECENT, "streak": STREAK, "last_quantile": LAST_QUANTILE,
+    "even_mark": EVEN_MARK, "even_mark_count": EVEN_MARK_COUNT, "odd_mark": ODD_MARK,
+    "odd_mark_count": ODD_MARK_COUNT,
 }
 
 
@@ -174,9 +173,10 @@ cdef int64_t status_of(const double *cell) noexcept nogil:
     )
 
 
-cdef bint on_its_way(const double *cell, double marked, double count_then) noexcept nogil:
+cdef bint on_its_way(const double *cell, int mark) noexcept nogil:
     """Whether the bits since a mark are one-sided, which shows in how far the iterate has come."""
     cdef double count = cell[COUNT * LANES], quantile = cell[QUANTILE * LANES]
+    cdef double marked = cell[mark * LANES], count_then = cell[(mark + 1) * LANES]
     cdef double bits = count - count_then, power = cell[POWER * LANES]
     if not (count_then > 0 and bits > 0 and power > 0.5):  # a lower power is meant to keep moving
         return False
@@ -230,56 +230,40 @@ cdef void read_in_lanes(Matrix given, int64_t row, const tile *work, double *out
         out[lane] = out[0]
 
 
-cdef void write_marks(Stepper rule, void *row, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
-    cdef double *marks = <double *>row
-    cdef Py_ssize_t channel
-    for channel in range(first, stop):
-        marks[channel] = rule.cell(channel, THRESHOLD)[0]
-        marks[2 * rule.count + channel] = rule.cell(channel, COUNT)[0]
-
-
 cdef class RobbinsMonroLoop(Stepper):
     # The user's own steps and quantiles, (time, channels), from the step `first_tick` on.
     cdef Matrix given_steps, given_quantiles
     cdef int64_t first_tick
+    cdef bint given
     # Whether the sensor of this run may miss samples.
     cdef bint gaps
-    # The iterates and the counts at the last even and odd marks: (2, 2, channels), 0 for none.
-    cdef readonly object _marks
-    cdef double *marks
-    # Whether they are known to be void, which spares clearing them again.
-    cdef bint forgotten
-
-    def _bind(self, state, channels):
-        Stepper._bind(self, state, channels)
-        self._marks = np.zeros((2, 2, self.count))
-        self.marks = doubles(self._marks)
-
-    def _most_steps(self):
-        cdef bint given = self.given_steps is not None or self.given_quantiles is not None
-        self.mark(given)
-        return INT64_MAX if given else (<uint64_t>2 << doublings(self._ticks)) - self._ticks
 
     @cython.final
-    cdef inline int mark(self, bint given) except -1:
-        """Call before a step.
-
-        Steps or quantiles that are `given` move the iterate by another law, and so void the marks.
-        """
+    cdef inline void mark(
+        self, int64_t tick, Py_ssize_t first, Py_ssize_t lanes, bint given
+    ) noexcept nogil:
+        """Call before the step `tick`. Steps or quantiles that are `given` move the iterate by
+        another law, and so void the marks."""
+        cdef Py_ssize_t channel
+        cdef double *cell
+        cdef int field
+        tick += self._earlier_ticks
         if given:
-            if not self.forgotten:
-                memset(self.marks, 0, 4 * self.count * sizeof(double))
-            self.forgotten = True
-        elif not self._ticks & self._ticks - 1 and self._ticks >= FIRST_MARK:
-            self.forgotten = False
-            self.each_range(write_marks, self.marks + doublings(self._ticks) % 2 * self.count)
-        return 0
+            for channel in range(first, first + lanes):
+                cell = self.cell(channel, 0)
+                cell[EVEN_MARK_COUNT * LANES] = cell[ODD_MARK_COUNT * LANES] = 0
+        elif not tick & tick - 1 and tick >= FIRST_MARK:
+            field = ODD_MARK if doublings(tick) % 2 else EVEN_MARK
+            for channel in range(first, first + lanes):
+                cell = self.cell(channel, 0)
+                cell[field * LANES] = cell[THRESHOLD * LANES]
+                cell[(field + 1) * LANES] = cell[COUNT * LANES]
 
     cdef int plan(self, dict schedules) except -1:
         """Takes these steps and quantiles from now on."""
         self.given_steps = Matrix(schedules["step"]) if "step" in schedules else None
         self.given_quantiles = Matrix(schedules["quantile"]) if "quantile" in schedules else None
-        self.first_tick = self._ticks
+        self.first_tick, self.given = self._ticks, len(schedules) > 0
         return 0
 
     def _end(self):
@@ -290,17 +274,20 @@ cdef class RobbinsMonroLoop(Stepper):
         self.tiled = all([given.size <= len(given) for given in schedules.values()])
         self.gaps = source._has_gaps
 
-    cdef void prepare(
+    cdef Py_ssize_t prepare(
         self, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps, prepared_steps *notes
     ) noexcept nogil:
         cdef int64_t row = notes.tick - self.first_tick
         cdef const double *cell = self.cell(channel, 0)
+        cdef int64_t tick = notes.tick + self._earlier_ticks
+        self.mark(notes.tick, channel, lanes, self.given)
+        steps = min(steps, <int64_t>((<uint64_t>2 << doublings(tick)) - tick))
         if self.given_quantiles is not None:
             read_in_time(self.given_quantiles, row, steps, notes.quantiles)
         if self.given_steps is not None:
             read_in_time(self.given_steps, row, steps, notes.steps)
             notes.in_step = notes.one_gain = True
-            return
+            return steps
         notes.in_step = (
             not self.gaps and self.shared(COUNT, channel, lanes)
             and self.shared(POWER, channel, lanes)
@@ -311,13 +298,16 @@ cdef class RobbinsMonroLoop(Stepper):
                 cell[GAIN * LANES] if notes.one_gain else 0, cell[POWER * LANES],
                 cell[COUNT * LANES], steps, notes.steps,
             )
+        return steps
 
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
         cdef bint told = work.bits != NULL
         cdef Py_ssize_t start = 0 if told else work.tick - notes.tick
         cdef int64_t row = work.tick - self.first_tick
         cdef schedule plan = schedule(NULL, True, NULL, known_power(0, 0, 0))
-        if not told and notes.in_step:
+        if told:
+            self.mark(work.tick, work.channel, work.lanes, self.given)
+        elif notes.in_step:
             plan.steps, plan.divide = &notes.steps[start], not notes.one_gain
         if told and self.given_steps is not None:
             plan.steps, plan.divide = notes.steps, False
@@ -340,21 +330,17 @@ cdef class RobbinsMonroLoop(Stepper):
         return update_along_chords(work, notes.steps, source)
 
     cdef void absorb_one(self, int64_t tick, int8_t bit, double applied) noexcept nogil:
-        if self.given_steps is None and self.given_quantiles is None:
-            move(self.memory, bit, own_step(self.memory), self.memory[QUANTILE * LANES])
-        else:
+        if self.given:
             self.absorb(0, 1, tick, &bit, NULL)
+        else:
+            self.mark(tick, 0, 1, False)
+            move(self.memory, bit, own_step(self.memory), self.memory[QUANTILE * LANES])
 
     cdef estimate estimate_of(self, Py_ssize_t channel) noexcept nogil:
         cdef const double *cell = self.cell(channel, 0)
-        cdef const double *marks = self.marks
         cdef int64_t status = status_of(cell)
-        cdef Py_ssize_t even = channel, odd = self.count + channel, counts = 2 * self.count
-        if not status and self._ticks > FIRST_MARK:
-            status = UNFINISHED * (
-                on_its_way(cell, marks[even], marks[counts + even])
-                or on_its_way(cell, marks[odd], marks[counts + odd])
-            )
+        if not status and (on_its_way(cell, EVEN_MARK) or on_its_way(cell, ODD_MARK)):
+            status = UNFINISHED
         return estimate(cell[THRESHOLD * LANES], -INFINITY, INFINITY, NAN, 1, status)
 
     def tell(self, bit, *, threshold=None, step=None, quantile=None):
@@ -382,7 +368,7 @@ cdef class RobbinsMonroLoop(Stepper):
         answer = as_answer("bit", bit)
         if self.holder:
             self.require_free()
-        self.mark(step is not None or quantile is not None)
+        self.mark(self._ticks, 0, 1, step is not None or quantile is not None)
         self._ticks += 1
         move(
             cell, answer, own_step(cell) if step is None else <double>step,
@@ -394,9 +380,6 @@ cdef class RobbinsMonroLoop(Stepper):
         try:
             given = step is not None or quantile is not None
             self.plan(as_schedules(step, quantile, None, self.channels) if given else NONE_GIVEN)
-            self.mark(False)
             self.take_answers(bit, threshold)
-            if given:  # only now, so that a bad bit voids nothing
-                self.mark(True)
         finally:
             self.holder = 0

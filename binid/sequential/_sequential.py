@@ -1,6 +1,5 @@
 """What the sequential estimators share: state by name, results, and their part in a run."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -102,7 +101,7 @@ class Sequential(Stepper, Driven):
         unit = _CHUNK_UNIT if source._replayable else 1
 
         def plan(paced: int) -> int:
-            return min(max(paced - paced % unit, unit), self._most_steps())
+            return max(paced - paced % unit, unit)
 
         with source:
             source._require_steps(steps)
@@ -115,14 +114,6 @@ class Sequential(Stepper, Driven):
         workers = as_workers(workers)
         self._threads = workers if isinstance(workers, int) else 1
 
-    def _most_steps(self) -> int:
-        """Hook: get ready for a chunk, and limit its length."""
-        return sys.maxsize
-
-    def _kept_apart(self) -> dict[str, FloatArray]:
-        """Hook: views, channels first, of the entries that no task needs. Older states hold 0."""
-        return {}
-
     def _copy(self, task: Task) -> Self:
         copy = type(self).__new__(type(self))
         copy._adopt(self._state[task.rows].copy(), task.lanes, self._every)
@@ -133,7 +124,6 @@ class Sequential(Stepper, Driven):
         """Everything needed to go on, history included, as a flat dict fit for `numpy.savez`."""
         columns, rest, ticks = self._columns(len(self._fields))
         records = rest.reshape(len(rest) * GROUP, -1)[: count_of(self.channels)]
-        apart = self._kept_apart()
         return pack_state(
             self._kind(),
             channels=np.array(self.channels or 0),
@@ -141,7 +131,6 @@ class Sequential(Stepper, Driven):
             record=self._every,
             **{name: columns[field] for name, field in self._fields.items()},
             **{name: records[:, place] for name, place in self._record.items()},
-            **{name: view[:1] if (view == view[0]).all() else view for name, view in apart.items()},
             **{f"history_{name}": rows for name, rows in self._kept(ticks).items()},
         )
 
@@ -171,8 +160,6 @@ class Sequential(Stepper, Driven):
             entry = _read_entry(saved, name, count, view.shape[2:], cls._defaults.get(name))
             # Spare lanes copy a real one, so that their arithmetic stays tame.
             view[:] = entry.take(np.arange(len(rest) * GROUP).reshape(-1, GROUP), 0, mode="clip")
-        for name, view in estimator._kept_apart().items():
-            view[:] = _read_entry(saved, name, count, view.shape[1:], 0)
         if every:
             rows = {
                 name: saved.array(f"history_{name}", empty.dtype, (ticks // every, count))

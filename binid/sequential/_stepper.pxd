@@ -62,7 +62,8 @@ cdef class Stepper(Estimator):
     # The threads of the run that holds the estimator, which also share the passes around its steps.
     cdef public Py_ssize_t _threads
 
-    cdef void prepare(
+    # Returns for how many of the `steps` it has, at least one.
+    cdef Py_ssize_t prepare(
         self, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps, prepared_steps *notes
     ) noexcept nogil
     # Nonzero when the sensor failed.

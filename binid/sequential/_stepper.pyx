@@ -1,6 +1,7 @@
 """The loops of every estimator that moves one threshold per channel: ask, tell and run."""
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyTypeObject
 from libc.math cimport NAN, isfinite
 from libc.string cimport memcmp, memcpy, memset
@@ -9,9 +10,11 @@ import numpy as np
 
 from binid._core.channels import per_channel
 from binid._core.checks import as_floats
-from binid._core.ranges import split
+from binid._core.ranges import blocks
 from binid._core.threads cimport in_threads
-from binid._core.vectors cimport aligned, as_vector, doubles, new_array, new_vector, spread_out
+from binid._core.vectors cimport (
+    aligned, as_vector, data, doubles, new_array, new_vector, spread_out
+)
 from binid.sensors._answers cimport as_answer, as_answers
 from binid.sensors._source cimport (
     BRACKET_SCRATCH, NO_ANSWER, SENSOR_ERROR, TILE_LANES, TILE_SAMPLES, TILE_STEPS, Source,
@@ -31,8 +34,8 @@ cdef enum:
     NARROW = 64
     # The channels of the widest tile, whose state fits the second-level cache.
     WIDEST = 4096
-    # A pass over this many channels repays the start of a thread.
-    CHANNELS_PER_THREAD = 8192
+    # A pass over this many channels repays the start of a thread, and is brief enough for Ctrl-C.
+    PASS_CHANNELS = 8192
     # Channels whose state stays in the nearest cache while one field after another is set.
     FILLED = 256
 
@@ -49,10 +52,6 @@ def own_methods(type cls not None):
         method = (<PyMethodDescrObject *>inherited).d_method
         setattr(cls, name, PyDescr_NewMethod(<PyTypeObject *>cls, method))
     return cls
-
-
-cdef void *data(array) noexcept:
-    return NULL if array is None else cnp.PyArray_DATA(array)
 
 
 cdef object pass_over(
@@ -133,13 +132,17 @@ cdef class Stepper(Estimator):
         return True
 
     cdef int each_range(self, range_pass function, void *out) except -1:
-        cdef Py_ssize_t threads = min(self._threads, self.count // CHANNELS_PER_THREAD)
-        if threads < 2:  # with the GIL, which keeps out other calls if none holds the estimator
-            function(self, out, 0, self.count)
-        else:
-            shares = split(self.count, threads)
-            tasks = [(self, <size_t>function, <size_t>out, s.start, s.stop) for s in shares]
+        cdef Py_ssize_t threads = min(self._threads, self.count // PASS_CHANNELS), first
+        if threads > 1:
+            ranges = blocks(0, self.count, PASS_CHANNELS)
+            tasks = [(self, <size_t>function, <size_t>out, *ends) for ends in ranges]
             in_threads(pass_over, tasks, threads)
+            return 0
+        # With the GIL, which keeps out other calls if none holds the estimator.
+        for first in range(0, self.count, PASS_CHANNELS):
+            if first:
+                PyErr_CheckSignals()
+            function(self, out, first, min(first + PASS_CHANNELS, self.count))
         return 0
 
     cdef estimate estimate_of(self, Py_ssize_t channel) noexcept nogil:
@@ -210,10 +213,10 @@ cdef class Stepper(Estimator):
                 return False
         return True
 
-    cdef void prepare(
+    cdef Py_ssize_t prepare(
         self, Py_ssize_t channel, Py_ssize_t lanes, Py_ssize_t steps, prepared_steps *notes
     ) noexcept nogil:
-        pass
+        return steps
 
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
         return 0
@@ -349,9 +352,8 @@ cdef bint run_by_tile(
     cdef int64_t finish = estimator._ticks
     work.bits, work.applied, work.history, work.finish = NULL, NULL, estimator.history, &finish
     while first < steps:
-        length = min(steps - first, <Py_ssize_t>PREPARED)
         notes.tick = estimator._ticks + first
-        estimator.prepare(channel, lanes, length, &notes)
+        length = estimator.prepare(channel, lanes, min(steps - first, <Py_ssize_t>PREPARED), &notes)
         top = left = 0
         while top < length and left < lanes:
             work.channel, work.lanes = channel + left, min(width, lanes - left)

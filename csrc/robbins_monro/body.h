@@ -75,21 +75,24 @@ static int guessed(const tile *work, const double *steps, ptrdiff_t start)
  * The raw zeros are noted in `zeros`, the next at `place`. */
 typedef struct {
     double *state;
-    vdouble iterate, count, up, down, quantile;
+    vdouble iterate, count, inverted, up, down, quantile;
     vword zeros, place;
 } progress;
 
 INLINE void seek(progress *c, vdouble quantile)
 {
-    vdouble if_zero = load_field(c->state, INVERTED);
-    c->up = quantile - if_zero, c->down = quantile - (1 - if_zero);
+    c->up = quantile - c->inverted, c->down = quantile - (1 - c->inverted);
 }
 
 INLINE progress begin_block(const tile *work, ptrdiff_t lane)
 {
     double *state = lane_state(work->state, lane, ROBBINS_MONRO_FIELDS);
-    progress c = {state, load_field(state, THRESHOLD), load_field(state, COUNT),
-                  .quantile = load_field(state, QUANTILE), .place = (vword){0} + 1};
+    progress c = {state,
+                  load_field(state, THRESHOLD),
+                  load_field(state, COUNT),
+                  load_field(state, INVERTED),
+                  .quantile = load_field(state, QUANTILE),
+                  .place = (vword){0} + 1};
     seek(&c, c.quantile);
     return c;
 }
@@ -280,6 +283,17 @@ static int unprojected(const tile *work, const double *steps, ptrdiff_t start, p
                 : unprojected_lanes(work, steps, start, stop, lane, NULL);
 }
 
+/* The tile's answers as numbers, NO_ANSWER beyond its last channel. */
+INLINE vdouble told_bits(const tile *work, ptrdiff_t lane)
+{
+    int32_t __attribute__((vector_size(4 * WIDTH))) bits;
+    if (lane + WIDTH <= work->lanes)
+        EACH_LANE(i) bits[i] = work->bits[lane + i];
+    else
+        EACH_LANE(i) bits[i] = lane + i < work->lanes ? work->bits[lane + i] : NO_ANSWER;
+    return __builtin_convertvector(bits, vdouble);
+}
+
 /* What the plan gives for step `t` of the vector at `lane`. */
 INLINE vdouble planned(const double *given, int told, ptrdiff_t t, ptrdiff_t lane)
 {
@@ -334,15 +348,13 @@ INLINE int projected_vectors(const tile *work, schedule *shared, ptrdiff_t start
             }
 
             /* Eq. (30). */
-            vdouble next = vclamp(moved(c, step, zero[v]), low[v], high[v]);
-            next = choose(answered, next, c->iterate);
+            vdouble next = vclamp(moved(c, only(answered, step), zero[v]), low[v], high[v]);
             if (UNLIKELY(row >= 0)) {
-                vdouble if_zero = load_field(c->state, INVERTED);
-                vdouble bits = choose(zero[v], if_zero, 1 - if_zero);
+                vdouble bits = choose(zero[v], c->inverted, 1 - c->inverted);
                 keep_vector(work, row, lane, c->iterate, choose(answered, bits, vsplat(NO_ANSWER)),
                             next);
             }
-            c->iterate = next, c->count = choose(answered, c->count + 1, c->count);
+            c->iterate = next, c->count = c->count + only(answered, vsplat(1));
             c->zeros = add_where(zero[v], c->zeros, c->place);
             c->place = add_where(answered, c->place, c->place);
             vdouble room = vmin(next - low[v], high[v] - next);
@@ -362,7 +374,11 @@ INLINE int projected_vectors(const tile *work, schedule *shared, ptrdiff_t start
 static int projected(const tile *work, schedule *plan, ptrdiff_t start, ptrdiff_t stop,
                      ptrdiff_t lane, history_cursor kept)
 {
-    if (work->bits) return projected_vectors(work, plan, 0, 1, lane, kept, 1, 1);
+    if (work->bits) { /* one step would not repay a call for each vector */
+        for (ptrdiff_t next = lane; next < work->lanes; next += WIDTH)
+            projected_vectors(work, plan, 0, 1, next, kept, 1, 1);
+        return (int)(work->lanes - lane);
+    }
     return work->lanes - lane > WIDTH
                ? projected_vectors(work, plan, start, stop, lane, kept, 0, 2)
                : projected_vectors(work, plan, start, stop, lane, kept, 0, 1);

@@ -9,7 +9,8 @@
 
 /* The iterate is the THRESHOLD. LAST_PINNED is the count at which it last sat on a bound. RECENT
  * holds the last WINDOW bits, the newest highest, and STREAK counts the last ones that agree.
- * LAST_QUANTILE is what the last answer's step sought: the QUANTILE, or one that the user gave. */
+ * LAST_QUANTILE is what the last answer's step sought: the QUANTILE, or one that the user gave.
+ * A mark is the iterate and the count at the last even or odd power of two of the steps, or 0. */
 enum {
     LOW = COMMON_FIELDS,
     HIGH,
@@ -20,6 +21,10 @@ enum {
     RECENT,
     STREAK,
     LAST_QUANTILE,
+    EVEN_MARK,
+    EVEN_MARK_COUNT,
+    ODD_MARK,
+    ODD_MARK_COUNT,
     ROBBINS_MONRO_FIELDS
 };
 

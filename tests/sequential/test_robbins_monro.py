@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -147,6 +149,17 @@ def test_threads_share_the_marks_and_the_result_of_many_channels():
     found = two.run(binid.SimulatedSensor(value, stats.norm(), rng=0), 300, workers=2)
     assert 0.1 < expected.ok.mean() < 0.9
     np.testing.assert_equal(found.to_dict(), expected.to_dict())
+    np.testing.assert_equal(two.state(), one.state())
+
+
+@pytest.mark.parametrize("record", [False, 7])
+def test_an_executor_sets_the_marks_at_the_same_steps(record):
+    one, two = (binid.RobbinsMonro(0, channels=20, record=record) for _ in range(2))
+    one.run(far_sensor(3), 600)
+    sensor = far_sensor(3)
+    with ThreadPoolExecutor(2) as executor:
+        for n in 100, 156, 344:
+            two.run(sensor, n, workers=executor)
     np.testing.assert_equal(two.state(), one.state())
 
 
