@@ -22,6 +22,7 @@ NO_ANSWER = -1
 
 _NUMBER_TYPES = (numbers.Real, np.bool_, decimal.Decimal)
 _SEQUENCES = (list, tuple)
+_MOST_AXES = 64  # of a NumPy array
 
 
 def _refuse(name: str, rule: str, value: Any, index: tuple[int, ...]) -> NoReturn:
@@ -50,7 +51,7 @@ def split_mask(name: str, value: Any) -> tuple[RealArray, BoolArray | None]:
     if type(value) in (float, bool) or (type(value) is int and abs(value) < 2**63):
         return np.array(value), None
     if isinstance(value, _SEQUENCES) and _holds_masks(value):
-        value = np.ma.stack(value)
+        value = _stacked(name, value)
     mask = np.ma.getmask(value) if isinstance(value, np.ma.MaskedArray) else np.False_
     try:
         array = np.asarray(value)
@@ -79,7 +80,25 @@ def _is_number(item: Any) -> bool:
 
 
 def _holds_masks(items: list[Any] | tuple[Any, ...]) -> bool:
-    return any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, items)))
+    """At any depth: NumPy would drop a mask there, and keep what lies under it."""
+    for _ in range(_MOST_AXES):
+        kinds = set(map(type, items))
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+            return True
+        if not any(issubclass(kind, _SEQUENCES) for kind in kinds):
+            break
+        items = list(itertools.chain.from_iterable(x for x in items if isinstance(x, _SEQUENCES)))
+    return False
+
+
+def _stacked(name: str, items: Any) -> Any:
+    if not isinstance(items, _SEQUENCES) or not _holds_masks(items):
+        return items
+    rows = [_stacked(name, item) for item in items]
+    try:
+        return np.ma.stack(rows)
+    except ValueError as error:
+        raise ValueError(f"{name} must be rectangular; got {reprlib.repr(items)}") from error
 
 
 def as_real(name: str, value: Any) -> RealArray:
@@ -155,8 +174,8 @@ def as_count(name: str, value: Any, minimum: int = 0) -> int:
     """A whole number from `minimum` up to 2⁶³ − 1. `1e6` counts as one; `True` does not."""
     if type(value) is int and minimum <= value < 2**63:
         return value
-    if isinstance(value, bool | np.bool_ | np.timedelta64):
-        raise TypeError(f"{name} must be a whole number; got {value!r}")
+    if isinstance(value, bool | np.bool_ | np.timedelta64 | str | None):
+        raise TypeError(f"{name} must be a whole number; got {reprlib.repr(value)}")
     number = int(value) if isinstance(value, numbers.Integral) else as_float(name, value)
     if number != int(number) or not minimum <= number < 2**63:
         raise ValueError(f"{name} must be a whole number in [{minimum}, 2**63); got {value!r}")

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from binid._core.channels import count_of, share
 from binid._core.estimator import Estimator, Task
-from binid._core.history import Rows
 from binid._core.ranges import split
+from binid._core.recorder import Kept
 from binid._core.state import Resumable
 from binid._core.types import RealArray
 from binid._core.workers import Workers, as_workers, map_tasks, progress_bar
@@ -134,7 +134,7 @@ class Driven(Estimator, Resumable):
 
 def _run_copy(
     copy: Driven, source: Answers, ticks: int, steps: int, schedules: Schedules
-) -> tuple[NDArray[Any], Rows, int, float]:
+) -> tuple[NDArray[Any], Kept, int, float]:
     task = Task(copy, slice(0, len(copy._state)))
     copy._earlier_ticks = ticks - copy._ticks
     copy._begin(source, schedules)

@@ -10,7 +10,7 @@ from time import perf_counter
 import numpy as np
 
 from binid._core.channels import count_of, shape_of
-from binid._core.history import grown
+from binid._core.recorder import grown
 from binid._core.threads cimport in_threads
 from binid._core.vectors cimport data
 

@@ -1,4 +1,4 @@
-"""Cutting ranges and matrices into blocks."""
+"""Cutting ranges into blocks."""
 
 import itertools
 from collections.abc import Iterator
@@ -18,11 +18,3 @@ def split(length: int, count: int) -> list[slice]:
     count = min(count, length)
     edges = [length * i // count for i in range(count + 1)]
     return list(itertools.starmap(slice, itertools.pairwise(edges)))
-
-
-def tiles(rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
-    """A matrix in blocks that are quick to visit in either memory order."""
-    height = min(rows, max(256, 2 * BLOCK // max(columns, 1)))
-    for left, right in blocks(0, columns, 2 * BLOCK // height):
-        for top, bottom in blocks(0, rows, height):
-            yield slice(top, bottom), slice(left, right)

@@ -134,10 +134,13 @@ class Result(Frozen):
 class History(Frozen):
     """The recorded steps of a run; each array is (steps, *channels).
 
+    A history too large to allocate is refused before the run.
+
     Attributes
     ----------
     thresholds, bits
-        What was applied and what came back, after `inverted`; a bit of −1 is no answer.
+        What was applied and what came back, after `inverted`; a bit of −1 is no answer, so give
+        `fit_curve` `numpy.ma.masked_less(bits, 0)`.
     values, low, high
         The estimate and its interval after that step.
     every

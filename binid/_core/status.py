@@ -28,7 +28,7 @@ class Status(enum.IntFlag):
     UNSTEADY = 32
     """The noise is correlated, or the value has moved. Voids the interval and standard errors."""
     AT_BOUND = 64
-    """The iterate is pinned at a bound, so the value may lie beyond it. Voids nothing."""
+    """The estimate sits on a bound, so the value may lie beyond it. Voids nothing."""
     UNFINISHED = 128
     """A tolerance was missed, a search is not over, or answers are too few. Voids nothing."""
     NOT_UNIQUE = 256

@@ -23,8 +23,14 @@ T = TypeVar("T")
 
 def as_workers(workers: Any) -> Workers:
     """A thread count or an executor."""
-    if type(workers) is not int and isinstance(workers, concurrent.futures.Executor):
-        return workers
+    if type(workers) is not int:
+        if isinstance(workers, concurrent.futures.Executor):
+            return workers
+        if callable(workers) or hasattr(workers, "map"):  # what SciPy's `workers` takes
+            raise TypeError(
+                "workers must be a number of threads or a concurrent.futures.Executor (for Dask, "
+                f"client.get_executor()); got {workers!r}"
+            )
     return as_count("workers", workers, 1)
 
 

@@ -1,7 +1,12 @@
-"""A table of a distribution that decides nearly every comparison U ≤ F(x) without calling F."""
+"""A table of a distribution that decides nearly every comparison U ≤ F(x) without calling F.
+
+U's top ten bits choose a cell, whose ends decide all but about one comparison in 1,000. Straight
+lines between knots decide the rest, or SciPy where U is within their error.
+"""
 
 import dataclasses
 import functools
+import pickle
 from typing import Any
 
 import numpy as np
@@ -30,10 +35,10 @@ class NoiseTable:
 
     Between knots i and i + 1, F is within `slack[i]` of the line that rises by `rise[i]`.
     `cells[j]` brackets the quantiles of the j-th of `CELL_COUNT` equal slices of (0, 1], and
-    lies between the knots whose indices are `cell_knots[j]`.
+    lies between the knots whose indices are `cell_knots[j]`. Without slack, `noise` may be None.
     """
 
-    noise: Noise
+    noise: Noise | None
     knots: FloatArray
     cdf: FloatArray
     rise: FloatArray
@@ -50,7 +55,19 @@ def table_for(distribution: Any) -> NoiseTable:
         args, keywords = getattr(distribution, "args", ()), getattr(distribution, "kwds", {})
         if all(np.isscalar(item) for item in (*args, *keywords.values())):
             return _named_table(name, *args, **keywords)
-    return _build(noise)
+    table = _build(noise)
+    if table.slack.max() <= _SLACK and not _pickles(distribution):
+        # From the start, so that a copy gives the same bits as its original.
+        return dataclasses.replace(table, noise=None, slack=np.zeros_like(table.slack))
+    return table
+
+
+def _pickles(distribution: Any) -> bool:
+    try:
+        pickle.dumps(distribution)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True
 
 
 @functools.lru_cache(maxsize=16, typed=True)

@@ -39,13 +39,15 @@ class RecordedSensor(Replay):
         return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._replaying, (self._signal,), self._placement() + self._whole_shape
+        attributes = {name: item for name, item in vars(self).items() if name != "_signal"}
+        return self._replaying, (self._signal, attributes), self._placement() + self._whole_shape
 
     @classmethod
-    def _replaying(cls, signal: ArrayLike) -> Self:
+    def _replaying(cls, signal: ArrayLike, attributes: dict[str, Any]) -> Self:
         """Not `cls(signal)`: a subclass may take other arguments, such as the name of a file."""
         sensor = cls.__new__(cls)
         RecordedSensor.__init__(sensor, signal)
+        vars(sensor).update(attributes)
         return sensor
 
     def __setstate__(self, placement: tuple[int, ...]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from binid._core.channels import Channels, as_channels, shape_of, share
-from binid._core.checks import as_real_within
+from binid._core.checks import as_real_within, require_same_index
 from binid._core.seeds import Seed, draw_key
 from binid._core.types import RealArray
 from binid._stats.noise import Noise
@@ -48,6 +48,7 @@ class SimulatedSensor(Simulator):
         channels: Channels = None,
         rng: Seed = None,
     ) -> None:
+        require_same_index(value=value, scale=scale)
         value, scale = as_real_within("value", value), as_real_within("scale", scale, 0, ends="[)")
         channels = as_channels(channels)
         shape = shape_of(channels)
@@ -83,13 +84,17 @@ class SimulatedSensor(Simulator):
     def __reduce__(self) -> tuple[Any, ...]:
         # The table goes as a dict, so that the pickle names no private class.
         value, scale, table, key, channels = self._settings
-        entries = vars(table) | {"noise": table.noise.distribution}
-        return _blank, (type(self),), ((value, scale, entries, key, channels), self._placement())
+        entries = vars(table) | {"noise": table.noise and table.noise.distribution}
+        attributes = vars(self) | {"_settings": None}  # those of a subclass
+        settings = value, scale, entries, key, channels
+        return _blank, (type(self),), (settings, self._placement(), attributes)
 
-    def __setstate__(self, state: tuple[Any, Any]) -> None:
-        (value, scale, table, key, channels), placement = state
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        (value, scale, table, key, channels), placement, *attributes = state
+        vars(self).update(*attributes)
         if isinstance(table, dict):
-            table = NoiseTable(Noise(table.pop("noise")), **table)
+            noise = table.pop("noise")
+            table = NoiseTable(None if noise is None else Noise(noise), **table)
         self._set_up(value, scale, table, key, channels)
         self._place(*placement)
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from binid._core.channels import Channels, as_polarity, by_field, count_of
 from binid._core.driver import Driven
 from binid._core.estimator import Task
-from binid._core.history import as_every, as_history, no_rows
 from binid._core.memory import require_room
+from binid._core.recorder import as_every, as_history, no_rows
 from binid._core.results import Estimate
 from binid._core.state import SavedState, State, pack_state
 from binid._core.status import Status

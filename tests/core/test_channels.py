@@ -5,6 +5,7 @@ import dataclasses
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
@@ -130,3 +131,11 @@ def test_a_schedule_has_time_in_front_of_the_channels(executor):
 def test_a_wrong_shape_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_options_with_other_pandas_indexes_are_refused():
+    first, second = pd.Series([1, 2], index=["a", "b"]), pd.Series([1, 2], index=["b", "a"])
+    with pytest.raises(ValueError, match="start and gain must have the same pandas index"):
+        binid.RobbinsMonro(first, gain=second, channels=2)
+    with pytest.raises(ValueError, match="value and scale must have the same pandas index"):
+        binid.SimulatedSensor(first, stats.norm(), scale=second)

@@ -30,3 +30,8 @@ def test_waves_keep_the_order_and_run_only_a_little_ahead(threads):
 def test_an_executor_is_no_thread_count():
     with pytest.raises(TypeError, match="workers must be a number of threads"):
         as_threads(concurrent.futures.Executor())
+
+
+def test_a_map_as_workers_points_to_executors():
+    with pytest.raises(TypeError, match="Executor"):
+        as_threads(map)

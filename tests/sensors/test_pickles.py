@@ -14,6 +14,13 @@ import binid
 class Scaled(binid.RecordedSensor):
     def __init__(self, codes, volts_per_code=0.01):
         super().__init__(codes * volts_per_code)
+        self.label = "scaled"
+
+
+class Labelled(binid.SimulatedSensor):
+    def __init__(self, label):
+        super().__init__(0.1, stats.norm(), channels=20, rng=0)
+        self.label = label
 
 
 CODES = np.random.default_rng(0).integers(-100, 100, (200, 20))
@@ -23,6 +30,13 @@ MAKERS = {
     "simulated": lambda: binid.SimulatedSensor(0.1, stats.t(3), channels=20, rng=0),
     "discrete": lambda: binid.SimulatedSensor(-1, stats.poisson(1), channels=20, rng=0),
     "new-style": lambda: binid.SimulatedSensor(0.1, stats.Normal(), channels=20, rng=0),
+    "simulated subclass": lambda: Labelled("rig"),
+    # SciPy cannot pickle the next three.
+    "made": lambda: binid.SimulatedSensor(
+        0.1, stats.make_distribution(stats.laplace)(), channels=20, rng=0
+    ),
+    "exp": lambda: binid.SimulatedSensor(-1, stats.exp(stats.Normal()), channels=20, rng=0),
+    "inverse": lambda: binid.SimulatedSensor(-0.5, 1 / stats.Uniform(a=1, b=2), channels=20, rng=0),
     "transformed": lambda: binid.SimulatedSensor(
         0.1, 2 * stats.truncate(stats.Normal(), -1, 2) - 1, channels=20, rng=0
     ),
@@ -39,6 +53,7 @@ def test_a_pickle_goes_on_and_names_no_private_module(make, protocol):
     assert b"binid." not in pickled
     opened = pickle.loads(pickled)
     assert type(opened) is type(sensor)
+    assert getattr(opened, "label", None) == getattr(sensor, "label", None)
     assert_equal(opened.sample(0.3, 100), sensor.sample(0.3, 100))
 
 

@@ -74,3 +74,11 @@ def test_a_masked_sample_gives_no_answer():
 def test_bad_signals(signal):
     with pytest.raises((TypeError, ValueError), match="signal must"):
         binid.RecordedSensor(signal)
+
+
+def test_masks_count_at_any_depth_of_a_list():
+    row = np.ma.array([1.0, 9.0], mask=[False, True])
+    bits = binid.RecordedSensor([[row, [9, 1]], ([np.ma.masked, 1], row)]).sample(2, 2)
+    assert bits.tolist() == [[[True, None], [False, True]], [[None, True], [True, None]]]
+    with pytest.raises(ValueError, match="signal must be rectangular"):
+        binid.RecordedSensor([row, [1]])

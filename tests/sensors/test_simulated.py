@@ -27,7 +27,9 @@ def quantile(noise, q):
     return float(noise.ppf(q) if hasattr(noise, "ppf") else noise.icdf(q))
 
 
-@pytest.mark.parametrize("noise", NOISES.values(), ids=NOISES)
+@pytest.mark.parametrize(
+    "noise", [*NOISES.values(), stats.exp(stats.Normal())], ids=[*NOISES, "table alone"]
+)
 def test_bits_follow_the_cdf_into_the_tails(noise):
     sensor, count = binid.SimulatedSensor(0.0, noise, rng=1), 4_000_000
     for q in (1e-5, 3e-4, 0.01, 0.3004, 0.5, 0.9, 1 - 3e-4, 1 - 1e-5):

@@ -9,7 +9,7 @@ from binid._core.checks import as_count
 from binid._core.memory import require_room
 from binid._core.results import History
 
-Rows: TypeAlias = dict[str, NDArray[Any]]
+Kept: TypeAlias = dict[str, NDArray[Any]]
 
 
 def as_every(record: Any) -> int:
@@ -17,13 +17,13 @@ def as_every(record: Any) -> int:
     return as_count("record", int(record) if isinstance(record, bool | np.bool_) else record)
 
 
-def no_rows(channels: int, intervals: bool) -> Rows:
+def no_rows(channels: int, intervals: bool) -> Kept:
     """Thresholds, bits and values, and for an estimator with `intervals` their ends."""
     names = ["thresholds", "bits", "values"] + ["low", "high"] * intervals
     return {name: np.empty((0, channels), np.int8 if name == "bits" else float) for name in names}
 
 
-def grown(rows: Rows, kept: int, needed: int, every: int) -> Rows:
+def grown(rows: Kept, kept: int, needed: int, every: int) -> Kept:
     """The first `kept` rows, with room for `needed`."""
     size = needed * sum(array.itemsize * array.shape[1] for array in rows.values())
     remedy = "keep every k-th step with a larger record=k"
@@ -35,7 +35,7 @@ def grown(rows: Rows, kept: int, needed: int, every: int) -> Rows:
     return larger
 
 
-def as_history(rows: Rows, every: int, channels: tuple[int, ...]) -> History:
+def as_history(rows: Kept, every: int, channels: tuple[int, ...]) -> History:
     """The filled rows, which are never written again, in the user's shape."""
     shape = len(rows["bits"]), *channels
     unproven = {"low": np.broadcast_to(-np.inf, shape), "high": np.broadcast_to(np.inf, shape)}
