@@ -125,11 +125,12 @@ class MedianElimination(EliminationLoop, GridSearch):
         for k, (first, end) in enumerate(itertools.pairwise(self._first_turns)):
             if not (finished := turn >= end).any():
                 break
+            places = np.where(finished, levels[first:end], -1)
             rounds.append(
                 Round(
-                    survivors=np.where(finished, self._indices[levels[first:end]], -1),
-                    thresholds=np.where(finished, self._levels[levels[first:end]], np.nan),
-                    rewards=np.where(finished, rewards[first:end] / totals[k], np.nan),
+                    survivors=np.append(self._indices, -1).take(places),
+                    thresholds=np.append(self._levels, np.nan).take(places),
+                    rewards=rewards[first:end] / np.where(finished, totals[k], np.nan),
                     repetitions=self._plan.repetitions[k],
                 )
             )

@@ -49,9 +49,11 @@ class SelfTuning(SelfTuningLoop, Sequential):
     tolerance
         A channel stops once its interval is within this of its value, but not before 256
         answers, which correlated noise needs to show itself. In noise wider than the tolerance,
-        a hint of correlation keeps it going up to 1,000 or so.
+        a hint of correlation keeps it going up to 1,000 or so. One that is surely out of range
+        stops too.
     resolution
-        The step between the codes of a converter: thresholds are `low + k * resolution`.
+        The step between the codes of a converter: thresholds are `low + k * resolution`. Under
+        finer noise the interval spans one or two codes, so a `tolerance` must be half one or more.
     channels
         None for scalars in and out, or how many run side by side: a count or a shape. Every
         number above, and `inverted`, may then be one per channel.
@@ -112,6 +114,8 @@ class SelfTuning(SelfTuningLoop, Sequential):
         options = {name: per_channel(name, option, channels) for name, option in options.items()}
         step, unmoved = options["resolution"], options["floor"] + options["lapse"]
         require("resolution", step, step <= width, "at most the width of the bounds")
+        goal = options["tolerance"]
+        require("tolerance", goal, (goal == 0) | (goal >= step / 2), "at least resolution / 2")
         require("floor + lapse", unmoved, unmoved < 1, "below 1")
         key = draw_key(rng, "probes")
         self._set_up(channels, record, inverted)

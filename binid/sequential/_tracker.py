@@ -32,7 +32,7 @@ class Tracker(TrackerLoop, Sequential):
 
     It learns the size of the noise and the pace of the drift as it goes. `.low` and `.high` of its
     result are a 95% interval for the current value. They rest on a model, of independent noise
-    around a value that walks, and are no proof.
+    around a value that walks, and hold at one step, not at all at once.
 
     Parameters
     ----------

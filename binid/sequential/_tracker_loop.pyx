@@ -87,6 +87,17 @@ cdef inline void move_on(double *cell, const tracked *channel, double applied) n
     cell[COUNT * LANES] += 1
 
 
+cdef void start_channels(Stepper loop, void *key, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef kalman_bank bank
+    cdef Py_ssize_t channel
+    for channel in range(first, stop):
+        bank = (<TrackerLoop>loop).bank_of(channel, NULL)
+        bank_kernels().open(&bank, 0, UNIFORM, 0)
+        loop.cell(channel, THRESHOLD)[0] = centre_of(loop.cell(channel, 0))
+        loop.cell(channel, LAST_APPLIED)[0] = loop.cell(channel, LOW)[0]
+        loop.cell(channel, STREAM)[0] = channel_stream((<uint64_t *>key)[0], channel) >> 11
+
+
 cdef class TrackerLoop(Stepper):
     def __cinit__(self):
         self.tile_lanes = LANES
@@ -97,14 +108,7 @@ cdef class TrackerLoop(Stepper):
         return kalman_bank(1, DRIFT_RUNGS, <bank_vitals *>record, work, -1, 1, 1)
 
     def _start(self, uint64_t key):
-        cdef kalman_bank bank
-        cdef Py_ssize_t channel
-        for channel in range(self.count):
-            bank = self.bank_of(channel, NULL)
-            bank_kernels().open(&bank, 0, UNIFORM, 0)
-            self.cell(channel, THRESHOLD)[0] = centre_of(self.cell(channel, 0))
-            self.cell(channel, LAST_APPLIED)[0] = self.cell(channel, LOW)[0]
-            self.cell(channel, STREAM)[0] = channel_stream(key, channel) >> 11
+        self.each_range(start_channels, &key)
 
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
         cdef Py_ssize_t first = 0, lanes, step

@@ -135,15 +135,15 @@ static void report(const tuner *channel, findings *out)
     double position = position_so_far(&c), error = error_so_far(&c, position);
     for (int side = 0; side < 2 && c.block_end; side++)
         count_bits(&c, c.probes[side].applied, c.probes[side].seen);
-    out->unsteady = is_unsteady(&c, position, error);
+    /* At the rounding of the thresholds the value may be anywhere between the probes. */
+    double rounding = c.given.resolution ? 0 : c.at_rounding ? c.reach : c.link.least_scale;
+    out->unsteady = is_unsteady(&c, position, at_least(error, rounding));
     /* An unsteady channel's interval is void, so it does not clip the value. */
     out->value = out->unsteady ? threshold_at(&c, position) : value_at(&c, position);
     /* The search leaves a bias, which fades as the answers come to outnumber those that it took. */
     error *= sqrt(variance_inflation(&c.checks) *
                   (1 + answers_to_arrive(&c) / at_least(c.total.trials, 1)));
-    /* At the rounding of the thresholds the value may be anywhere between the probes. */
-    if (!c.given.resolution) error = at_least(error, c.at_rounding ? c.reach : c.link.least_scale);
-    out->error = width_of(&c) * error;
+    out->error = width_of(&c) * at_least(error, rounding);
     out->low = proven_low(&c.bets), out->high = proven_high(&c.bets);
     out->scale = width_of(&c) * c.scale;
     /* Between two codes the value is an interpolation, which more bits do not improve. */

@@ -285,6 +285,7 @@ def test_state_is_small_and_constant():
         {"confidence": 95},
         {"tolerance": 0},
         {"resolution": 2},
+        {"tolerance": 0.04, "resolution": 0.1},
         {"floor": 0.6, "lapse": 0.4},
         {"lapse": [0, 0.1]},
     ],

@@ -191,7 +191,9 @@ def test_a_coarse_converter_shows_in_the_levels_applied(rng, values, noise):
     assert tuner.result().ok.mean() <= 0.01
 
 
-@pytest.mark.parametrize(("mean", "n", "flagged"), [(0, 4000, 0.01), (0.2, 1000, 0.11)])
+@pytest.mark.parametrize(
+    ("mean", "n", "flagged"), [(0, 4000, 0.01), (0.2, 1000, 0.11), (0.2, 20_000, 0.11)]
+)
 def test_a_quantised_signal_is_found_at_its_step(rng, mean, n, flagged):
     result = replay(rng.normal(mean, 0.3, (n, CHANNELS)).round(), (-50, 70))
     assert np.mean(~result.ok) <= flagged
@@ -246,8 +248,13 @@ def test_correlation_too_weak_to_flag_widens_the_standard_error(rng, pole, n):
 def test_speech_is_unsteady_in_order_and_right_when_shuffled(rng, data):
     speech = wavfile.read(data / "systems" / "speech_8k.wav")[1] / 32768
     signal = speech[: len(speech) // 40 * 40].reshape(40, -1).T
-    # Each stretch under 25 sets of probes: a quiet one passes under about one set in six.
-    assert replay(np.tile(signal, 25), (-1, 1), quantile=0.9).ok.mean() <= 0.01
+    signal = np.tile(signal, 25)  # each stretch under several sets of probes
+    result, own = replay(signal, (-1, 1), quantile=0.9), np.quantile(signal, 0.9, axis=0)
+    correlation = np.array([np.corrcoef(bits[1:], bits[:-1])[0, 1] for bits in (signal <= own).T])
+    assert not result.ok[correlation > 0.5].any()
+    # A hiss is nearly white, and may pass with the quantile of its own stretch.
+    assert result.ok.mean() <= 0.01
+    assert not np.any(result.ok & ((result.low > own) | (result.high < own)))
     shuffled = rng.choice(speech, (2000, CHANNELS))
     result, level = replay(shuffled, (-1, 1), quantile=0.9), np.quantile(speech, 0.9)
     assert result.ok.mean() >= 0.98
