@@ -33,6 +33,7 @@ cdef extern from "robbins_monro/rule.h" nogil:
         known_power known
 
     ctypedef struct robbins_monro_kernels:
+        void (*told_step)(const tile *, schedule *) noexcept nogil
         int (*projected)(
             const tile *, schedule *, Py_ssize_t, Py_ssize_t, Py_ssize_t, history_cursor
         ) noexcept nogil
@@ -94,7 +95,7 @@ cdef bint update(const tile *work, schedule *plan) noexcept nogil:
     Blocks go across the tile, so that the processor overlaps neighbouring vectors.
     """
     cdef const robbins_monro_kernels *kernels = kernels_for(work)
-    cdef bint shortcuts = not (work.bits or plan.quantiles or plan.divide or work.signal.has_gaps)
+    cdef bint shortcuts = not (plan.quantiles or plan.divide or work.signal.has_gaps)
     cdef bint alone = shortcuts and work.lanes == 1 and work.signal.stride == 1, plain
     cdef int guesses = MOST_MISSES * alone, taken
     cdef history_cursor kept = first_kept(work)
@@ -301,22 +302,22 @@ cdef class RobbinsMonroLoop(Stepper):
         return steps
 
     cdef int advance(self, const tile *work, prepared_steps *notes) noexcept nogil:
-        cdef bint told = work.bits != NULL
-        cdef Py_ssize_t start = 0 if told else work.tick - notes.tick
-        cdef int64_t row = work.tick - self.first_tick
         cdef schedule plan = schedule(NULL, True, NULL, known_power(0, 0, 0))
-        if told:
-            self.mark(work.tick, work.channel, work.lanes, self.given)
-        elif notes.in_step:
-            plan.steps, plan.divide = &notes.steps[start], not notes.one_gain
-        if told and self.given_steps is not None:
+        if work.bits == NULL:
+            if notes.in_step:
+                plan.steps, plan.divide = &notes.steps[work.tick - notes.tick], not notes.one_gain
+            if self.given_quantiles is not None:
+                plan.quantiles = &notes.quantiles[work.tick - notes.tick]
+            return update(work, &plan)
+        self.mark(work.tick, work.channel, work.lanes, self.given)
+        if self.given_steps is not None:
             plan.steps, plan.divide = notes.steps, False
-            read_in_lanes(self.given_steps, row, work, notes.steps)
+            read_in_lanes(self.given_steps, work.tick - self.first_tick, work, notes.steps)
         if self.given_quantiles is not None:
-            plan.quantiles = &notes.quantiles[start]
-            if told:
-                read_in_lanes(self.given_quantiles, row, work, notes.quantiles)
-        return update(work, &plan)
+            plan.quantiles = notes.quantiles
+            read_in_lanes(self.given_quantiles, work.tick - self.first_tick, work, notes.quantiles)
+        kernels_for(work).told_step(work, &plan)
+        return 0
 
     cdef Py_ssize_t follow_chords(
         self, Source source, tile *work, prepared_steps *notes

@@ -348,17 +348,18 @@ INLINE int projected_vectors(const tile *work, schedule *shared, ptrdiff_t start
             }
 
             /* Eq. (30). */
-            vdouble next = vclamp(moved(c, only(answered, step), zero[v]), low[v], high[v]);
+            vdouble next = vclamp(moved(c, step, zero[v]), low[v], high[v]);
+            next = choose(answered, next, c->iterate);
             if (UNLIKELY(row >= 0)) {
                 vdouble bits = choose(zero[v], c->inverted, 1 - c->inverted);
                 keep_vector(work, row, lane, c->iterate, choose(answered, bits, vsplat(NO_ANSWER)),
                             next);
             }
-            c->iterate = next, c->count = c->count + only(answered, vsplat(1));
+            c->iterate = next, c->count = choose(answered, c->count + 1, c->count);
             c->zeros = add_where(zero[v], c->zeros, c->place);
             c->place = add_where(answered, c->place, c->place);
             vdouble room = vmin(next - low[v], high[v] - next);
-            pinned[v] = choose(reached(answered, room, vsplat(0)), c->count, pinned[v]);
+            pinned[v] = choose(above(room, vsplat(0)), pinned[v], c->count);
         }
     }
     EACH(v, vectors, 1) {
@@ -374,14 +375,16 @@ INLINE int projected_vectors(const tile *work, schedule *shared, ptrdiff_t start
 static int projected(const tile *work, schedule *plan, ptrdiff_t start, ptrdiff_t stop,
                      ptrdiff_t lane, history_cursor kept)
 {
-    if (work->bits) { /* one step would not repay a call for each vector */
-        for (ptrdiff_t next = lane; next < work->lanes; next += WIDTH)
-            projected_vectors(work, plan, 0, 1, next, kept, 1, 1);
-        return (int)(work->lanes - lane);
-    }
     return work->lanes - lane > WIDTH
                ? projected_vectors(work, plan, start, stop, lane, kept, 0, 2)
                : projected_vectors(work, plan, start, stop, lane, kept, 0, 1);
+}
+
+static void told_step(const tile *work, schedule *plan)
+{
+    history_cursor kept = first_kept(work);
+    for (ptrdiff_t lane = 0; lane < work->lanes; lane += WIDTH)
+        projected_vectors(work, plan, 0, 1, lane, kept, 1, 1);
 }
 
 static void shared_steps(double gain, double power, double count, ptrdiff_t length, double *steps)
@@ -395,5 +398,5 @@ static void shared_steps(double gain, double power, double count, ptrdiff_t leng
     }
 }
 
-const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {projected, unprojected, guessed,
-                                                           reach,     confined,    shared_steps};
+const robbins_monro_kernels KERNEL_TABLE(robbins_monro) = {
+    told_step, projected, unprojected, guessed, reach, confined, shared_steps};

@@ -17,7 +17,6 @@ INLINE flags either(flags a, flags b) { return _kor_mask8(a, b); }
 INLINE int bits_of(flags f) { return f; }
 INLINE flags flags_of(uint64_t bits) { return (flags)bits; }
 INLINE vdouble choose(flags f, vdouble yes, vdouble no) { return X86(mask_blend_pd)(f, no, yes); }
-INLINE vdouble only(flags f, vdouble x) { return X86(maskz_mov_pd)(f, x); }
 INLINE vword add_where(flags f, vword x, vword more)
 {
     return (vword)X86(mask_add_epi64)((__m512i)x, f, (__m512i)x, (__m512i)more);
@@ -35,7 +34,6 @@ INLINE flags flags_of(uint64_t bits)
     return f;
 }
 INLINE vdouble choose(flags f, vdouble yes, vdouble no) { return vselect(f, yes, no); }
-INLINE vdouble only(flags f, vdouble x) { return vwhere(f, x); }
 INLINE vword add_where(flags f, vword x, vword more) { return x + (more & (vword)f); }
 #endif
 

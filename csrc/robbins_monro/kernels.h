@@ -48,6 +48,8 @@ typedef struct {
 } schedule;
 
 typedef struct {
+    /* The one step of a tile of answers, which would not repay a call for each vector. */
+    void (*told_step)(const tile *work, schedule *plan);
     /* A block from `start` to `stop` on some vectors from `lane` on, with all that a step can need.
      * Returns how many lanes it took, or SENSOR_ERROR. */
     int (*projected)(const tile *work, schedule *plan, ptrdiff_t start, ptrdiff_t stop,
