@@ -12,6 +12,8 @@ from bench.harness import Job, peak_memory
 LEVELS, LOCATIONS = np.linspace(0, 1, 101), np.linspace(0, 1, 251)
 # Ranges of the noise scale: all that the search must cope with, and one that suits psi's grid.
 ANY, SUITABLE = (1e-4, 0.2), (0.02, 0.2)
+# The scales and locations of a trim, in codes.
+TRIM = (2.5, 2.5), (2, 29)
 LAPSE, CODES, NORMAL = 0.02, np.arange(32), stats.norm()
 
 
@@ -175,7 +177,7 @@ def quest_plus(n):
 
 def trimming(pixels):
     """Four trips of 100 trials whose counts are known beforehand, and a whole scan to fit."""
-    curves = Curves(pixels, (2.5, 2.5), locations=(2, 29))
+    curves = Curves(pixels, TRIM[0], locations=TRIM[1])
     scan = np.array([curves(code, 100) for code in CODES], np.uint8)
 
     def trim():
@@ -300,7 +302,7 @@ def tail_rows(count):
 
 
 def tester_rows(count):
-    curves = Curves(count, (2.5, 2.5), locations=(2, 29))
+    curves = Curves(count, TRIM[0], locations=TRIM[1])
     codes = np.rint(curves.search(4, 100, levels=CODES).location)
     halved = binary_trim(lambda code: curves(code, 100), count, 100)
     ours, theirs = (f"{np.std(x - curves.location) * 12**0.5:.2f}×" for x in (codes, halved))
@@ -363,7 +365,9 @@ def broken_rows(count):
         ("a jump of 10σ", lambda z, trip: cdf(z - 10 * (trip < 50)), {}, 0),
         ("AR(1) noise, 0.5", correlated(0.5), {}, 0),
         ("AR(1) noise, 0.9", correlated(0.9), {}, 0),
+        ("thresholds rounded to whole σ", lambda z, _: cdf(np.rint(z + 0.2) - 0.2), {}, 0),
     ]
+    cases += [(f"coin flips, {n} trials", lambda z, _: 0.5, {"n": n}, np.nan) for n in (10, 30)]
     for gap in 1, 2, 6:
 
         def peaks(z, _=None, gap=gap):
@@ -373,9 +377,14 @@ def broken_rows(count):
         options = {"n": 12, "trials": 10**7, "quantile": 1e-6}
         cases.append((f"two peaks {gap}σ apart: the 1e-6 point", peaks, options, point))
     cases.append(("beyond a bound, by up to 0.3", lambda z, _: cdf(z), {}, 0))
+    for n in 4, 6:
+        options = {"n": n, "trials": 100, "levels": CODES}
+        cases.append((f"a trim of {n} trips, 15% lapses", lambda z, _: 0.85 * cdf(z), options, 0))
     for name, rate, options, z in cases:
-        places = (1, 1.3) if "bound" in name else (0.5, 0.9) if "trials" in options else (0.1, 0.9)
-        curves = Curves(count, (1e-4, 0.05) if "trials" in options else ANY, rate, places)
+        scales, places = ANY, (1, 1.3) if "bound" in name else (0.1, 0.9)
+        if "trials" in options:
+            scales, places = TRIM if "levels" in options else ((1e-4, 0.05), (0.5, 0.9))
+        curves = Curves(count, scales, rate, places)
         fit = curves.search(**{"n": 100} | options)
         wrong = ~curves.covered(fit.quantile(options.get("quantile", 0.5)), z)
         flags, counts = np.unique(fit.status[~fit.ok], return_counts=True)
@@ -394,5 +403,5 @@ def report():
         + "|---" * 4
         + "|"
     )
-    for row in broken_rows(500):
+    for row in broken_rows(1000):
         print(f"| {' | '.join(row)} |", flush=True)

@@ -63,11 +63,12 @@ class CurveSearch(Trips, Driven):
         The shape of F, as in `fit_curve`.
     floor, lapse
         The probabilities of a one far below the location (0.5 in a two-choice task) and of a zero
-        far above it, both after `inverted`.
+        far above it, both after `inverted`. 0.02 suits an observer who slips.
     log
         Whether the curve is one in ln(threshold). Only `scale` is then in units of ln.
     quantile
-        Aim at the threshold where F is this, in place of location and scale alike.
+        Aim at the threshold where F is this, in place of location and scale alike. The bounds must
+        still hold the location.
     scale
         (low, high), the range of the scale if that is known; by default 2e-5 to 0.5 of the span
         of the bounds.
@@ -114,7 +115,8 @@ class CurveSearch(Trips, Driven):
         options |= curve_options(link, floor, lapse, quantile, inverted, channels)
         options |= step_options(start, max_step, options["low"], options["high"], levels, channels)
         count = count_of(channels)
-        require_room(f"channels={channels}", 2 * count * CHANNEL.itemsize, "run them in batches")
+        size = 2 * count * CHANNEL.itemsize
+        require_room(f"channels={channels}", size, "run the channels in batches")
         rows = new_rows(count, _FIRST_ROOM)
         records = channels_in(rows)
         for name, value in (options | {"lowest_one": np.inf, "highest_zero": -np.inf}).items():
@@ -134,7 +136,7 @@ class CurveSearch(Trips, Driven):
         Parameters
         ----------
         trials
-            How many the trip will have.
+            How many the trip will have. Many are best spent further out.
         workers
             A number of threads to share the channels. The thresholds are the same.
         """

@@ -43,9 +43,9 @@ def _fit_block(
     scan = scan_of(thresholds.T, ones.T, trials.T, floor, lapse, model, log)
     status, reports, details = fit_channels(scan, extras, model == "isotonic")
     if model == "isotonic":
-        curves = Curves._make(
-            (model, log, thresholds.T, ones.T, trials.T, *reports.T, status, details, None)
-        )
+        fields: dict[str, Any] = dict(zip(REPORTED, reports.T, strict=True))
+        counts = thresholds.T, ones.T, trials.T
+        curves = Curves(model, log, *counts, **fields, status=status, details=details)
         reports[:, 0], reports[:, 1], status = curves.made_isotonic()
     if log:
         columns = dict(zip(REPORTED, reports.T, strict=True))
@@ -141,8 +141,8 @@ def fit_curve(
         The trials behind each count: a scalar, (points,), or an array with the dimensions of `ones`
         that broadcasts against it.
     model
-        The shape of F. "gumbel" is 1 − exp(−exp(z)), and with `log` Weibull's curve. "isotonic" is
-        centred isotonic regression, which assumes only that the curve rises.
+        The shape of F. "gumbel" is 1 − exp(−exp(z)), and with `log` Weibull's curve of shape
+        1 / scale. "isotonic" is centred isotonic regression, which assumes only a rise.
     floor, lapse
         The probabilities of a one far below the location (0.5 in a two-choice task) and of a zero
         far above it, both after `inverted`. A number, or one per channel, fixes it. None fits it
