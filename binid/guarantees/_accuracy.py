@@ -7,7 +7,7 @@ from binid.guarantees._failure_probability import Method, chosen_bound, growth_o
 from binid.guarantees._growth_bound import Growth
 from binid.guarantees._operands import (
     as_operand,
-    as_scale,
+    as_rho_and_delta,
     as_size,
     elementwise,
 )
@@ -37,6 +37,6 @@ def accuracy(
         As in `failure_probability`.
     """
     formula, size = chosen_bound("accuracy", method, dim, vc_dim, growth)
-    operands = {"n": as_size(n), **as_scale(rho, deficiency)}
+    operands = {"n": as_size(n), **as_rho_and_delta(rho, deficiency)}
     operands["beta"] = as_operand("beta", beta, 0, 1)
     return elementwise(formula, operands | (size or growth_operand(growth, operands["n"])))

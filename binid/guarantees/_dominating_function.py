@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from binid._core.checks import as_signal, require
 from binid._core.types import FloatArray
-from binid._core.workers import as_threads, map_in_waves
+from binid._core.workers import as_threads, map_tasks
 from binid.linear._inputs import (
     RegressorsLike,
     as_regressors,
@@ -62,7 +62,6 @@ def dominating_function(
         lowest, highest = region.residual_range(rows.block(start, stop), y[start:stop])
         np.maximum(loss_values(loss, lowest), loss_values(loss, highest), out=largest[start:stop])
 
-    tasks = row_ranges(rows, min(_TASK_ROWS * rows.dim, _TASK_ENTRIES))
-    list(map_in_waves(fill, tasks, threads, rows.samples))
+    map_tasks(fill, row_ranges(rows, min(_TASK_ROWS * rows.dim, _TASK_ENTRIES)), threads)
     require("loss", largest, np.isfinite(largest), "finite over the constraint set")
     return largest[rows.first :]

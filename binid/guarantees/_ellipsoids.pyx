@@ -24,7 +24,7 @@ from scipy.linalg.cython_lapack cimport dpotrf, dsytrd
 from binid._core.vectors cimport copy
 
 from binid._core.ranges import blocks
-from binid._core.workers import map_in_waves
+from binid._core.workers import map_in_waves, map_tasks
 
 cdef enum:
     # Any μ gives a true bound; these bring it within 1e-12 of the best.
@@ -132,10 +132,8 @@ cdef class Ellipsoids:
 
         def task(start, stop):
             self.for_task().fill(directions, ends, reaches, start, stop)
-            PyErr_CheckSignals()
 
-        tasks = blocks(0, draws, TASK // self.rank // self.rank // self.rank)
-        list(map_in_waves(task, tasks, self.threads, draws))
+        map_tasks(task, blocks(0, draws, TASK // self.rank // self.rank // self.rank), self.threads)
         ends.partition(draws - place)
         return ends[:, :, draws - place], self.ranked_reach(reaches, place)
 

@@ -8,9 +8,7 @@ from numpy.typing import ArrayLike
 
 from binid._core.checks import as_float, require
 from binid.guarantees._dominating_function import dominating_function
-from binid.linear._inputs import (
-    RegressorsLike,
-)
+from binid.linear._inputs import RegressorsLike
 from binid.linear._losses import Loss
 from binid.linear.solvers._constraints import Ball, Box
 

@@ -9,7 +9,7 @@ import numpy as np
 from binid._core.checks import Ends, as_float, as_floats, common_shape, require
 from binid._core.ranges import blocks
 from binid._core.types import FloatArray, Floats, IntArray
-from binid._core.workers import map_in_waves
+from binid._core.workers import map_tasks
 
 Counts: TypeAlias = int | float | IntArray | FloatArray
 
@@ -40,7 +40,7 @@ def as_size(n: Any) -> Floats:
     return as_operand("n", n, 1, math.inf, "[)")
 
 
-def as_scale(rho: Any, deficiency: Any) -> dict[str, Floats]:
+def as_rho_and_delta(rho: Any, deficiency: Any) -> dict[str, Floats]:
     """ρ and δ."""
     return {
         "rho": as_operand("rho", rho, 0),
@@ -50,7 +50,7 @@ def as_scale(rho: Any, deficiency: Any) -> dict[str, Floats]:
 
 def as_target(epsilon: Any, rho: Any, deficiency: Any) -> dict[str, Floats]:
     """ε, ρ and δ within the theorem's range, 0 < ε − δ ≤ 2ρ."""
-    operands = {"epsilon": as_operand("epsilon", epsilon, 0), **as_scale(rho, deficiency)}
+    operands = {"epsilon": as_operand("epsilon", epsilon, 0), **as_rho_and_delta(rho, deficiency)}
     epsilon, rho, deficiency = operands.values()
     if not type(epsilon) is type(rho) is type(deficiency) is float:
         common_shape(**operands)
@@ -87,7 +87,7 @@ def elementwise(
             for *inputs, out in part:
                 out[...] = formula(*inputs)
 
-    list(map_in_waves(fill, blocks(0, whole.itersize, block), threads, whole.itersize))
+    map_tasks(fill, blocks(0, whole.itersize, block), threads)
     return whole.operands[-1]
 
 

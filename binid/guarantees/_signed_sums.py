@@ -7,7 +7,7 @@ import numpy as np
 
 from binid._core.ranges import BLOCK, blocks
 from binid._core.types import FloatArray
-from binid._core.workers import map_in_waves
+from binid._core.workers import map_in_waves, map_tasks
 from binid._stats.whitening import LARGEST, SMALLEST, TallMatrix, Whitening, find_whitening
 from binid.linear._dataset import Dataset
 from binid.linear._products import plain_gram
@@ -57,7 +57,7 @@ class Signs:
             sums[:, start:stop] += signs @ np.concatenate([term[:, start:stop] for term in terms])
 
         # With many weights, short steps spare memory and let Ctrl-C in.
-        list(map_in_waves(add, blocks(0, width, 4 * BLOCK // _BLOCKS_AT_ONCE), self.threads, width))
+        map_tasks(add, blocks(0, width, 4 * BLOCK // _BLOCKS_AT_ONCE), self.threads)
         return sums
 
 
@@ -100,8 +100,7 @@ class BlockedRows(TallMatrix):
             halfway = (grams.reshape(-1, self.dim) @ inverse).reshape(grams.shape)
             np.matmul(inverse.T.copy(), halfway, out=grams)
 
-        tasks = blocks(0, signs.draws, BLOCK // self.dim**2)
-        list(map_in_waves(whiten, tasks, signs.threads, signs.draws))
+        map_tasks(whiten, blocks(0, signs.draws, BLOCK // self.dim**2), signs.threads)
 
     def blocks(self) -> Iterator[FloatArray]:
         for start, stop in blocks(0, self.count, BLOCK // self.dim):

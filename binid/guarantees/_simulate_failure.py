@@ -104,7 +104,9 @@ def simulate_failure(
     A trial draws a sample and minimises its empirical risk. It fails if some weights within
     `deficiency` of that minimum have a true risk above `best_risk` + `epsilon`. The whole set is
     covered for squared loss without a constraint, and for one weight with a convex loss.
-    Otherwise it is searched, and with a positive `deficiency` trials may stay undecided.
+    Otherwise it is searched, and with a positive `deficiency` trials may stay undecided; `.high`
+    counts those as failures. A minimiser of several weights is taken as unique unless the fit is
+    `NOT_UNIQUE`, and that of a `Truncated` loss as global.
 
     Parameters
     ----------

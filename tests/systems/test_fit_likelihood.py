@@ -42,7 +42,7 @@ def test_likelihood_and_its_derivatives(instruction_set, name):
         )
         return np.log(chances[~exact]).sum() + np.log(precision * shape.pdf(top[exact])).sum()
 
-    sums = model.sums(model.samples[-1], point)
+    sums = model.sums(model.subsets[-1], point)
     assert sums.likelihood == pytest.approx(plain(np.zeros(3)), rel=1e-9)
     assert_allclose(sums.score, slopes(plain, point, 1e-4), rtol=1e-5)
     bends = slopes(lambda step: slopes(lambda more: plain(step + more), point, 1e-3), point, 1e-3)
@@ -91,7 +91,7 @@ def test_a_record_in_pieces_equals_one_run_from_its_start(poles):
     model = SystemModel(Record(u[None], levels, seen, 3, True), Orders((2,), (2,), order))
     point = np.r_[b[2:], -a[1:], state, 0.5, 1]
 
-    sums = model.sums(model.samples[-1], point)
+    sums = model.sums(model.subsets[-1], point)
     expected = stats.norm.logpdf(y - v)[3:].sum() - state @ state / 200
     assert sums.likelihood == pytest.approx(expected, abs=1e-4)
     whole = np.hstack([block.lines for block in model.blocks([(0, n)], point)])

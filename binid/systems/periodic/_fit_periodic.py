@@ -12,7 +12,7 @@ from binid._core.ranges import blocks
 from binid._core.results import Estimate
 from binid._core.status import Status
 from binid._core.types import FloatArray
-from binid._core.workers import as_threads, map_in_waves
+from binid._core.workers import as_threads, map_tasks
 from binid.systems._system_estimate import SystemEstimate
 from binid.systems.periodic._inverse import invert
 from binid.systems.periodic._levels import Levels
@@ -75,6 +75,15 @@ def fit_periodic(
     >>> u = binid.periodic_input(2)
     >>> binid.fit_periodic(u, 0.5 * u - 0.3 * np.roll(u, 1), 2).coef.round(9)
     array([ 0.5, -0.3])
+
+    From a recording, with a period in each row:
+
+    >>> y = 0.5 * u - 0.3 * np.roll(u, 1) + np.random.default_rng(0).normal(0, 0.1, (2000, len(u)))
+    >>> risk = 0.05 / len(u)
+    >>> levels = binid.estimate(binid.RecordedSensor(y), (-2, 2), confidence=1 - risk, rng=0)
+    >>> fit = binid.fit_periodic(u, levels, 2)
+    >>> fit.coef.round(1), round(fit.confidence, 2)
+    (array([ 0.5, -0.3]), 0.95)
     """
     taps, poles, delay = (
         as_count("taps", taps, 1),
@@ -218,7 +227,7 @@ def _fit_by_correlation(
         matrix = _convolve(rows[:, :taps], u) + rows[:, taps:].sum(axis=1, keepdims=True)
         return known.carry(matrix * squares)
 
-    return np.hstack(list(map_in_waves(carry, blocks(0, dim, _TASK // phases), threads, dim)))
+    return np.hstack(map_tasks(carry, blocks(0, dim, _TASK // phases), threads))
 
 
 def _fit_rational(

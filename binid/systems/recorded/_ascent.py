@@ -9,7 +9,7 @@ import scipy
 from binid._core.status import Status
 from binid._core.types import FloatArray
 from binid.systems.recorded._model import Model
-from binid.systems.recorded._rows import Stretches, count_of
+from binid.systems.recorded._rows import Stretches, row_count
 
 # The information behind the last step, and the errors, is from no further away than this.
 _DRIFT = 1e-3
@@ -85,7 +85,7 @@ def climb(
     While a `guess` of the information serves, passes skip that matrix. Where the likelihood is not
     concave, a step that had to be shortened damps the next, as in Levenberg–Marquardt.
     """
-    count = count_of(rows)
+    count = row_count(rows)
     cheap, tolerance = count * model.size**2 < _CHEAP, model.tolerance(count, final)
     here = model.sums(rows, point, cheap or guess is None)
     information = guess if here.information is None else here.information

@@ -13,7 +13,7 @@ from binid.systems.recorded._finding import DOUBT, Finding
 from binid.systems.recorded._input_tests import input_findings
 from binid.systems.recorded._model import Model
 from binid.systems.recorded._probe_tests import ProbeTests
-from binid.systems.recorded._rows import Stretches, count_of, spread
+from binid.systems.recorded._rows import Stretches, row_count, spread
 
 # A sample of the rows serves if its curvatures sum to this: a fault of a tenth of the scale then
 # stands four standard deviations out. It must spare so many rows to be worth its many blocks.
@@ -47,17 +47,17 @@ class Examination(NamedTuple):
 
 def examine(model: Model, peak: Peak, free: int) -> Examination:
     """Test a fit on enough of the rows to show a fault, and on all if that leaves any doubt."""
-    rows = model.samples[-1]
-    if count_of(rows) < 3:
+    rows = model.subsets[-1]
+    if row_count(rows) < 3:
         return Examination(fault=_TOO_FEW)
     telling = _TELLING / (model.curvature(peak.point, peak.information) or 1)
-    needed = max(telling * count_of(rows), _ROWS_PER_PARAMETER * model.size, _FEWEST_ROWS)
-    sample = spread(*rows[0], int(needed)) if 2 * needed + _LEAST_SPARED < count_of(rows) else rows
+    needed = max(telling * row_count(rows), _ROWS_PER_PARAMETER * model.size, _FEWEST_ROWS)
+    sample = spread(*rows[0], int(needed)) if 2 * needed + _LEAST_SPARED < row_count(rows) else rows
     return _examine(model, peak.point, free, sample)
 
 
 def _examine(model: Model, point: FloatArray, free: int, sample: Stretches) -> Examination:
-    tests, rows = ProbeTests(model, sample, point, free), model.samples[-1]
+    tests, rows = ProbeTests(model, sample, point, free), model.subsets[-1]
     uneven, bias = tests.uneven()
     findings = [uneven, *tests.findings()]
     if model.inputs:
@@ -66,7 +66,7 @@ def _examine(model: Model, point: FloatArray, free: int, sample: Stretches) -> E
     scarce = model.censored and free == model.size and tests.worth < _LEAST_WORTH * free
     if sample is not rows:
         calm = plain and not scarce and all(each.chance >= DOUBT / 2 for each in findings)
-        if not (calm and tests.speaks_for_all(count_of(sample) / count_of(rows))):
+        if not (calm and tests.speaks_for_all(row_count(sample) / row_count(rows))):
             return _examine(model, point, free, rows)
     faults = (found for found in findings if found.chance < found.level and found.matters)
     fault = max(faults, key=lambda found: found.gain, default=_TOO_FEW if scarce else None)

@@ -16,7 +16,6 @@ from binid._core.checks import (
     as_real,
     as_signal,
     require_finite,
-    split_mask,
 )
 from binid._core.counts import check_counts
 from binid._core.status import Status
@@ -26,6 +25,7 @@ from binid._stats.censored import TWO_SIDED, Seen
 from binid._stats.factors import length
 from binid._stats.links import as_link
 from binid.linear._inputs import RegressorsLike, as_regressors, require_aligned, require_finite_rows
+from binid.linear._lagged import as_gapped_signal
 from binid.linear._regressors import Regressors
 from binid.linear._weights import lags_of
 from binid.systems.recorded import _verdicts as verdicts
@@ -53,10 +53,9 @@ def _as_seen(link: int, bits: ArrayLike, trials: ArrayLike, samples: int, invert
     if trials.ndim == 0 and trials == 1:
         codes = as_signal("bits", as_bits("bits", bits, inverted=inverted), samples)
         return Seen(link, (2 * codes - 1) * (codes != NO_ANSWER))
-    given, mask = split_mask("bits", bits)
-    counts = as_signal("bits", given, samples)
+    counts, mask = as_gapped_signal("bits", bits, samples)
     trials = as_signal("trials", trials, samples) if trials.ndim else trials
-    answered = np.ones(samples, bool) if mask is None else ~mask.ravel()
+    answered = np.ones(samples, bool) if mask is None else ~mask
     try:
         check_counts(counts, trials, ~answered)
     except ValueError as error:
@@ -76,8 +75,7 @@ def _bit_count(seen: Seen, first: int) -> int:
 def _as_thresholds(threshold: ArrayLike, X: Regressors) -> RealArray:
     thresholds = as_real("threshold", threshold)
     if thresholds.ndim == 0:
-        level = np.array(as_float("threshold", threshold))
-        return np.ndarray(X.samples, float, level, strides=(0,))  # as broadcast_to, but quicker
+        return np.broadcast_to(as_float("threshold", threshold), X.samples)
     return as_signal("threshold", thresholds, X.samples)
 
 
@@ -169,12 +167,12 @@ def _is_settled(fit: BinaryFit) -> bool:
 
 def _fit_around_huge_rows(model: LinearModel, thresholds: RealArray) -> BinaryFit:
     """The fit to all rows, or to the others where a few huge ones would drown them."""
-    X, seen, signs = model.X, model.seen, model.seen.sides
+    X, seen, sides = model.X, model.seen, model.seen.sides
     found = None if model.spiky else _fit(model)
     if found and _is_settled(found):
         return found
     whole = functools.cache(lambda: found or _fit(model))
-    huge, others = huge_rows(X, thresholds, signs, model.samples[-1]), signs.copy()
+    huge, others = huge_rows(X, thresholds, sides, model.subsets[-1]), sides.copy()
     others[huge] = 0
     if not huge.size or all_agree(others[X.first :]):
         return whole()
@@ -182,7 +180,7 @@ def _fit_around_huge_rows(model: LinearModel, thresholds: RealArray) -> BinaryFi
     rest = _fit(LinearModel(X, thresholds, fewer, model.scale, model.threads))
     coef = np.append(rest.coef, rest.intercept)[: X.dim]
     # Rows that the others predict beyond doubt add nothing, so the two share their maximum.
-    if np.all(margins(X, thresholds, signs, huge, coef) > _CERTAIN * np.nan_to_num(rest.scale)):
+    if np.all(margins(X, thresholds, sides, huge, coef) > _CERTAIN * np.nan_to_num(rest.scale)):
         return dataclasses.replace(rest, n=_bit_count(seen, X.first))
     # Where the others tell nothing, the huge rows are the signal, as with bursts amid silence.
     needed = Status.UNIDENTIFIED & rest.status and not Status.SEPARATED & whole().status

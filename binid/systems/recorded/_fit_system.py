@@ -12,23 +12,22 @@ from binid._core.checks import (
     as_flag,
     as_float,
     as_real_within,
-    as_signal,
     or_masked,
     require,
     require_same_index,
-    split_mask,
 )
 from binid._core.status import Status
 from binid._core.types import FloatArray, RealArray
 from binid._core.workers import Workers, as_workers
 from binid._stats.censored import TWO_SIDED, Seen
 from binid._stats.links import as_link
+from binid.linear._lagged import as_gapped_signal
 from binid.systems._system_estimate import SystemEstimate
 from binid.systems.recorded import _verdicts as verdicts
 from binid.systems.recorded._between import Between
+from binid.systems.recorded._course import Request, fit_record, fit_record_smoothly
 from binid.systems.recorded._record import Record, as_samples
 from binid.systems.recorded._search import Choices
-from binid.systems.recorded._system_fit import Request, fit_record, fit_record_smoothly
 from binid.systems.recorded._system_report import void
 from binid.systems.recorded._verdicts import MOST_WEIGHTS, Verdict, all_agree
 
@@ -72,15 +71,12 @@ def _as_seen(
         if len(seen) != samples:
             raise ValueError(f"seen must have as many samples as u, {samples}; got {len(seen)}")
         return as_samples(link, seen.low, seen.high, threads)
-    given, mask = split_mask("seen", seen)
+    given, mask = as_gapped_signal("seen", seen, samples)
     if given.dtype == bool:
         raise TypeError("seen must not be bare bits; pass Between.from_bits(threshold, bits)")
-    levels, sides = (
-        as_signal("seen", given, samples).astype(float),
-        np.full(samples, TWO_SIDED, "i1"),
-    )
+    levels, sides = given.astype(float), np.full(samples, TWO_SIDED, "i1")
     if mask is not None:
-        levels[mask.ravel()] = sides[mask.ravel()] = 0
+        levels[mask] = sides[mask] = 0
     require("seen", levels, np.isfinite(levels), or_masked("finite", levels))
     return Seen(link, sides, np.zeros(samples)), levels
 
@@ -156,9 +152,12 @@ def fit_system(
         The input, (n,) or (n, inputs).
     seen
         A `Between`, for bits, codes or clipped samples; or the analog output, which may be masked.
+        A threshold beyond the others by 10,000 times their range is drawn in to that distance, and
+        such an end of an interval counts as open.
     taps, poles, delay
         As in `Lagged`: a number, or a `range` to choose from by Schwarz's criterion. `taps` and
-        `delay` may be tuples with one of these for each input. The inputs share the poles.
+        `delay` may be tuples with one of these for each input. The inputs share the poles. The
+        errors are the chosen model's, as if it had been known. At most 2,048 taps and 32 poles.
     intercept
         Whether to fit a constant as well. Most real records need one.
     model
@@ -170,10 +169,11 @@ def fit_system(
         serves many taps on few samples, without poles, ranges or curves, and gives no errors.
     input_curve, output_curve
         The number of free parameters of f (Hammerstein) and of g (Wiener). With 0 they are the
-        identity; 3 to 6 suit most smooth curves.
+        identity; 4 suit a smooth saturation, and 6 a hard one. Curves have no error bars.
     workers
         Threads or an executor among which the choices of `taps` and `delay` are shared out. Threads
-        also share the samples of a long record. The result does not depend on it.
+        also share the samples of a long record. Choices on under a few thousand samples gain only
+        from processes, and `smooth` hardly at all. The result does not depend on it.
     progress
         Whether to show a bar over those choices.
 

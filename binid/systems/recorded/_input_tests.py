@@ -27,7 +27,7 @@ def _fill_powers(u: FloatArray, square: FloatArray, cube: FloatArray) -> None:
 
 def input_findings(model: Model, point: FloatArray, means: list[float]) -> Iterator[Finding]:
     """For each input: the lag that the slopes follow most, and the response to its powers."""
-    first, stop = model.samples[-1][0]
+    first, stop = model.subsets[-1][0]
     stop = min(stop, first + _HEAD)
     head = model.blocks([(first, stop)], point)
     slopes = np.concatenate([model.seen.terms(b.start, b.z, point[-1])[0] for b in head])

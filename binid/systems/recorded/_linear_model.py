@@ -23,12 +23,12 @@ from binid.systems.recorded._rows import (
     add_up,
     block_height,
     blocks_of,
-    count_of,
+    row_count,
     spread,
 )
 from binid.systems.recorded._sums import row_sums
 
-# A sample has this share of the rows above it. With fewer rows than these, in all and for each
+# A subset has this share of the rows above it. With fewer rows than these, in all and for each
 # weight, it would start the next too badly to pay.
 _THINNING, _FEWEST_ROWS, _ROWS_PER_WEIGHT = 16, 2000, 40
 # The last Newton step, as the RMS change of z. The estimate is then off by about its square.
@@ -48,12 +48,12 @@ _LONGEST_VECTOR = BLOCK // 2
 _MOST_KEPT = BLOCK // 2
 
 
-def _samples(X: Regressors) -> list[Stretches]:
+def _subsets(X: Regressors) -> list[Stretches]:
     """Ever larger shares of the rows; the last is all of them."""
-    samples, count = [[(X.first, X.samples)]], X.samples - X.first
+    subsets, count = [[(X.first, X.samples)]], X.samples - X.first
     while (count := count // _THINNING) >= max(_ROWS_PER_WEIGHT * X.dim, _FEWEST_ROWS):
-        samples.insert(0, spread(X.first, X.samples, count))
-    return samples
+        subsets.insert(0, spread(X.first, X.samples, count))
+    return subsets
 
 
 class LinearModel(Model):
@@ -78,19 +78,19 @@ class LinearModel(Model):
         threads: int,
     ) -> None:
         self.X, self.seen, self.scale, self.threads = X, seen, scale, threads
-        self.signs = signs = seen.sides
+        self.sides = sides = seen.sides
         self.inputs = [Input(*signal) for signal in X.signals()]
-        self.samples = _samples(X)
-        self.whitening = WhiteRows(X, signs, self.samples[0], threads)
-        if self.whitening.delicate and len(self.samples) > 1:
-            self.whitening = WhiteRows(X, signs, self.samples[-1], threads)
+        self.subsets = _subsets(X)
+        self.whitening = WhiteRows(X, sides, self.subsets[0], threads)
+        if self.whitening.delicate and len(self.subsets) > 1:
+            self.whitening = WhiteRows(X, sides, self.subsets[-1], threads)
         self.size = self.whitening.matrix.shape[1] + 1
         self.offset = np.zeros(X.dim)
         self.dither = np.zeros(X.samples)
         self.spread = self._split(thresholds)
         # Whitening each row before it is summed is more accurate, but slower unless they are kept.
-        few = count_of(self.samples[-1]) * self.size <= _MOST_KEPT
-        self._kept = list(self._lines(self.samples[-1])) if few else ()
+        few = row_count(self.subsets[-1]) * self.size <= _MOST_KEPT
+        self._kept = list(self._lines(self.subsets[-1])) if few else ()
         self._whitens_rows = few or self.whitening.delicate
 
     def _split(self, thresholds: RealArray) -> float:
@@ -110,7 +110,7 @@ class LinearModel(Model):
                 sizes.append(float(np.abs(rest).max()))
             return (sizes,)
 
-        (sizes,) = add_up(task, self.samples[-1], self.size, self.threads, _LONGEST_VECTOR)
+        (sizes,) = add_up(task, self.subsets[-1], self.size, self.threads, _LONGEST_VECTOR)
         if not all(map(math.isfinite, sizes)):
             require_finite("threshold", thresholds, X.first)
             require_finite_rows(X)
@@ -118,20 +118,20 @@ class LinearModel(Model):
         largest = max(sizes)
         self.spiky = largest > HUGE * sorted(sizes)[(len(sizes) - 1) // 2] or (
             # The weights cancel a huge row that they were fitted to.
-            len(self.samples) > 1 and len(huge_rows(X, thresholds, self.signs, self.samples[0])) > 0
+            len(self.subsets) > 1 and len(huge_rows(X, thresholds, self.sides, self.subsets[0])) > 0
         )
         if not varied or largest <= 1e-13 * (np.abs(self.offset) @ whitening.sizes):
             self.dither = np.zeros(X.samples)
             return 0.0
         self.dither /= largest
-        size = float(np.sqrt(self.dither @ self.dither / np.count_nonzero(self.signs[X.first :])))
+        size = float(np.sqrt(self.dither @ self.dither / np.count_nonzero(self.sides[X.first :])))
         self.dither /= size
         return float(largest * size)
 
     def _rest(self, thresholds: RealArray, coef: FloatArray, start: int, stop: int) -> FloatArray:
         rest: FloatArray = self.X.times(-coef, start, stop)
         rest += thresholds[start:stop]
-        answered = self.signs[start:stop]
+        answered = self.sides[start:stop]
         return rest if np.count_nonzero(answered) == len(rest) else rest * (answered != 0)
 
     def _projection(self, thresholds: RealArray) -> FloatArray:
@@ -153,7 +153,7 @@ class LinearModel(Model):
 
     def _lines(self, rows: Stretches) -> Iterator[tuple[int, FloatArray]]:
         """The start of each block, and its lines with the dither as the last."""
-        if self._kept and rows == self.samples[-1]:
+        if self._kept and rows == self.subsets[-1]:
             yield from self._kept
             return
         for start, stop in blocks_of(rows, min(block_height(self.X), _HIGHEST_BLOCK)):
@@ -227,12 +227,12 @@ class LinearModel(Model):
     def maximize(self, precision: float | None) -> Peak:
         """The maximum with point[-1] held at `precision`, or free if that is None.
 
-        Each sample of the rows gives the next a start and a guess of the information.
+        Each subset of the rows gives the next a start and a guess of the information.
         """
         free = self.size - (precision is not None)
         peak = None
-        for rows in self.samples:
-            final, count = rows is self.samples[-1], count_of(rows)
+        for rows in self.subsets:
+            final, count = rows is self.subsets[-1], row_count(rows)
             # Weights that ran away on a few of the rows would start the others badly.
             if peak is not None and peak.status == Status.SEPARATED and peak.likelihood <= -0.5:
                 peak = None
@@ -264,7 +264,7 @@ class LinearModel(Model):
         # Rounding in the raw sums can pass for curvature, so anything near it is summed again.
         if not self._whitens_rows and least < 100 * rounding * self.whitening.condition:
             self._whitens_rows = True
-            return self._confirm(climb(self, self.samples[-1], peak.point, free, True), free)
+            return self._confirm(climb(self, self.subsets[-1], peak.point, free, True), free)
         if least < max(rounding, _FLAT / (1 + peak.point.dot(peak.point))):
             return peak._replace(status=Status.SEPARATED)
         return peak

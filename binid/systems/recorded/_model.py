@@ -40,13 +40,13 @@ class Input(NamedTuple):
 class Model(abc.ABC):
     """The likelihood of what was `seen`, where z = precision · (level − signal).
 
-    A point has `size` coordinates: the weights, and last the precision. `samples` are ever larger
+    A point has `size` coordinates: the weights, and last the precision. `subsets` are ever larger
     shares of the rows, ending with all. A step adds to z its weights times the `lines`.
     """
 
     seen: Seen
     size: int
-    samples: list[Stretches]
+    subsets: list[Stretches]
     threads: int
     # Whether the log-likelihood is concave, so that any rise along Newton's step will do.
     concave: bool

@@ -15,7 +15,7 @@ _SAMPLED_ROWS = 200
 
 
 def huge_rows(
-    X: Regressors, thresholds: RealArray, signs: NDArray[np.int8], rows: Stretches
+    X: Regressors, thresholds: RealArray, sides: NDArray[np.int8], rows: Stretches
 ) -> IntArray:
     """The answered ones among `rows` with a huge regressor or threshold."""
     sample = np.unique(np.linspace(X.first, X.samples - 1, _SAMPLED_ROWS).astype(np.int64))
@@ -27,16 +27,16 @@ def huge_rows(
     for start, stop in blocks_of(rows, block_height(X)):
         huge = np.abs(thresholds[start:stop], dtype=np.float64) > limits[-1]
         huge[np.flatnonzero(np.abs(X.block(start, stop)) > limits[:-1]) // X.dim] = True
-        found.append(start + np.flatnonzero(huge & (signs[start:stop] != 0)))
+        found.append(start + np.flatnonzero(huge & (sides[start:stop] != 0)))
     return np.concatenate(found)
 
 
 def margins(
-    X: Regressors, thresholds: RealArray, signs: NDArray[np.int8], rows: IntArray, coef: FloatArray
+    X: Regressors, thresholds: RealArray, sides: NDArray[np.int8], rows: IntArray, coef: FloatArray
 ) -> FloatArray:
     """How far each of `rows` is predicted to lie on the side of its threshold that its bit says."""
     ranges = blocks(0, len(rows), block_height(X))
     predictions = np.concatenate([X.take(rows[start:stop]) @ coef for start, stop in ranges])
-    sides = np.where(signs[rows] == TWO_SIDED, 0, signs[rows])
+    sides = np.where(sides[rows] == TWO_SIDED, 0, sides[rows])
     distances: FloatArray = sides * (thresholds[rows] - predictions)
     return distances

@@ -67,7 +67,7 @@ class Probes:
 
     def __init__(self, model: Model, rows: Stretches, point: FloatArray) -> None:
         self._model, self._point, self.lags = model, point, _lacking_lags(model)
-        first, stop = model.samples[-1][0]
+        first, stop = model.subsets[-1][0]
         batches = len(rows) if len(rows) > 1 else batch_count(stop - first)
         self.edges = [first + (stop - first) * batch // batches for batch in range(batches + 1)]
         skip = (stop - first) // _CENTRING | 1
@@ -142,5 +142,5 @@ class Probes:
                             totals[line] += slopes.dot(window[past - lag :][: len(z)])
             return (totals,)
 
-        totals: FloatArray = model.add_up(task, model.samples[-1], point)[0]
+        totals: FloatArray = model.add_up(task, model.subsets[-1], point)[0]
         return totals

@@ -26,7 +26,8 @@ _TASK = 2**17
 
 def _standardise(values: FloatArray, centre: float, count: int) -> float:
     """Subtracts `centre` in place, and returns the RMS over `count` samples."""
-    values -= centre
+    if centre:
+        values -= centre
     size = length(values) / math.sqrt(count)
     if size < _ROUNDING * abs(centre):
         values[:] = size = 0
@@ -131,7 +132,7 @@ class Record:
             unit = _USUAL_RATIO * scale
         unit = unit or 1.0
         levels /= unit
-        if seen.half_widths is not None:
+        if seen.half_widths is not None and seen.half_widths.any():  # zeros take no memory
             np.divide(seen.half_widths, unit, out=seen.half_widths)
         precision = unit / scale if scale else None
         scaling = centre, unit, centres, np.array(units)

@@ -43,7 +43,7 @@ def block_height(X: Regressors) -> int:
     return max(BLOCK // X.dim, _LOWEST_BLOCK)
 
 
-def count_of(rows: Stretches) -> int:
+def row_count(rows: Stretches) -> int:
     """The number of rows."""
     return sum(stop - start for start, stop in rows)
 
@@ -86,18 +86,18 @@ def add_up(
 
 
 class WhiteRows(TallMatrix):
-    """The `rows` of X whose sign is not 0, on which X @ `matrix` is white.
+    """The `rows` of X whose side is not 0, on which X @ `matrix` is white.
 
     `sizes` is the RMS of each column. Sums of the raw rows lose a factor of about `condition` to
     cancellation, which is too much if they are `delicate`. `free` marks undetermined weights.
     """
 
     def __init__(
-        self, X: Regressors, signs: NDArray[np.int8], rows: Stretches, threads: int
+        self, X: Regressors, sides: NDArray[np.int8], rows: Stretches, threads: int
     ) -> None:
-        self._X, self._signs, self._threads = X, signs, threads
+        self._X, self._sides, self._threads = X, sides, threads
         self.rows, self.dim = rows, X.dim
-        self.count = sum(int(np.count_nonzero(signs[start:stop])) for start, stop in rows)
+        self.count = sum(int(np.count_nonzero(sides[start:stop])) for start, stop in rows)
         self.delicate = True
         if self.count:
             found, root = find_whitening(self, _WORST_CONDITION), math.sqrt(self.count)
@@ -112,8 +112,8 @@ class WhiteRows(TallMatrix):
 
     def blocks(self, rows: Stretches | None = None) -> Iterator[FloatArray]:
         for start, stop in blocks_of(rows or self.rows, block_height(self._X)):
-            block, signs = self._X.block(start, stop), self._signs[start:stop]
-            yield block if np.count_nonzero(signs) == len(signs) else block[signs != 0]
+            block, sides = self._X.block(start, stop), self._sides[start:stop]
+            yield block if np.count_nonzero(sides) == len(sides) else block[sides != 0]
 
     def gram(self) -> FloatArray:
         def task(rows: Stretches) -> tuple[FloatArray]:

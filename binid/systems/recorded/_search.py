@@ -186,7 +186,7 @@ def _without_state(fit: Fit) -> float:
 
     A slow pole's state can follow a drift, which no prediction from the input will.
     """
-    (model, peak), (first, stop) = fit, fit.model.samples[-1][0]
+    (model, peak), (first, stop) = fit, fit.model.subsets[-1][0]
     if not model.never_settles(peak.point):
         return peak.likelihood
     at_rest, early = peak.point.copy(), [(first, first + (stop - first) // 4 + 1)]
@@ -199,7 +199,7 @@ def _without_state(fit: Fit) -> float:
 def _inflation(fit: Fit) -> float:
     """How many samples are worth one, if the slopes are an AR(1) sequence."""
     (model, peak), products, squares = fit, 0.0, 1e-300
-    for block in model.blocks(model.samples[-1], peak.point):
+    for block in model.blocks(model.subsets[-1], peak.point):
         slopes = model.seen.terms(block.start, block.z, peak.point[-1])[0]
         products, squares = products + slopes[1:] @ slopes[:-1], squares + slopes @ slopes
     # What is slower than a batch is drift, which the input's own changes stand out from.

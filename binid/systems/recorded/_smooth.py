@@ -139,7 +139,7 @@ class _Sites:
         """Moves each site by a `share` of the way, given the taps' posterior."""
         unseen = _unseen_variance(self._model, np.outer(mean, mean) + root @ root.T)
         task = functools.partial(self._move, mean, root, scale, share, unseen)
-        self.gram, self.sums, totals = self._model.add_up(task, self._model.samples[-1], mean)
+        self.gram, self.sums, totals = self._model.add_up(task, self._model.subsets[-1], mean)
         # Newton's step in the log of the scale, on the chance of each sample given the others.
         self.rescaling, self.noise_share = -totals[0] / totals[1], totals[1] / totals[2]
         self.response = (totals[3] + totals[4]) / math.sqrt(totals[4] or 1)

@@ -88,7 +88,7 @@ class SystemModel(Model):
         self.input_splines, self.output_spline = input_splines, output_spline
         self.seen, self.intercept = record.seen, record.intercept
         self.censored, self.threads = record.censored, record.threads
-        self.samples = [[(record.first, len(record.levels))]]
+        self.subsets = [[(record.first, len(record.levels))]]
         self.inputs = list(map(Input, record.inputs, orders.taps, orders.delay))
         counts = (
             sum(orders.taps),

@@ -147,7 +147,7 @@ def fit_record_smoothly(record: Record, orders: Orders, deviation: float) -> Sys
     first = orders.first
     record.seen.sides[:first] = 0
     model = SystemModel(dataclasses.replace(record, first=first), orders)
-    likelihood, score, information = model.sums(model.samples[-1], found.point)
+    likelihood, score, information = model.sums(model.subsets[-1], found.point)
     assert information is not None
     status = Status.OK if found.converged else Status.UNFINISHED
     fit = Fit(model, Peak(found.point, likelihood, score, information, status))
