@@ -99,15 +99,15 @@ def jobs():
 
 
 def workers_jobs():
-    """Each takes a third of a second or more on one thread."""
-    u, y = np.random.default_rng(0).normal(size=(2, 5 * 10**6))
-    epsilon = np.linspace(0.01, 0.2, 50_000)
+    """Each takes about a second on one thread."""
+    u, y = np.random.default_rng(0).normal(size=(2, 10**7))
+    epsilon = np.linspace(0.01, 0.2, 150_000)
 
     def generate(n, rng):
         return rng.normal(size=(n, 8)), rng.normal(size=n)
 
     def study(workers):
-        options = {"best_risk": 0, "loss": "absolute", "trials": 32, "rng": 0, "workers": workers}
+        options = {"best_risk": 0, "loss": "absolute", "trials": 80, "rng": 0, "workers": workers}
         return guarantees.simulate_failure(
             generate, lambda coef: coef @ coef, 50_000, 0.1, **options
         ).excess
@@ -116,12 +116,15 @@ def workers_jobs():
         return guarantees.confidence_region(Lagged(u[:n], taps), y[:n], rng=0, workers=workers).high
 
     for name, call in {
-        "confidence_region, 1e5 × 256 taps": functools.partial(region, 10**5, 256),
-        "confidence_region, 5e6 × 48 taps": functools.partial(region, len(u), 48),
-        "moment, 5e6 × 256 taps": functools.partial(
+        "confidence_region, 2e5 × 300 taps": functools.partial(region, 200_000, 300),
+        "confidence_region, 1e7 × 48 taps": functools.partial(region, len(u), 48),
+        "dominating_function, 1e7 × 256 taps": functools.partial(
+            guarantees.dominating_function, Lagged(u, 256), y, constraint=binid.Box(-1, 2)
+        ),
+        "moment, 1e7 × 256 taps": functools.partial(
             guarantees.moment, Lagged(u, 256), y, constraint=Ball(1)
         ),
-        "gaussian_sample_size, 50,000 problems": functools.partial(
+        "gaussian_sample_size, 150,000 problems": functools.partial(
             guarantees.gaussian_sample_size, epsilon, 0.03, 2.5, 7
         ),
         "simulate_failure, absolute loss, 50,000 × 8": study,

@@ -142,25 +142,37 @@ def workers_job(name: str, fit: functools.partial) -> Job:
         functools.partial(fit, workers=2),
         {"workers=1": fit},
         target=1.7,
-        check=lambda two, one: np.array_equal([two.coef, two.stderr], [one.coef, one.stderr]),
+        check=lambda two, one: np.array_equal(
+            [two.coef, two.stderr], [one.coef, one.stderr], equal_nan=True
+        ),
     )
 
 
 def workers_jobs() -> Iterator[Job]:
-    """Each takes a third of a second or more on one thread."""
-    u, y, dither = system_record(6 * 10**6)
-    bits = y <= dither
-    fit = functools.partial(binid.fit_binary, binid.Lagged(u, 32), dither, bits)
-    yield workers_job("fit_binary, 6e6 × 32 taps", fit)
-    fit = functools.partial(binid.fit_system, u, binid.Between.from_bits(dither, bits), 2, poles=2)
-    yield workers_job("fit_system, 2 taps and 2 poles, 6e6 bits", fit)
-    seen = binid.Between.from_bits(dither[:10_000], bits[:10_000])
-    ranges = {"taps": range(1, 7), "poles": range(6), "delay": range(6)}
-    fit = functools.partial(binid.fit_system, u[:10_000], seen, **ranges)
-    yield workers_job("fit_system, 216 choices, 10,000 bits", fit)
-    period = binid.periodic_input(2500)
-    fit = functools.partial(binid.fit_periodic, period, y[: len(period)], 2500)
-    yield workers_job("fit_periodic, 2,500 taps", fit)
+    """Each takes about a second on one thread."""
+    u, y, dither = system_record(2 * 10**7)
+    bits, taps = y <= dither, 3000
+    period, half = binid.periodic_input(taps), slice(10**7)
+
+    def system(n, *orders, **options):
+        seen = binid.Between.from_bits(dither[:n], bits[:n])
+        return functools.partial(binid.fit_system, u[:n], seen, *orders, **options)
+
+    for name, fit in {
+        "fit_binary, 1e7 × 48 taps": functools.partial(
+            binid.fit_binary, binid.Lagged(u[half], 48), dither[half], bits[half]
+        ),
+        "fit_system, 2 taps and 2 poles, 2e7 bits": system(len(u), 2, poles=2),
+        "fit_system, 2e7 analog samples": functools.partial(binid.fit_system, u, y, 2, poles=2),
+        "fit_system, 216 choices, 10,000 bits": system(
+            10_000, range(1, 7), poles=range(6), delay=range(6)
+        ),
+        "fit_system, 300 smooth taps, 3,000 bits": system(3000, 300, smooth=True),
+        "fit_periodic, 3,000 taps": functools.partial(
+            binid.fit_periodic, period, y[: len(period)], taps
+        ),
+    }.items():
+        yield workers_job(name, fit)
 
 
 def jobs() -> Iterator[Job]:
