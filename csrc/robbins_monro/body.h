@@ -347,9 +347,9 @@ INLINE int projected_vectors(const tile *work, schedule *shared, ptrdiff_t start
                 c->quantile = choose(answered, quantile, c->quantile);
             }
 
+            step = choose(answered, step, vsplat(0));
             /* Eq. (30). */
             vdouble next = vclamp(moved(c, step, zero[v]), low[v], high[v]);
-            next = choose(answered, next, c->iterate);
             if (UNLIKELY(row >= 0)) {
                 vdouble bits = choose(zero[v], c->inverted, 1 - c->inverted);
                 keep_vector(work, row, lane, c->iterate, choose(answered, bits, vsplat(NO_ANSWER)),

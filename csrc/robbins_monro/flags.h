@@ -23,7 +23,11 @@ INLINE vword add_where(flags f, vword x, vword more)
 }
 #else
 typedef vmask flags;
+#if WIDTH == 4 /* GCC would negate the comparison by a blend */
+INLINE flags above(vdouble a, vdouble b) { return (flags)X86(cmp_pd)(b, a, _CMP_NGE_UQ); }
+#else
 INLINE flags above(vdouble a, vdouble b) { return ~(a <= b); }
+#endif
 INLINE flags reached(flags in, vdouble a, vdouble b) { return in & ~(a > b); }
 INLINE flags either(flags a, flags b) { return a | b; }
 INLINE int bits_of(flags f) { return vbits(f); }
