@@ -29,7 +29,7 @@ cdef extern from "kalman/kernels.h" nogil:
         bank_vitals *vitals
         double threshold
         int bit
-        uint64_t chance
+        uint64_t word
 
     ctypedef struct kalman_kernels:
         void (*open)(const kalman_bank *, double, double, double) noexcept nogil

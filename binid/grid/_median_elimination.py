@@ -48,6 +48,9 @@ class MedianElimination(EliminationLoop, GridSearch):
     `epsilon` of the best. The noise must be independent and identically distributed.
     `OrderedSearch` keeps the same promise with far fewer observations.
 
+    It holds 40 bytes per threshold and channel, and refuses a plan of 2⁶⁰ observations or a
+    recording shorter than its plan.
+
     Parameters
     ----------
     thresholds

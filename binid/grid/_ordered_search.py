@@ -16,7 +16,7 @@ class OrderedSearch(OrderedLoop, GridSearch):
     `(F_chosen − ½)² ≤ (F_best − ½)² + epsilon / 2`. The noise must be independent and identically
     distributed, with median zero. The search stops once its bits prove the promise; it is `OK`
     if they also look independent, and show the value to lie within the grid and the channel to be
-    alive at the close.
+    alive at the close. If F does not rise throughout, it finds any one place where F passes ½.
 
     Parameters
     ----------

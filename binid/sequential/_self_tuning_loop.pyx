@@ -1,4 +1,4 @@
-# distutils: sources = csrc/self_tuning/baseline.c csrc/bank/baseline.c
+# distutils: sources = csrc/self_tuning/baseline.c csrc/opening/baseline.c
 """The per-sample loop of the self-tuning estimator, and the status of each channel."""
 
 cimport numpy as cnp
@@ -10,7 +10,8 @@ from binid._core.status import Status
 from binid._core.vectors cimport doubles
 from binid.sensors._source cimport LANES, NO_ANSWER, SENSOR_ERROR, brackets, observe_one
 from binid.sequential._stepper cimport (
-    COMMON_FIELDS, COUNT, FINISHED, INVERTED, THRESHOLD, Stepper, estimate, prepared_steps, tile
+    COMMON_FIELDS, COUNT, FINISHED, INVERTED, THRESHOLD, Stepper, estimate, first_kept,
+    history_cursor, next_row, prepared_steps, tile,
 )
 
 cnp.import_array()
@@ -44,11 +45,6 @@ cdef extern from "self_tuning/kernels.h" nogil:
     const self_tuning_kernels *self_tuning_for(int)
 
 cdef extern from "tile_steps.h" nogil:
-    ctypedef struct history_cursor:
-        int64_t step
-
-    history_cursor first_kept(const tile *)
-    Py_ssize_t next_row(const tile *, history_cursor *)
     void keep(const tile *, Py_ssize_t, double, int, double, double, double)
 
 # In a group, the tuners of its channels follow the common fields, one after another.

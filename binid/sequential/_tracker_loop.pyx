@@ -77,7 +77,7 @@ cdef inline void move_on(double *cell, const tracked *channel, double applied) n
             cell[CODE * LANES] = step
         cell[LAST_APPLIED * LANES] = applied
     if cell[CODE * LANES]:
-        level += DITHER * cell[CODE * LANES] * (<int64_t>channel.chance / 2.0**63)
+        level += DITHER * cell[CODE * LANES] * (<int64_t>channel.word / 2.0**63)
     if end and (end > 0) == channel.bit:
         cell[CROSSED * LANES] = 0
     elif end and end * cell[CROSSED * LANES] <= 0:

@@ -81,12 +81,12 @@ static int confine(const kalman_bank *given)
     return 1;
 }
 
-INLINE double choose_threshold(const kalman_bank *bank, const outlook *seen, uint64_t chance)
+INLINE double choose_threshold(const kalman_bank *bank, const outlook *seen, uint64_t word)
 {
     const bank_vitals *vitals = bank->vitals;
-    double side = (double)(chance & SIDE_BIT) - 1, centre = (bank->low + bank->high) / 2;
+    double side = (double)(word & SIDE_BIT) - 1, centre = (bank->low + bank->high) / 2;
     double error = seen->spread * seen->spread * (1 - seen->noise_share * seen->noise_share);
-    int spare = !(chance & 12);
+    int spare = !(word & 12);
     /* Beyond the range, only its other end can show a reversed comparator. */
     if (UNLIKELY(fabs(seen->median - centre) - 1 > seen->spread) && spare) return centre + side;
     if (UNLIKELY(error > 1)) return centre + (seen->median - centre) * (REACH * REACH / error);
@@ -240,7 +240,7 @@ static void track(tracked *channels, ptrdiff_t count)
     EACH_CHANNEL(match_moments(bank, channels[c].bit))
     EACH_CHANNEL(reweigh(bank, channels[c].bit))
     EACH_CHANNEL(diffuse_along(bank, &one, 0, 0, 1); seen[c] = look_at(bank, &one))
-    EACH_CHANNEL(channels[c].threshold = choose_threshold(&bank, seen + c, channels[c].chance))
+    EACH_CHANNEL(channels[c].threshold = choose_threshold(&bank, seen + c, channels[c].word))
 }
 
 /* Newton's method on the mixture, whose means and inverse deviations are in the working space. */

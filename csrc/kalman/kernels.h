@@ -66,7 +66,7 @@ typedef struct {
     bank_vitals *vitals;
     double threshold;
     int bit;
-    uint64_t chance;
+    uint64_t word;
 } tracked;
 
 typedef struct {
@@ -76,8 +76,8 @@ typedef struct {
     outlook (*look)(const kalman_bank *bank, const double *row);
     /* The prior: an output is within about the range of its centre. Look again if this is true. */
     int (*confine)(const kalman_bank *bank);
-    /* Where to ask, before clipping to the bounds. `chance` is a random word. */
-    double (*choose)(const kalman_bank *bank, const outlook *seen, uint64_t chance);
+    /* Where to ask, before clipping to the bounds. `word` is random. */
+    double (*choose)(const kalman_bank *bank, const outlook *seen, uint64_t word);
     /* `lapse` is the chance of a bit that ignores the threshold. */
     lesson (*learn)(const kalman_bank *bank, double threshold, int bit, double lapse);
     /* Lets the weights move along `direction`, whose entries after `last` are 0, by a variance of

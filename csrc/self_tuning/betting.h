@@ -5,7 +5,7 @@
  * true value's wealth is a supermartingale, and by Ville's inequality it ever reaches 1 / (1 −
  * confidence) with probability at most 1 − confidence. A cell keeps a lower bound on the wealth of
  * its candidates, and is refuted for good once that reaches the goal. */
-#include "bank/curve.h"
+#include "opening/curve.h"
 #include "self_tuning/kernels.h"
 #include "special.h"
 

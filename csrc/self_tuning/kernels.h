@@ -9,7 +9,7 @@
 #ifndef BINID_SELF_TUNING_H
 #define BINID_SELF_TUNING_H
 
-#include "bank/kernels.h"
+#include "opening/kernels.h"
 #include "brackets.h"
 
 enum { WEALTH_CELLS = 32 };

@@ -1,6 +1,6 @@
 /* A rig may apply other levels than those asked for, and may answer late. An offset is made up for,
  * but a delay must not pass for one: making up for that would swing the probes ever wider. */
-#include "bank/curve.h"
+#include "opening/curve.h"
 #include "self_tuning/kernels.h"
 
 /* Epochs grow with the count, so that in the end they cover any delay. */

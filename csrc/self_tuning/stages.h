@@ -1,7 +1,7 @@
 /* One step of a channel: in the opening, in a block, and from one stage to the other. */
 #include "self_tuning/line.h"
 
-#define BANK KERNEL_TABLE(bank)
+#define BANK KERNEL_TABLE(opening)
 
 /* In the least opening it takes a clear edge at one of the probes. */
 INLINE void bet_on(tuner *c, int64_t count, const probe *at, int probes)

@@ -1,7 +1,7 @@
 /* Tests of whether the noise has a steady conditional quantile, fed a few steps at a time. A
  * change of the noise's scale moves the residuals of the two random sides apart, so it shows in
  * neither. */
-#include "bank/curve.h"
+#include "opening/curve.h"
 #include "self_tuning/kernels.h"
 #include "special.h"
 

@@ -24,7 +24,7 @@ cdef class Bank:
     cdef bint silent, novel
 
     cdef void pose(self, const double *row) noexcept nogil
-    cdef double choose(self, uint64_t chance) noexcept nogil
+    cdef double choose(self, uint64_t word) noexcept nogil
     cdef lesson learn(
         self, const double *row, double threshold, int bit, double lapse
     ) noexcept nogil

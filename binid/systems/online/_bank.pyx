@@ -57,11 +57,11 @@ cdef class Bank:
             self.novel |= units[j] == 0 and fabs(row[j]) > TINY
         self.seen = bank_kernels().look(&self.filters, self.row)
 
-    cdef double choose(self, uint64_t chance) noexcept nogil:
+    cdef double choose(self, uint64_t word) noexcept nogil:
         """The threshold for the row that was posed, before clipping."""
         if self.novel:
             return (self.filters.low + self.filters.high) / 2
-        return bank_kernels().choose(&self.filters, &self.seen, chance)
+        return bank_kernels().choose(&self.filters, &self.seen, word)
 
     cdef lesson learn(
         self, const double *row, double threshold, int bit, double lapse

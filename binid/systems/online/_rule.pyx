@@ -157,8 +157,8 @@ cdef class Rule:
 
 cdef inline double bank_threshold(Rule rule, uint64_t flipped) noexcept nogil:
     """For the row that was posed, with these bits of its random word flipped."""
-    cdef uint64_t chance = random_word(rule.sides, <int64_t>rule.now.rows) ^ flipped
-    cdef double level = rule.bank.choose(chance) * rule.half
+    cdef uint64_t word = random_word(rule.sides, <int64_t>rule.now.rows) ^ flipped
+    cdef double level = rule.bank.choose(word) * rule.half
     return min(level, rule.high) if level > rule.low else rule.low
 
 

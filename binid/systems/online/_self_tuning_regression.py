@@ -81,7 +81,8 @@ class SelfTuningRegression(RegressionLoop, Driven):
     dim
         The number of weights. Time per sample and memory grow as its square.
     bounds
-        The comparator's range (low, high). Samples predicted to lie outside it are left out.
+        The comparator's range (low, high). Samples predicted to lie outside it are left out, so
+        clipping adds no bias.
     drift
         Whether the weights may wander, ramp or jump. The result is then of the current ones. The
         pace of the drift is learnt.

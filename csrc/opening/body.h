@@ -1,5 +1,5 @@
-#include "bank/curve.h"
-#include "bank/kernels.h"
+#include "opening/curve.h"
+#include "opening/kernels.h"
 
 #define EACH_FILTER(j) for (int j = 0; j < FILTERS; j += WIDTH)
 
@@ -216,4 +216,4 @@ static bank_summary summarise(const filter_bank *bank, double reach)
                           bank->top_scale * rough_exp2(share * TOTAL(log_scales))};
 }
 
-const bank_kernels KERNEL_TABLE(bank) = {open_bank, learn, learn_block, summarise};
+const opening_kernels KERNEL_TABLE(opening) = {open_bank, learn, learn_block, summarise};

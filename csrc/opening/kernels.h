@@ -1,7 +1,7 @@
 /* The opening of self-tuning: interacting probit filters, one per noise scale, weighted by how well
  * each has predicted the bits. The window of scales slides, so no noise is too small for it. */
-#ifndef BINID_BANK_H
-#define BINID_BANK_H
+#ifndef BINID_OPENING_H
+#define BINID_OPENING_H
 
 #include "dispatch.h"
 
@@ -46,9 +46,9 @@ typedef struct {
                         const tally seen[2]);
     /* The value favours filters that are sure of it to within `reach`. */
     bank_summary (*summarise)(const filter_bank *bank, double reach);
-} bank_kernels;
+} opening_kernels;
 
-DECLARE_TABLES(bank)
+DECLARE_TABLES(opening)
 
 /* The whole mixture's mean squared distance from `value`. */
 static inline double squared_distance(const filter_bank *bank, double value)

@@ -1,7 +1,7 @@
 /* The response that the estimator works with. It follows the normal distribution function to two
  * percent, has somewhat heavier tails, and costs a fifth as much. Nothing proven rests on it. */
-#ifndef BINID_BANK_CURVE_H
-#define BINID_BANK_CURVE_H
+#ifndef BINID_OPENING_CURVE_H
+#define BINID_OPENING_CURVE_H
 
 #include "self_tuning/constants.h"
 #include "simd.h"

@@ -1,2 +1,0 @@
-#define BODY "bank/body.h"
-#include "for_x86.h"

@@ -1,1 +1,0 @@
-#include "bank/body.h"

@@ -1,0 +1,2 @@
+#define BODY "opening/body.h"
+#include "for_x86.h"

@@ -1,0 +1,1 @@
+#include "opening/body.h"
