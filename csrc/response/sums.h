@@ -33,10 +33,12 @@ INLINE void add_rates(chance_terms terms, const vdouble *leverage, vdouble pdf, 
     }
 }
 
-INLINE void add_levels(const response_data *data, ptrdiff_t place, double pivot, outcomes both,
-                       vmask below, sum_options options, int examined, lane_sums *sums)
+INLINE void add_levels(const response_data *data, ptrdiff_t place, vmask open, double pivot,
+                       outcomes both, vmask below, sum_options options, int examined,
+                       lane_sums *sums)
 {
-    vdouble ones = vload(data->ones + place), zeros = vload(data->zeros + place);
+    vdouble ones = vwhere(open, vload(data->ones + place));
+    vdouble zeros = vwhere(open, vload(data->zeros + place));
     vdouble offset = vload(data->levels + place) - pivot, trials = ones + zeros;
     double floor = data->rates[FLOOR], lapse = data->rates[LAPSE];
     vdouble reach = vsplat(options.dilute ? 1 - floor - lapse : 1);
@@ -70,21 +72,21 @@ INLINE void add_levels(const response_data *data, ptrdiff_t place, double pivot,
     }
 }
 
-/* Many levels of a scan lie far out in a tail, where they add a constant at most. Returns whether
- * those at `place` do, and then adds it. */
-INLINE int add_if_settled(const response_data *data, ptrdiff_t place, vdouble z, int dilute,
-                          lane_sums *sums)
+/* Many levels of a scan lie far out in a tail, where they add a constant at most. Adds it for those
+ * at `place`, and returns the others. Each level is judged alone, so the vector's width is moot. */
+INLINE vmask add_settled(const response_data *data, ptrdiff_t place, vdouble z, int dilute,
+                         lane_sums *sums)
 {
     vmask below = z < 0, near = ~((z <= data->certain[0]) | (z >= data->certain[1]));
     vdouble ones = vload(data->ones + place), zeros = vload(data->zeros + place);
     vdouble rare = vselect(below, ones, zeros);
-    if (!dilute) return !vbits(near | (rare > 0));
+    if (!dilute) return near | (rare > 0);
     /* A rare outcome is settled only by a floor or lapse that dwarfs the tail. */
     vdouble log_rare = vselect(below, vsplat(data->far_below[1]), vsplat(data->far_above[0]));
-    if (vbits(near | ((rare > 0) & (log_rare < -10)))) return 0;
+    vmask open = near | ((rare > 0) & (log_rare < -10));
     vdouble common = vselect(below, zeros * data->far_below[0], ones * data->far_above[1]);
-    sums->log_likelihood += common + vwhere(rare > 0, rare * log_rare);
-    return 1;
+    sums->log_likelihood += vwhere(~open, common + vwhere(rare > 0, rare * log_rare));
+    return open;
 }
 
 /* The score of a rate over its deviation, once the line has taken its share of the variance. */
@@ -109,21 +111,23 @@ INLINE void sum_as(int link, const response_data *data, const response_line *lin
     for (int k = 0; examined && k < 4; k++) lanes.doubt[FLOOR][k] = lanes.doubt[LAPSE][k] = none;
     link_batch batch;
     ptrdiff_t places[BATCH];
+    vmask open[BATCH];
     int skips = options.wanted != WITH_RATES && !(examined && options.dilute);
     for (ptrdiff_t next = 0; next < data->count;) {
         int count = 0;
         for (; next < data->count && count < BATCH; next += WIDTH) {
             vdouble z = line->height + line->slope * (vload(data->levels + next) - line->pivot);
             batch.z[count] = z, places[count] = next;
-            count += !(skips && add_if_settled(data, next, z, options.dilute, &lanes));
+            open[count] = skips ? add_settled(data, next, z, options.dilute, &lanes) : ~(vmask){0};
+            count += vbits(open[count]) != 0;
             if (examined)
                 vstore(options.residuals + next, vsplat(0)),
                     vstore(options.variances + next, vsplat(0));
         }
         fill_batch(link, &batch, count);
         for (int i = 0; i < count; i++)
-            add_levels(data, places[i], line->pivot, outcomes_at(link, &batch, i), batch.z[i] < 0,
-                       options, examined, &lanes);
+            add_levels(data, places[i], open[i], line->pivot, outcomes_at(link, &batch, i),
+                       batch.z[i] < 0, options, examined, &lanes);
     }
     sums->log_likelihood = options.wanted == LINE_SUMS ? 0 : vsum(lanes.log_likelihood);
     for (int k = 0; k < entries; k++) sums->expected[k] = vsum(lanes.expected[k]);

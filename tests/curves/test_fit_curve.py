@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
-from binid import Status, fit_curve
+from binid import Status, fit_curve, instruction_sets, use_instruction_set
 
 MODELS = ["normal", "logistic", "gumbel", "isotonic"]
 SHAPES = {"normal": stats.norm, "logistic": stats.logistic, "gumbel": stats.gumbel_l}
@@ -271,6 +271,19 @@ def test_far_levels_that_agree_change_nothing(model, far):
     assert_allclose(
         numbers(wide)[:6], numbers(fit_curve(levels, ones, trials, model=model))[:6], 1e-6
     )
+
+
+@pytest.mark.parametrize("model", SHAPES)
+@pytest.mark.parametrize("lapse", [None, 0.02])
+def test_the_tails_that_are_neglected_are_the_same_on_every_instruction_set(
+    instruction_set, model, lapse
+):
+    rng, levels = np.random.default_rng(0), np.linspace(-6, 6, 47)
+    ones = rng.binomial(40, special.ndtr(levels[:, None] / rng.uniform(0.2, 1, 50)))
+    found = numbers(fit_curve(levels, ones, 40, model=model, lapse=lapse))
+    use_instruction_set(instruction_sets()[0])
+    expected = numbers(fit_curve(levels, ones, 40, model=model, lapse=lapse))
+    assert_allclose(found, expected, rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("model", SHAPES)

@@ -20,7 +20,7 @@ cdef enum:
     WORK_PER_CHECK = 1 << 20
     # The decimal digits by which a probability may differ from 1.
     MOST_DIGITS = 16
-    # A fit of up to so many trials neglects tails beyond so many digits. That moves it by 1e-8.
+    # A fit of up to so many trials neglects tails beyond so many digits. That moves it by 1e-7.
     FIT_TRIALS = 10_000
     FIT_DIGITS = 8
 
