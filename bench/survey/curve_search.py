@@ -17,12 +17,12 @@ OPTIONS = {
 }
 
 
-def running(maker, channels, trials, **options):
+def running(maker, channels, trials, workers=1, **options):
     def prepare(size):
         trips = max(size // (channels or 1), 1)
         make = maker(trips * trials)
         return lambda: CurveSearch(BOUNDS, channels=channels, **options).run(
-            make(), trips, trials=trials
+            make(), trips, trials=trials, workers=workers
         )
 
     return prepare
@@ -71,4 +71,9 @@ def cases():
         yield Case(f"run, {kind}", running(maker, 7, 1, **options), "trip", 70, 700)
     yield Case("result", after(CurveSearch.result), "channel", 1, 90)
     yield Case("result, 2 workers", after(lambda x: x.result(workers=2)), "channel", 1, 90)
+    maker = sensor_makers(700)["simulated"]
+    yield Case("run, channels=700, 2 workers", running(maker, 700, 1, 2), "trip", 700, 7000)
+    # Each has other trials than the last, or it would have nothing to choose.
+    twice = after(lambda search: [search.ask(trials, workers=2) for trials in (1, 2)])
+    yield Case("ask twice, 2 workers", twice, "channel", 1, 90)
     yield Case("pickle", after(lambda search: pickle.loads(pickle.dumps(search))), "channel", 1, 90)

@@ -1,5 +1,6 @@
 """Curves fitted to recorded bits."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 
@@ -66,6 +67,12 @@ def labelled(channels):
     return functools.partial(binid.fit_curve, doses, ones, 20, by=labels, log=True)
 
 
+def tabulated(channels):
+    """A copy, since a fit keeps its reasons once they are in words."""
+    fit = dirty(channels, FAULTS["a fading plateau"])()
+    return lambda: dataclasses.replace(fit).to_dict()
+
+
 def question(fit, method, argument, **options):
     return functools.partial(getattr(fit(), method), argument, **options)
 
@@ -93,9 +100,10 @@ def cases() -> Iterator[Case]:
         )
     yield per_curve("fit_curve, by label, log", labelled)
     yield per_curve("fit_curve, 2 workers", lambda n: functools.partial(scan(n, {}), workers=2))
-    yield per_curve(
-        "quantile, 2 workers", lambda n: question(scan(n, {}), "quantile", 0.8, workers=2), 430
-    )
+    for method in "quantile", "scale_interval":
+        ask = functools.partial(question, method=method, argument=0.8, workers=2)
+        yield per_curve(f"{method}, 2 workers", lambda n, ask=ask: ask(scan(n, {})), 430)
+    yield per_curve("to_dict, with the reasons for a fading plateau", tabulated)
     yield per_curve(
         "fit_curve, points along the last of three axes",
         lambda n: functools.partial(
