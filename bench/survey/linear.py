@@ -91,10 +91,10 @@ def fit(data, n, **options):
     return lambda: binid.minimize_risk(X, y, **options)
 
 
-def contains(data, n, **options):
+def contains(data, n, workers=1, **options):
     X, y, coef = data(n)
     found = binid.minimize_risk(X, y, **options)
-    return lambda: found.contains(X, y, coef)
+    return lambda: found.contains(X, y, coef, workers=workers)
 
 
 def fit_predict(data, n):
@@ -153,6 +153,8 @@ def risks():
         loss="absolute",
         workers=2,
     )
+    truncated = LOSSES["truncated squared"]
+    yield case("risk, 210 taps, truncated squared", risk, lagged(210), 20_001, loss=truncated)
     yield case("risk, 210 taps, int16", risk, lagged(210, form="int16"), 20_001)
 
 
@@ -180,6 +182,7 @@ def fits():
         yield case(f"fit, 40 taps, {name}", fit, lagged(40), 5001, 500, loss=LOSSES[name])
     for place, constraint in CONSTRAINTS.items():
         yield case(f"contains, {place}", contains, array(11), 30_001, constraint=constraint)
+    yield case("contains, 210 taps, 2 workers", contains, lagged(210), 200_001, 500, workers=2)
 
 
 def inputs_and_gaps():

@@ -20,7 +20,7 @@ from binid.linear._inputs import RegressorsLike, column_names, require_same_orde
 from binid.linear._long_filters import is_long_filter, long_filter
 from binid.linear._losses import Loss, Truncated, as_loss, compiled, loss_values, plain_loss
 from binid.linear._regressors import Regressors
-from binid.linear._rows import Rows, block_length, summed
+from binid.linear._rows import Rows, accurate_rows_of, block_length, rows_of, summed
 
 # One task takes a few hundredths of a second: this many multiplications, or numbers read.
 _TASK_WORK = 2**30
@@ -202,7 +202,10 @@ def _fused_sums(data: Dataset, candidates: FloatArray, loss: Loss) -> FloatArray
 
 
 def _sums_by_predictions(data: Dataset, candidates: FloatArray, loss: Loss) -> FloatArray:
-    sums = [[total_loss(loss, rows, coef) for coef in candidates] for rows in data]
+    # The largest residual swamps the rounding of the others, unless the loss flattens it.
+    read = accurate_rows_of if isinstance(loss, Truncated) or callable(loss) else rows_of
+    each_block = (read(X, y) for X, y in data.blocks())
+    sums = [[total_loss(loss, rows, coef) for coef in candidates] for rows in each_block]
     return np.array([sum(column) for column in zip(*sums, strict=True)])
 
 

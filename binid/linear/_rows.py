@@ -68,10 +68,7 @@ def predict(X: Regressors, coef: FloatArray) -> FloatArray:
         return X.times(coef, 0, X.samples)
     predictions = np.empty(X.samples)
     for start, stop in blocks(0, X.samples, block_length(X)):
-        if all(
-            _is_even(signal[max(start - X.first, 0) : stop], lags)
-            for signal, lags, _ in X.signals()
-        ):
+        if _are_even(X, max(start - X.first, 0), stop):
             block = cut(X, start, stop)
             with np.errstate(all="ignore"):
                 predictions[start:stop] = rows_of(block, np.empty(block.samples)).times(coef)
@@ -79,6 +76,10 @@ def predict(X: Regressors, coef: FloatArray) -> FloatArray:
                 continue
         predictions[start:stop] = X.times(coef, start, stop)
     return predictions
+
+
+def _are_even(X: Regressors, start: int, stop: int) -> bool:
+    return all(_is_even(signal[start:stop], lags) for signal, lags, _ in X.signals())
 
 
 def _is_even(signal: RealArray, lags: int) -> bool:
@@ -95,6 +96,11 @@ def _is_even(signal: RealArray, lags: int) -> bool:
 def rows_of(X: Regressors, y: RealArray, before: int = 0) -> "Rows":
     """The complete rows of one block, which has so many rows `before` it."""
     return (SpectralRows if is_long_filter(X) else Rows)(X, y, before)
+
+
+def accurate_rows_of(X: Regressors, y: RealArray) -> "Rows":
+    """The same, where a small prediction must keep its digits beside a large one."""
+    return rows_of(X, y) if is_long_filter(X) and _are_even(X, 0, X.samples) else Rows(X, y)
 
 
 class Rows:

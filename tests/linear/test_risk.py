@@ -47,6 +47,21 @@ def test_lagged_against_numpy(n, taps, poles, k, instruction_set, plain_risk, bu
     assert_allclose(empirical_risk(X, y, coef, intercept=5), expected, 1e-12)
 
 
+@pytest.mark.parametrize("taps", [200, 1100])
+@pytest.mark.parametrize(
+    ("loss", "formula"),
+    [(Truncated("squared", 1), lambda r: np.log1p(r**2)), (np.tanh, np.tanh)],
+    ids=["truncated", "own"],
+)
+def test_a_wild_input_spoils_only_the_rows_that_hold_it(taps, loss, formula):
+    rng = np.random.default_rng(0)
+    (u, noise), coef = rng.normal(size=(2, 20_000)), rng.normal(size=taps)
+    y = np.convolve(u, coef)[: len(u)] + noise
+    u[5000] = 1e36
+    expected = formula(y[taps - 1 :] - np.convolve(u, coef, "valid")).mean()
+    assert_allclose(empirical_risk(Lagged(u, taps), y, coef, loss=loss), expected, 1e-9)
+
+
 def test_one_column_and_one_candidate_give_a_number():
     assert empirical_risk([1, 2, 3], [2, 4, 9], [2], loss="absolute") == 1.0
     assert type(empirical_risk([1, 2, 3], [2, 4, 9], 2)) is float
