@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from binid._core.checks import as_floats
 from binid._core.status import ERROR, SCALE
 from binid._core.types import FloatArray, Floats
-from binid.linear._inputs import RegressorsLike
+from binid.linear._inputs import RegressorsLike, column_names, require_same_order
 from binid.linear._lagged import Lagged
 from binid.linear._weights import Weights
 from binid.systems._spline import Curve, along
@@ -56,6 +56,7 @@ class SystemEstimate(Weights):
 
     def input_curve(self, u: ArrayLike) -> FloatArray:
         """f at each value of `u`, whose last axis lists the inputs if there are several."""
+        require_same_order("u", column_names(u), self._names)
         values, curves = as_floats("u", u), self._input_curves
         if len(curves) <= 1:
             return along(curves[0], values) if curves else values.copy()
@@ -79,6 +80,7 @@ class SystemEstimate(Weights):
         """
         if isinstance(u, Lagged) or self.delay is None:
             return super().predict(u)
+        require_same_order("u", column_names(u), self._names)
         values, inputs = as_floats("u", u), np.size(self.delay)
         if values.ndim == 2 and inputs != values.shape[1] == len(self.coef):
             return super().predict(values)

@@ -472,3 +472,14 @@ def test_a_huge_end_is_an_open_one(sensor, huge):
 def test_a_masked_bit_needs_no_threshold():
     seen = Between.from_bits([1, np.nan, 2], np.ma.masked_array([1, 1, 0], [0, 1, 0]))
     assert_array_equal([seen.low, seen.high], [[-np.inf, -np.inf, 2], [1, np.inf, np.inf]])
+
+
+def test_inputs_in_another_order_are_refused():
+    u, y = record()
+    frame = pd.DataFrame({"heat": u, "fan": u[::-1]})
+    system = fit_system(frame, y, **ORDERS)
+    regression = fit_binary(frame, 0, y <= 0, scale=1)
+    assert_allclose(system.predict(frame), fit_system(frame.values, y, **ORDERS).predict(frame))
+    for call in system.predict, system.input_curve, regression.predict:
+        with pytest.raises(ValueError, match="order"):
+            call(frame[["fan", "heat"]])

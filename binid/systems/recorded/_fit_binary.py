@@ -266,4 +266,4 @@ def fit_binary(
         with np.errstate(all="ignore"):
             whole = LinearModel(regressors, thresholds, seen, scale, threads)
             fit = _fit_around_huge_rows(whole, thresholds)
-    return dataclasses.replace(fit, **lags_of(X)) if regressors.taps else fit
+    return fit if isinstance(X, np.ndarray) else dataclasses.replace(fit, **lags_of(X))

@@ -1,5 +1,6 @@
 """A dynamic system from a record of its input and of whatever was seen of its output."""
 
+import dataclasses
 import reprlib
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
@@ -21,6 +22,7 @@ from binid._core.types import FloatArray, RealArray
 from binid._core.workers import Workers, as_workers
 from binid._stats.censored import TWO_SIDED, Seen
 from binid._stats.links import as_link
+from binid.linear._inputs import column_names
 from binid.linear._lagged import as_gapped_signal
 from binid.systems._system_estimate import SystemEstimate
 from binid.systems.recorded import _verdicts as verdicts
@@ -237,7 +239,9 @@ def fit_system(
             if (record.precision or 0) > verdicts.MOST_PRECISION:
                 verdict = verdicts.DROWNED
             elif smooth:
-                return fit_record_smoothly(record, largest, link.deviation)
+                fit = fit_record_smoothly(record, largest, link.deviation)
             else:
-                return fit_record(record, request, distinct > request.intercept)
-    return void(largest, request.intercept, n, verdict)
+                fit = fit_record(record, request, distinct > request.intercept)
+    if verdict:
+        return void(largest, request.intercept, n, verdict)
+    return dataclasses.replace(fit, _names=names) if (names := column_names(u)) else fit
