@@ -63,7 +63,13 @@ def simulation(trials, **options):
     )
 
 
+def membership(count):
+    region = guarantees.confidence_region(normal(500, 11), normal(500) ** 3, rng=0)
+    return functools.partial(region.contains, region.coef + 0.1 * normal(count, 11))
+
+
 def cases():
+    yield Case("ConfidenceRegion.contains", membership, "candidate", 1, 230)
     region = functools.partial(guarantees.confidence_region, rng=0)
     for form in ("float64", "float32", "int16", "Fortran"):
         yield per_row(f"confidence_region, {form}", region, form)
@@ -90,7 +96,7 @@ def cases():
             for form in ("float64", "float32", "int16", "Fortran"):
                 yield per_row(f"{name}, {form}", call, form)
             yield per_row(f"{name}, 90 taps", call, taps=90)
-        yield per_row(f"moment, {place}, two threads", functools.partial(call, workers=2), taps=90)
+            yield per_row(f"{name}, two threads", functools.partial(call, workers=2), taps=90)
         yield per_row(f"moment, {place}, margin", functools.partial(call, confidence=0.95))
     for name, options in {
         "least squares": {},

@@ -8,7 +8,7 @@ import scipy.signal
 
 import binid
 from bench.harness import Case
-from bench.inputs import FORMS, masked
+from bench.inputs import FORMS, masked, normal
 
 
 def regression(n, dim=11, form=np.asarray, bit_form=np.asarray, dither=1.0, **options):
@@ -52,7 +52,31 @@ def system(n, sensor="bits", inputs=1, order=3, **options):
     return functools.partial(binid.fit_system, u, seen, **model)
 
 
+def per_sample(name, call, arguments):
+    def prepare(n):
+        return functools.partial(call, *arguments(normal(n)))
+
+    return Case(name, prepare, "sample", 130, 170_000)
+
+
+def sample_cases() -> Iterator[Case]:
+    edges, curved = np.linspace(-2, 2, 255), system(3000, input_curve=3, output_curve=3)()
+    for name, call, arguments in (
+        ("Between", binid.Between, lambda y: (y, y + 1)),
+        ("Between.from_bits", binid.Between.from_bits, lambda y: (y, y > 0)),
+        ("Between.from_bits, masked", binid.Between.from_bits, lambda y: (y, masked(y > 0))),
+        ("Between.from_codes", binid.Between.from_codes, lambda y: (edges.searchsorted(y), edges)),
+        ("SystemEstimate.predict", system(3000)().predict, lambda u: (u,)),
+        ("SystemEstimate.predict, both curves", curved.predict, lambda u: (u,)),
+        ("SystemEstimate.input_curve", curved.input_curve, lambda u: (u,)),
+        ("SystemEstimate.output_curve", curved.output_curve, lambda v: (v,)),
+        ("BinaryFit.predict", regression(530)().predict, lambda u: (binid.Lagged(u, 11),)),
+    ):
+        yield per_sample(name, call, arguments)
+
+
 def cases() -> Iterator[Case]:
+    yield from sample_cases()
     regressions = {
         "logistic": {"model": "logistic"},
         "gumbel": {"model": "gumbel"},

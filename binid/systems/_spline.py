@@ -4,6 +4,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from binid._core.ranges import BLOCK, blocks
 from binid._core.types import FloatArray
 
 # Layouts of the knots, as the share of the samples that each outer knot leaves beyond it. The first
@@ -69,6 +70,8 @@ class Spline(NamedTuple):
 
 def along(curve: Curve, x: FloatArray) -> FloatArray:
     """The curve at x."""
-    spline, weights, centre, unit = curve
-    bend = weights @ Spline(*spline).basis((x.ravel() - centre) / unit)
-    return x + unit * bend.reshape(x.shape)
+    (spline, weights, centre, unit), bent = curve, x.flatten()
+    for start, stop in blocks(0, x.size, BLOCK // len(weights)):
+        part = bent[start:stop]
+        part += unit * (weights @ Spline(*spline).basis((part - centre) / unit))
+    return bent.reshape(x.shape)[()]
