@@ -55,10 +55,12 @@ def measure(job: Job) -> str:
     own, *others = best_times([job.ours, *job.peers.values()])
     other, peer_name = min(zip(others, job.peers, strict=True))
     other /= job.peer_share
-    verdict = "" if other / own >= job.target else " **missed**"
+    ratio = other / own
+    verdict = "" if ratio >= job.target else " **missed**"
     return (
         f"| {job.name} | {duration(own / job.units)}/{job.unit} | {peer_name}"
-        f" | {duration(other / job.units)} | {other / own:.3g}× | {job.target:g}×{verdict} |"
+        f" | {duration(other / job.units)} | {float(f'{ratio:.3g}'):,g}×"
+        f" | {job.target:g}×{verdict} |"
     )
 
 
