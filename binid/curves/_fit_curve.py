@@ -136,7 +136,7 @@ def fit_curve(
     ones
         The bits, or the counts of ones, with the points along `axis` and channels along any other
         axes. A point that is masked here, in `thresholds` or in `trials` is left out. A count above
-        its `trials` is clipped, unless these are 1.
+        its `trials` is clipped, unless these are 1; a channel with many such is a `MISFIT`.
     trials
         The trials behind each count: a scalar, (points,), or an array with the dimensions of `ones`
         that broadcasts against it.

@@ -60,6 +60,26 @@ def test_a_count_above_its_trials_is_clipped():
     assert fit_curve(range(4, -1, -1), ones, 100, inverted=True).ones[0, 1] == 0
 
 
+@pytest.mark.parametrize("model", ["normal", "isotonic"])
+def test_percentages_or_too_few_trials_are_a_misfit(model):
+    dose, trials = [2.6, 3.8, 5.1, 7.7, 10.2], [50, 48, 46, 49, 50]
+    percent = fit_curve(dose, [12, 33, 52, 86, 88], trials, log=True, model=model)
+    halved = fit_curve(LEVELS, np.round(100 * special.ndtr((LEVELS - 25) / 5)), 50, model=model)
+    for fit in percent, halved:
+        assert fit.has(Status.MISFIT)
+        assert "far above the trials" in fit.reason
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_one_wild_count_leaves_the_channel_usable(dtype):
+    ones = np.round(100 * special.ndtr((LEVELS - 25) / 2)).astype(dtype)
+    ones[-3] = 65535
+    fit = fit_curve(LEVELS, ones, 100)
+    assert fit.status == Status.PARTIAL
+    assert fit.location == pytest.approx(25, abs=0.01)
+    assert fit.location_stderr < 0.25
+
+
 def test_beetles_keep_their_plain_fit():
     # Bliss 1935; the probit line is −34.935 + 19.728 x.
     dose = [1.6907, 1.7242, 1.7552, 1.7842, 1.8113, 1.8369, 1.8610, 1.8839]
@@ -139,6 +159,13 @@ def test_intervals_allow_for_double_hits_on_the_rise(share):
     fit = fit_curve(LEVELS, ones + rng.binomial(ones, share), 100)
     assert np.mean(fit.status == Status.PARTIAL) > 0.98
     assert covers(fit.quantile(0.5), location) > 0.9
+
+
+@pytest.mark.parametrize("trials", [90, 80])
+def test_intervals_allow_for_an_excess_that_a_short_plateau_shows(trials):
+    levels = np.linspace(-3, 3, 21)
+    ones = np.random.default_rng(0).binomial(100, special.ndtr(levels)[:, None], (21, 600))
+    assert covers(fit_curve(levels, ones, trials).quantile(0.5), 0) > 0.9
 
 
 SHAPES = {

@@ -45,6 +45,9 @@ cdef double COIN_BIAS = 0.1
 # Doubling a share of all hits moves the location by so many deviations, times that share. A bias
 # below this share of the standard error takes less than 1% from an interval's coverage.
 cdef double DOUBLING_SHIFT = 2, NEGLIGIBLE_BIAS = 0.25
+# Beyond this share of clipped ones the location may be half a deviation off, and `trials` is in
+# doubt. Less would flag more channels whose only fault is double hits.
+cdef double MOST_CLIPPED = 0.25
 # A location so many spans from the middle of the levels rests on the model alone.
 cdef double FURTHEST = 10
 
@@ -54,6 +57,7 @@ CAUSES = {
     Cause.GREAT_RATE: "the fitted floor or lapse is above 1/4: if that is expected, give it",
     Cause.GIVEN_RATE: "the counts refute the floor or lapse that was given: pass None to fit it",
     Cause.FALL: "the curve falls somewhere: look at it, and mask what does not belong",
+    Cause.EXCESS: "the counts are far above the trials: check trials, and give counts, not percent",
     Cause.OWN_SLOPE: "a staircase on coin flips could show this rise: try levels far to each side",
 }
 
@@ -236,4 +240,7 @@ def fit_channels(Scan scan not None, extras, bint screen):
                 status[channel] = fit_channel(scan, extra, report + channel, details + channel)
             if extra.clipped:
                 status[channel] |= PARTIAL
+            if extra.clipped > MOST_CLIPPED and not status[channel] & STUCK:
+                status[channel] = status[channel] & ~UNFINISHED | MISFIT
+                details[channel].cause = Cause.EXCESS
     return statuses, reports, records

@@ -23,7 +23,7 @@ class Totals(NamedTuple):
     trials: RealArray
     ones: RealArray
     # Four rows: Pearson's statistic among the counts that share a level, its degrees of freedom,
-    # the share of all ones that was clipped, and the most trials behind one count.
+    # the share of the full counts that was clipped, and the most trials behind one count.
     extras: FloatArray
 
 
@@ -68,6 +68,14 @@ def _scatter(
     return np.array([np.sum(term * weights, axis=0) for term in terms])
 
 
+def _excess(ones: RealArray, trials: RealArray) -> FloatArray:
+    """The share of the ones that exceed their trials, at the full counts, where alone it shows."""
+    # A trial counts twice at most, so that one wild count weighs as one level.
+    counted, full = np.minimum(ones, 2.0 * trials, dtype=np.float64), ones >= trials
+    share: FloatArray = np.sum(counted - trials, 0, where=full) / np.sum(counted, 0, where=full)
+    return share
+
+
 class Pooling:
     """Adds up the points of any block of the channels."""
 
@@ -95,8 +103,8 @@ class Pooling:
             ones, trials = np.where(mask, 0, ones), np.where(mask, 0, trials)
         if ones.max() > trials.min() and (over := np.any(ones > trials, axis=0)).any():
             points.check()
-            counted, ones = ones[:, over].astype(np.float64), np.minimum(ones, trials)
-            extras[2, over] = np.sum(counted - ones[:, over], axis=0) / counted.sum(axis=0)
+            extras[2, over] = _excess(ones[:, over], np.broadcast_to(trials, ones.shape)[:, over])
+            ones = np.minimum(ones, trials)
         if shared:
             levels, rows = self.levels, self.rows
         else:

@@ -5,7 +5,7 @@ from binid.curves.fit._scan cimport Scan
 
 # Why a curve is a `MISFIT`; or, the last, `UNFINISHED`.
 cdef enum Cause:
-    NO_CAUSE, SHAPE, SECOND_STEP, GREAT_RATE, GIVEN_RATE, FALL, OWN_SLOPE
+    NO_CAUSE, SHAPE, SECOND_STEP, GREAT_RATE, GIVEN_RATE, FALL, EXCESS, OWN_SLOPE
 
 # A curve for the levels that remain when so many are left out at each end.
 cdef struct Verdict:
