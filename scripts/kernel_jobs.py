@@ -80,7 +80,7 @@ def self_tuning(rng):
         yield from run_and_tell(binid.SelfTuning((-9, 9), record=True, **options))
 
 
-def bank(rng):
+def opening(rng):
     found = binid.estimate(simulated(), (-9, 9), n=100, floor=0.25, rng=1)
     yield from (found.value, found.stderr)
 
@@ -174,7 +174,7 @@ TOLERANCES = {
     convert: 0,
     robbins_monro: 0,
     self_tuning: 0,
-    bank: 0,
+    opening: 0,
     posterior: 0,
     kalman: 0,
     search: 0,
@@ -202,6 +202,9 @@ def difference(found, expected):
 
 def agrees(saved, instruction_set):
     assert binid.instruction_set() == instruction_set, binid.instruction_set()
+    families = {path.parent.name for path in Path(__file__).parents[1].glob("csrc/*/body.h")}
+    missing = families - {job.__name__ for job in TOLERANCES}
+    assert not missing, f"these kernel families have no job: {sorted(missing)}"
     agreed = True
     for job, tolerance in TOLERANCES.items():
         pairs = zip(results_of(job), saved[job.__name__], strict=True)
@@ -213,9 +216,6 @@ def agrees(saved, instruction_set):
 
 
 if __name__ == "__main__":
-    families = {path.parent.name for path in Path(__file__).parents[1].glob("csrc/*/body.h")}
-    if missing := families - {job.__name__ for job in TOLERANCES}:
-        sys.exit(f"these kernel families have no job: {sorted(missing)}")
     action, file, *rest = sys.argv[1:]
     if action == "save":
         Path(file).write_bytes(pickle.dumps({job.__name__: results_of(job) for job in TOLERANCES}))
