@@ -59,7 +59,8 @@ cdef class Source(Guarded):
     def _require_steps(self, steps):
         if steps > self.end - self.cursor:
             raise ValueError(
-                f"the sensor has {self.end - self.cursor} steps left; {steps} were asked for"
+                f"the sensor has {self.end - self.cursor} steps left along the first axis of its "
+                f"data, which is time; {steps} were asked for"
             )
 
     def _place(self, int64_t cursor, int64_t origin, Py_ssize_t first_channel):
