@@ -203,7 +203,7 @@ def _fit_taps(
 
 
 def _norm(symmetric: FloatArray) -> float:
-    return float(scipy.linalg.norm(symmetric.T, 1, check_finite=False))
+    return float(scipy.linalg.lapack.dlange("1", symmetric.T))
 
 
 def _fit_by_correlation(
