@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,14 @@ def instruction_set(request):
     binid.use_instruction_set(request.param)
     yield request.param
     binid.use_instruction_set(binid.instruction_sets()[0])
+
+
+@pytest.fixture
+def no_collection():
+    """Hypothesis times the garbage collector in a callback, which would swallow an interrupt."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture(scope="session")

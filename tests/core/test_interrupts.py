@@ -13,7 +13,10 @@ import scipy.stats
 
 from binid import Lagged, RobbinsMonro, SimulatedSensor, fit_binary, fit_curve
 
-pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+pytestmark = [
+    pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers"),
+    pytest.mark.usefixtures("no_collection"),
+]
 
 
 def long_curve_fit(rng):

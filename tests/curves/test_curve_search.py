@@ -512,6 +512,7 @@ def test_a_trip_that_a_sensor_cuts_short_is_completed():
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+@pytest.mark.usefixtures("no_collection")
 @pytest.mark.parametrize(("workers", "trials"), [(1, 1), (2, 1), (2, 3000)])
 def test_going_on_after_ctrl_c_equals_an_unbroken_run(workers, trials):
     search, sensor, trips = CurveSearch((0, 1), channels=300), simulated(300), 0

@@ -261,6 +261,7 @@ def test_cuts_of_a_lagged_run_equal_the_whole(called, tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(signals, "setitimer"), reason="needs POSIX timers")
+@pytest.mark.usefixtures("no_collection")
 @np.errstate()  # an interrupt can leave NumPy's own settings behind
 def test_a_run_goes_on_after_an_interrupt_at_any_moment():
     rng = np.random.default_rng(0)
