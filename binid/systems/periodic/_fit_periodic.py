@@ -203,7 +203,8 @@ def _fit_taps(
 
 
 def _norm(symmetric: FloatArray) -> float:
-    return float(scipy.linalg.lapack.dlange("1", symmetric.T))
+    (lange,) = scipy.linalg.get_lapack_funcs(["lange"], (symmetric,))
+    return float(lange("1", symmetric.T))
 
 
 def _fit_by_correlation(
