@@ -203,8 +203,8 @@ def _fit_taps(
 
 
 def _norm(symmetric: FloatArray) -> float:
-    (lange,) = scipy.linalg.get_lapack_funcs(["lange"], (symmetric,))
-    return float(lange("1", symmetric.T))
+    # scipy.linalg.norm warns under NumPy 2.6, and the stub of dlange lacks its arguments.
+    return float(scipy.linalg.lapack.dlange("1", symmetric.T))  # type: ignore[call-arg]
 
 
 def _fit_by_correlation(
