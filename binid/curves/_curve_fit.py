@@ -38,8 +38,8 @@ class CurveFit(Result):
     log_likelihood
         Of the single bits at the levels that were fitted, so without binomial coefficients.
     dispersion
-        The factor on binomial variances; 1 unless `p_value` < 0.15 or many hits were clipped. A
-        staircase's log of single bits needs `p_value` < 0.001.
+        The factor on binomial variances; 1 unless `p_value` < 0.15 or many hits were clipped, here
+        or by the counter. A staircase's log of single bits needs `p_value` < 0.001.
     model, log
         As given.
     labels

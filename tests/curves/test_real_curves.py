@@ -168,6 +168,15 @@ def test_intervals_allow_for_an_excess_that_a_short_plateau_shows(trials):
     assert covers(fit_curve(levels, ones, trials).quantile(0.5), 0) > 0.9
 
 
+@pytest.mark.parametrize("inverted", [False, True])
+@pytest.mark.parametrize(("trials", "ceiling"), [(300, 255), (270, 255), (70, 63)])
+def test_intervals_allow_for_a_counter_that_saturates(trials, ceiling, inverted):
+    levels = np.linspace(-5, 5, 41)
+    rates = special.ndtr(-levels if inverted else levels)[:, None]
+    ones = np.minimum(np.random.default_rng(0).binomial(trials, rates, (41, 300)), ceiling)
+    assert covers(fit_curve(levels, ones, trials, inverted=inverted).quantile(0.5), 0) > 0.9
+
+
 SHAPES = {
     "two steps": lambda x: (special.ndtr(2 * x + 4) + special.ndtr(2 * x - 4)) / 2,
     "two close steps": lambda x: (special.ndtr(1.5 * x + 2.75) + special.ndtr(1.5 * x - 2.75)) / 2,

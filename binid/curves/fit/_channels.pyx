@@ -9,7 +9,7 @@ from binid.curves.fit._isotonic cimport examine_rise
 from binid.curves.fit._maximum cimport has_curve, maximise
 from binid.curves.fit._newton cimport Fit, evidence, line_information, slope_information
 from binid.curves.fit._residuals cimport (
-    Check, Pearson, dispersion_of, examine, is_refuted, is_unlikely, pearson,
+    Check, Pearson, dispersion_of, examine, is_refuted, is_saturated, is_unlikely, pearson,
 )
 from binid.curves.fit._response cimport FLOOR, LAPSE, PADDING, rate_likelihood
 from binid.curves.fit._scan cimport Details, Scan, StepCurve, only
@@ -135,7 +135,7 @@ cdef int report_curve(
     cdef double scale = 1 / fit.line.slope, shift = -fit.line.height * scale
     cdef double lever = shift - matrix[1] / matrix[0], variance = 1 / slope_information(matrix)
     cdef double error = sqrt(1 / matrix[0] + lever * lever * variance)
-    # Hits that are doubled on the plateau may be so on the rise too, where it cannot be seen.
+    # Whether the rise is doubled or clipped as the plateau is cannot be seen.
     cdef double bias = DOUBLING_SHIFT * clipped * scan.deviation / error
     if bias > NEGLIGIBLE_BIAS:
         report.dispersion += bias * bias
@@ -175,6 +175,11 @@ cdef int fit_channel(Scan scan, Extras extra, Report *report, Details *details) 
     details.left_out[LAPSE] = verdict.left_out[LAPSE]
     details.free = fit.free
     scan.set_rates(fit.rates)
+    # A counter that saturates has clipped its counts itself, and their loss passes for a rate.
+    cdef int side
+    for side in range(2):
+        if fit.free & only(side) and is_saturated(scan, side):
+            extra.clipped += fit.rates[side]
     status |= report_step(scan, report) if fit.status else report_curve(
         scan, fit, extra.clipped, report, details
     )

@@ -26,6 +26,7 @@ cdef bint is_unlikely(Pearson test) noexcept nogil
 cdef double dispersion_of(Pearson test) noexcept nogil
 cdef bint is_refuted(Scan scan, Py_ssize_t start, Py_ssize_t stop, int fitted) noexcept nogil
 cdef bint is_uneven(Scan scan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+cdef bint is_saturated(Scan scan, int side) noexcept nogil
 cdef bint is_outlier(Scan scan, Py_ssize_t level) noexcept nogil
 cdef bint holds_a_step(Scan scan, int side, Py_ssize_t levels) noexcept nogil
 cdef bint refutes_controls(Scan scan) noexcept nogil

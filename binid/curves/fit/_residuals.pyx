@@ -1,6 +1,6 @@
 """Tests of a curve against its counts, from the residuals that the scan holds."""
 
-from libc.math cimport INFINITY, cbrt, sqrt
+from libc.math cimport INFINITY, M_PI, cbrt, sqrt
 from libc.string cimport memset
 
 from binid.curves.fit._newton cimport Fit, evaluate
@@ -29,6 +29,8 @@ cdef double TOLERATED_BEND = 0.4
 cdef double LEAST_DISPERSION = 1.5
 # Normal deviates for one-sided p = 0.023, 0.001, and 0.001 at any of thirty places.
 cdef double SUSPECT = 2, UNLIKELY = 3.09, UNLIKELY_ANYWHERE = 4
+# The odds against p = 0.001.
+cdef double UNLIKELY_ODDS = 1000
 # The normal deviate of p = 0.15, from which errors are widened by the dispersion.
 cdef double DISPERSED = 1.04
 # Wrong answers more frequent than on the best of a plateau by this much mark a step; by less than
@@ -263,6 +265,16 @@ cdef bint is_uneven(Scan scan, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
         variance += place**2 * (counts.variance + SOFT)
         tolerated += place**2 * counts.trials * TOLERATED_SAG / reach
     return is_unlikely(test) or trend**2 > max(tolerated**2, UNLIKELY**2 * variance)
+
+
+cdef bint is_saturated(Scan scan, int side) noexcept nogil:
+    """Whether the counts at one end repeat more often than binomial ones would."""
+    cdef Py_ssize_t step = -1 if side == LAPSE else 1
+    cdef Py_ssize_t level = scan.data.count - 1 if side == LAPSE else 0
+    cdef double count = scan.data.ones[level], odds = 1
+    while 0 <= (level := level + step) < scan.data.count and scan.data.ones[level] == count:
+        odds *= sqrt(max(2 * M_PI * scan.variances[level], 1))  # against the likeliest count
+    return odds > UNLIKELY_ODDS
 
 
 cdef bint is_outlier(Scan scan, Py_ssize_t level) noexcept nogil:
