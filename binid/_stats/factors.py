@@ -1,7 +1,6 @@
 """Triangular factors of dense matrices, and solving with them."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import scipy
@@ -20,6 +19,12 @@ def length(vector: FloatArray) -> float:
     """The norm, even where its square would overflow or vanish."""
     norm: float = scipy.linalg.blas.dnrm2(vector) if len(vector) else 0.0
     return norm
+
+
+def one_norm(symmetric: FloatArray) -> float:
+    """The greatest sum of a column's sizes, without a copy."""
+    # scipy.linalg.norm warns under NumPy 2.6, and the stub of dlange lacks its arguments.
+    return float(scipy.linalg.lapack.dlange("1", symmetric.T))  # type: ignore[call-arg]
 
 
 def solve_upper(triangle: FloatArray, vector: FloatArray, transposed: bool = False) -> FloatArray:
@@ -49,8 +54,7 @@ def cholesky(matrix: FloatArray, condition: float) -> tuple[FloatArray, float] |
     """The upper factor of a symmetric matrix and its condition, unless worse than `condition`."""
     if (factor := upper_factor(matrix)) is None:
         return None
-    lapack: Any = scipy.linalg.lapack  # its stub of dlange lacks the matrix
-    reciprocal = lapack.dpocon(factor, lapack.dlange("1", matrix.T))[0]
+    reciprocal = scipy.linalg.lapack.dpocon(factor, one_norm(matrix))[0]
     return (factor, reciprocal**-0.5) if reciprocal * condition**2 > 1 else None
 
 

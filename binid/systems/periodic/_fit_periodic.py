@@ -13,6 +13,7 @@ from binid._core.results import Estimate
 from binid._core.status import Status
 from binid._core.types import FloatArray
 from binid._core.workers import as_threads, map_tasks
+from binid._stats.factors import one_norm
 from binid.systems._system_estimate import SystemEstimate
 from binid.systems.periodic._inverse import invert
 from binid.systems.periodic._levels import Levels
@@ -202,11 +203,6 @@ def _fit_taps(
     return solution
 
 
-def _norm(symmetric: FloatArray) -> float:
-    # scipy.linalg.norm warns under NumPy 2.6, and the stub of dlange lacks its arguments.
-    return float(scipy.linalg.lapack.dlange("1", symmetric.T))  # type: ignore[call-arg]
-
-
 def _fit_by_correlation(
     u: FloatArray, known: Levels, taps: int, intercept: bool, threads: int
 ) -> FloatArray | None:
@@ -215,12 +211,12 @@ def _fit_by_correlation(
     require_room(f"taps={taps}", 32.0 * dim * dim, "use fewer taps")
     gram = scipy.linalg.toeplitz(np.fft.irfft(abs(np.fft.rfft(u)) ** 2, phases)[:dim])
     gram[taps:], gram[:, taps:], gram[taps:, taps:] = u.sum(), u.sum(), phases
-    norm, lags, lowered = _norm(gram), lags_of_period(u, 0, taps), np.flatnonzero(squares < 1)
+    norm, lags, lowered = one_norm(gram), lags_of_period(u, 0, taps), np.flatnonzero(squares < 1)
     for start, stop in blocks(0, len(lowered), _UPDATE // dim):
         rows = _design([lags[lowered[start:stop]]], intercept)
         gram -= rows.T * (1 - squares[lowered[start:stop]]) @ rows
     gram /= norm
-    if not invert(gram, threads) or not _norm(gram) < _WORST_CONDITION:
+    if not invert(gram, threads) or not one_norm(gram) < _WORST_CONDITION:
         return None
 
     def carry(start: int, stop: int) -> FloatArray:
