@@ -255,6 +255,7 @@ def test_a_bad_recording_leaves_search_and_cursor_together(make, workers):
     assert (search.result().n == sensor.cursor).all()
 
 
+@pytest.mark.usefixtures("no_collection")
 @pytest.mark.parametrize("workers", [1, 2])
 def test_an_interrupt_is_prompt_and_keeps_step_with_the_sensor(kind, workers):
     search, sensor = kind([-1, 1], epsilon=1e-6, delta=0.05, channels=3), simulated(0.0)
